@@ -1,0 +1,258 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use rota_core::plan::depth::Depth;
+
+/// Runs a team of coding agents: plan, build, check, review, and hand back a branch.
+#[derive(Parser)]
+#[command(
+    name = "rota",
+    version,
+    after_help = "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 waiting for a person, 130 interrupted."
+)]
+pub struct Cli {
+    /// Work as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub folder: Option<PathBuf>,
+    /// The run to use, by its id or the start of it [default: this project's latest]
+    #[arg(long, value_name = "ID", global = true)]
+    pub run: Option<String>,
+    /// Print data as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Plan, build, check and review a goal
+    Run(Run),
+    /// Show where a run stands, and what it needs
+    Status {
+        /// List the runs of every project
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show what happened in a run, or the receipt of one task
+    Log(Log),
+    /// Show what a run, or one task, has changed
+    Diff {
+        task: Option<String>,
+        /// List the files, not the lines
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Approve a plan, a result or a request that is waiting for you
+    Approve(Approve),
+    /// Send waiting work back with a comment, or cancel it without one
+    Reject {
+        /// The task [default: the one that is waiting]
+        task: Option<String>,
+        /// What its author should do instead
+        comment: Option<String>,
+        /// The comment, as an option
+        #[arg(
+            short,
+            long,
+            visible_alias = "comment",
+            value_name = "TEXT",
+            conflicts_with = "comment"
+        )]
+        message: Option<String>,
+    },
+    /// Add a task, or the tasks of a plan file, to a run
+    Add(Add),
+    /// Give a stuck, failed or cancelled task another go
+    Retry {
+        task: String,
+        /// Something to tell its author
+        comment: Option<String>,
+    },
+    /// Reopen a finished run, and have an author change its work
+    Revise {
+        /// What to change
+        text: String,
+        /// The task whose author does it [default: the last to land]
+        #[arg(long, value_name = "ID")]
+        task: Option<String>,
+        #[command(flatten)]
+        supervision: Supervision,
+    },
+    /// Stop a run, with all its work saved
+    Stop,
+    /// Carry on with a run that was stopped, paused or cut off
+    Resume {
+        /// Do not wait for a usage limit that was met earlier
+        #[arg(long)]
+        now: bool,
+        #[command(flatten)]
+        supervision: Supervision,
+    },
+    /// Check the run's branch against yours, and merge it into your checkout
+    Merge {
+        /// Take what has landed of a run that is not done
+        #[arg(long)]
+        partial: bool,
+        /// Run the check with no sandbox
+        #[arg(long)]
+        no_sandbox: bool,
+    },
+    /// Push the run's branch, and open a pull request with `gh`
+    Pr {
+        /// Take what has landed of a run that is not done
+        #[arg(long)]
+        partial: bool,
+        /// The remote to push to [default: origin]
+        #[arg(long, value_name = "NAME")]
+        remote: Option<String>,
+        /// Options for `gh pr create`, such as --draft
+        #[arg(last = true)]
+        options: Vec<String>,
+    },
+    /// Free the disk space of worktrees, caches and merged runs
+    Clean {
+        /// Clean up after every project
+        #[arg(long)]
+        all: bool,
+    },
+    /// List the roles, where each comes from, and what it overrides
+    Roles,
+    /// Check git, the sandbox, the runner and its sign-in
+    Doctor,
+    /// Allow what this repository's files ask for beyond the sandbox, until they change
+    Trust {
+        /// Only list what they ask for
+        #[arg(long)]
+        show: bool,
+        /// Take the trust back
+        #[arg(long, conflicts_with = "show")]
+        revoke: bool,
+    },
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("how").args(["plan", "role", "solo"])))]
+pub struct Run {
+    /// What you want done
+    #[arg(required_unless_present = "plan", conflicts_with = "plan")]
+    pub goal: Option<String>,
+    /// Run a written plan, in YAML or JSON
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+    /// Give the goal to one agent of this role
+    #[arg(long, value_name = "NAME")]
+    pub role: Option<String>,
+    /// Skip planning: one builder, then the check and a review
+    #[arg(long)]
+    pub solo: bool,
+    /// How much review: check, self, independent or full [default: by the plan's size]
+    #[arg(long, value_name = "DEPTH", value_parser = depth)]
+    pub review: Option<Depth>,
+    /// Start from this commit [default: HEAD]
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
+    /// Start with your uncommitted changes
+    #[arg(long)]
+    pub include_dirty: bool,
+    /// Validate and show the plan, and call no model
+    #[arg(long)]
+    pub dry_run: bool,
+    /// What plays the roles
+    #[arg(long, value_name = "NAME", value_parser = ["claude"])]
+    pub runner: Option<String>,
+    #[command(flatten)]
+    pub supervision: Supervision,
+}
+
+/// The options of each command that supervises a run.
+#[derive(Args, Default)]
+pub struct Supervision {
+    /// Approve plans without asking; nothing else is approved
+    #[arg(short, long)]
+    pub yes: bool,
+    /// How many agents work at once [default: 4]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub jobs: Option<u16>,
+    /// The most that the run may cost in all [default: 20]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub budget: Option<f64>,
+    /// The most that all of today's runs may cost [default: 100]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub daily_budget: Option<f64>,
+    /// The command that every change must pass [default: detected]
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+    /// Go on though the check fails on the base; it must pass by the end
+    #[arg(long)]
+    pub fix_base: bool,
+    /// Go on in the background, and keep the machine awake
+    #[arg(long)]
+    pub detach: bool,
+    /// Let agents run commands with all your rights
+    #[arg(long)]
+    pub no_sandbox: bool,
+    /// This process is the one that `--detach` started
+    #[arg(long, hide = true)]
+    pub detached: bool,
+}
+
+#[derive(Args)]
+pub struct Log {
+    /// Show this task's receipt: base, diff, checks, reviews, cost and approver
+    pub task: Option<String>,
+    /// Show every message and tool call too
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// The task [default: the one that is waiting]
+    pub task: Option<String>,
+    /// For a plan, how much review: check, self, independent or full
+    #[arg(long, value_name = "DEPTH", value_parser = depth)]
+    pub review: Option<Depth>,
+    /// Change a plan in $EDITOR first
+    #[arg(long)]
+    pub edit: bool,
+}
+
+#[derive(Args)]
+pub struct Add {
+    /// What the task is to do
+    #[arg(required_unless_present = "plan")]
+    pub brief: Option<String>,
+    /// Add the tasks of this file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["brief", "id", "role", "after", "files", "check"])]
+    pub plan: Option<PathBuf>,
+    /// The task's id [default: added]
+    #[arg(long)]
+    pub id: Option<String>,
+    #[arg(long, value_name = "NAME", default_value = "builder")]
+    pub role: String,
+    /// The tasks that it comes after
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub after: Vec<String>,
+    /// What it may change [default: all that its role may]
+    #[arg(long, value_name = "PATH", value_delimiter = ',')]
+    pub files: Vec<String>,
+    /// A command that it must pass, beside the project's check
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+}
+
+fn depth(name: &str) -> Result<Depth, String> {
+    name.parse().map_err(|problem: rota_core::Problem| problem.with_hint())
+}
+
+fn dollars(text: &str) -> Result<f64, String> {
+    let amount = text
+        .trim_start_matches('$')
+        .parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+    amount.ok_or_else(|| "give an amount above 0, such as 12.50".to_owned())
+}

@@ -1,0 +1,231 @@
+//! Asks the person at the terminal for approvals, while the rest of the run goes on.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rota_core::board::{Board, Command, HoldKind, Task};
+use rota_core::plan::{self, Author, Context, Draft, TaskSpec};
+use rota_core::report::Report;
+use rota_core::role::Roles;
+use rota_core::{Problem, TaskId, handoff};
+use rota_supervisor::Handle;
+use rota_supervisor::project::read_strictly;
+
+use crate::{out, view};
+
+#[derive(Clone)]
+pub struct Question {
+    task: TaskId,
+    revision: u32,
+    text: String,
+    editor: Option<PlanEditor>,
+}
+
+pub struct Asker {
+    handle: Handle,
+    /// The question on the screen.
+    open: Arc<Mutex<Option<Question>>>,
+    asked: HashSet<(TaskId, u32)>,
+    /// Only one thread can read the terminal, and a read cannot be called off.
+    reader: Option<std::thread::JoinHandle<()>>,
+}
+
+impl Asker {
+    pub fn new(handle: Handle) -> Self {
+        Self { handle, open: Arc::default(), asked: HashSet::new(), reader: None }
+    }
+
+    pub fn is_asking(&self) -> bool {
+        current(&self.open).is_some()
+    }
+
+    /// Withdraws a question that was answered from elsewhere, or whose run is stopping.
+    pub fn review(&mut self, board: &Board) {
+        let stands = |question: &Question| {
+            board
+                .task(&question.task)
+                .is_some_and(|task| task.hold.is_some() && task.revision() == question.revision)
+        };
+        self.open
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take_if(|question| board.was_stopped() || !stands(question));
+    }
+
+    pub fn next_question(&mut self, board: &Board, folder: &Path) -> Option<Question> {
+        let is_new = |task: &&Task| {
+            task.hold.as_ref().is_some_and(|hold| hold.kind.can_be_approved())
+                && self.asked.insert((task.id().clone(), task.revision()))
+        };
+        let task = board.tasks().iter().filter(|_| !board.was_stopped()).find(is_new)?;
+        let (id, editor) = (task.id(), PlanEditor::new(board, task, folder));
+        let text = match board.preview(Some(id)).filter(|_| editor.is_some()) {
+            Some(preview) => {
+                preview.warnings().iter().fold(view::plan::full(&preview), |text, warning| {
+                    format!("{text}\nwarning: {warning}")
+                })
+            }
+            None if task.changes().is_empty() => format!(
+                "{id}: {}\n{}",
+                task.note(),
+                view::indented(&task.claim().unwrap_or_default(), "  ")
+            ),
+            None => format!(
+                "{id}: {}\n  {}; `rota diff {id}` shows them",
+                task.note(),
+                handoff::change_summary(task.changes())
+            ),
+        };
+        Some(Question { task: id.clone(), revision: task.revision(), text, editor })
+    }
+
+    pub fn put(&mut self, question: Question) {
+        out::progress(&format!("\n{}", question.text));
+        question.prompt();
+        *self.open.lock().unwrap_or_else(PoisonError::into_inner) = Some(question);
+        let (open, handle) = (Arc::clone(&self.open), self.handle.clone());
+        self.reader.get_or_insert_with(|| std::thread::spawn(move || read_answers(&open, &handle)));
+    }
+}
+
+fn current(open: &Mutex<Option<Question>>) -> Option<Question> {
+    open.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+fn read_line() -> Option<String> {
+    std::io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
+}
+
+fn read_answers(open: &Mutex<Option<Question>>, handle: &Handle) {
+    loop {
+        // The end of input is taken as "later".
+        let line = read_line().unwrap_or_else(|| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            "later".to_owned()
+        });
+        let Some(question) = current(open) else { continue };
+        let outcome = question
+            .command(&line)
+            .and_then(|command| command.and_then(|command| handle.command(command)).transpose());
+        match outcome {
+            Ok(Some(_)) => {}
+            Ok(None) => {
+                open.lock().unwrap_or_else(PoisonError::into_inner).take();
+                handle.wake();
+            }
+            Err(problem) => {
+                out::error(&problem.with_hint());
+                question.prompt();
+            }
+        }
+    }
+}
+
+impl Question {
+    fn prompt(&self) {
+        let for_plans = if self.editor.is_some() { " [e]dit [d]epth of review" } else { "" };
+        out::prompt(&format!("[a]pprove{for_plans} [r]eject [l]ater? "));
+    }
+
+    /// `None` leaves the question for later.
+    fn command(&self, answer: &str) -> Result<Option<Command>, Problem> {
+        let approve = |depth, plan| Command::Approve {
+            task: Some(self.task.clone()),
+            seen: Some(self.revision),
+            depth,
+            plan,
+        };
+        let (word, rest) = answer.split_once(' ').unwrap_or((answer, ""));
+        let more = |prompt: &str| {
+            if !rest.trim().is_empty() {
+                return Some(rest.trim().to_owned());
+            }
+            out::prompt(prompt);
+            read_line()
+        };
+        Ok(match (word.to_lowercase().as_str(), &self.editor) {
+            ("a" | "approve" | "y" | "yes", _) => Some(approve(None, None)),
+            ("e" | "edit", Some(editor)) => Some(approve(None, Some(editor.edit()?))),
+            ("d" | "depth", Some(_)) => {
+                let depth = more("Approve with which review: check, self, independent or full? ");
+                depth
+                    .map(|depth| depth.parse())
+                    .transpose()?
+                    .map(|depth| approve(Some(depth), None))
+            }
+            ("r" | "reject" | "n" | "no", _) => {
+                more("What should change? With no comment, it is given up: ").map(|comment| {
+                    Command::Reject {
+                        task: Some(self.task.clone()),
+                        comment: Some(comment).filter(|comment| !comment.is_empty()),
+                    }
+                })
+            }
+            ("l" | "later", _) => None,
+            _ => return Err(Problem::new("that is none of the choices")),
+        })
+    }
+}
+
+/// Opens a proposed plan in the person's editor.
+#[derive(Clone)]
+pub struct PlanEditor {
+    file: PathBuf,
+    tasks: Vec<TaskSpec>,
+    roles: Roles,
+    board: Vec<TaskSpec>,
+}
+
+impl PlanEditor {
+    /// `None` unless the task has a plan that waits for approval.
+    pub fn new(board: &Board, task: &Task, folder: &Path) -> Option<Self> {
+        let (Some(Report::Plan(plan)), HoldKind::Plan) = (&task.report, &task.hold.as_ref()?.kind)
+        else {
+            return None;
+        };
+        Some(Self {
+            // One file for each version of the plan, so that edits outlast a mistake in them.
+            file: folder.join(format!("{}-{}.yaml", task.id(), task.revision())),
+            tasks: plan.tasks.clone(),
+            roles: board.charter().roles.clone(),
+            board: board.tasks().iter().map(|task| task.spec.clone()).collect(),
+        })
+    }
+
+    pub fn edit(&self) -> Result<Vec<TaskSpec>, Problem> {
+        let failed =
+            |error: std::io::Error| Problem::new(format!("the plan cannot be edited: {error}"));
+        if !self.file.exists() {
+            let text = format!(
+                "# Save and quit to approve this plan. To go back, quit with an error, such as :cq.\n{}",
+                plan::to_yaml(&self.tasks)
+            );
+            fs_err::write(&self.file, text).map_err(failed)?;
+        }
+        let editor = ["VISUAL", "EDITOR"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+        // As for git, the variable holds a command line.
+        let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
+        if !std::process::Command::new("sh")
+            .args(["-c", &script, "sh"])
+            .arg(&self.file)
+            .status()
+            .map_err(failed)?
+            .success()
+        {
+            return Err(Problem::new(
+                "the editor ended with an error, so the plan is not approved",
+            ));
+        }
+        let context = Context {
+            roles: &self.roles,
+            author: Author::Person,
+            board: self.board.iter().collect(),
+        };
+        let tasks =
+            Draft::parse(&read_strictly(&self.file)?).and_then(|draft| draft.validate(&context));
+        tasks.map_err(|problem| problem.in_file(self.file.display()))
+    }
+}

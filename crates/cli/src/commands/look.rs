@@ -1,0 +1,164 @@
+//! The commands that only show: `status`, `log` and `diff`.
+
+use rota_core::board::{HoldKind, RunState, Task};
+use rota_core::event::{Event, Kind};
+use rota_core::{Problem, handoff};
+use rota_supervisor::{Result, Status};
+use serde_json::json;
+
+use super::Context;
+use crate::args::Log;
+use crate::{Exit, out, view};
+
+/// How many events are read from the store at a time.
+const PAGE: u32 = 2_000;
+const LISTED_RUNS: u32 = 100;
+
+pub fn status(context: &Context) -> Result<Exit> {
+    show_run(context, &context.run_id()?).map(|_| Exit::Done)
+}
+
+/// Prints the run, and what the person can do next.
+pub fn show_run(context: &Context, run: &str) -> Result<Status> {
+    let status = context.home.status(run)?;
+    if context.json {
+        out::json(&status);
+    } else {
+        out::data(&describe(context, &status)?);
+    }
+    view::status::hints(&status).iter().for_each(|hint| out::hint(hint));
+    Ok(status)
+}
+
+fn describe(context: &Context, status: &Status) -> Result<String> {
+    let has_changes = status.tip != status.base;
+    let changes = context
+        .home
+        .repo(&status.run)
+        .ok()
+        .filter(|_| has_changes)
+        .map(|repo| repo.changes(&status.base, &status.tip))
+        .transpose()?;
+    let mut text = view::status::run(status, changes.as_deref());
+    if status.tasks.iter().any(|task| task.can_be_approved) {
+        let board = context.home.store.board(&status.run)?;
+        let plans = board
+            .tasks()
+            .iter()
+            .filter(|task| task.hold.as_ref().is_some_and(|hold| hold.kind == HoldKind::Plan));
+        for preview in plans.filter_map(|task| board.preview(Some(task.id()))) {
+            text = format!("{}\n\n{text}", view::plan::full(&preview));
+            preview.warnings().iter().for_each(|warning| out::warning(warning));
+        }
+    } else if status.state == RunState::Done && !has_changes {
+        // What such a run is for is its last word.
+        let (_, tasks) = context.home.store.snapshot(&status.run)?;
+        out::progress(&text);
+        text = view::status::final_reports(&tasks);
+    }
+    Ok(text)
+}
+
+pub fn all_runs(context: &Context) -> Result<Exit> {
+    let mut runs = Vec::new();
+    for (age, stored) in context.home.store.runs(None, u32::MAX)?.into_iter().enumerate() {
+        if age < LISTED_RUNS as usize || stored.run.state != RunState::Done {
+            runs.push(view::status::Listed {
+                project: stored.project,
+                status: context.home.status(&stored.run.id)?,
+            });
+        }
+    }
+    context.show(&runs, |runs| view::status::all(runs))
+}
+
+fn find<'a>(tasks: &'a [Task], id: &str) -> std::result::Result<&'a Task, Problem> {
+    let task = tasks.iter().find(|task| task.id().as_str() == id);
+    task.ok_or_else(|| Problem::unknown("task", id, tasks.iter().map(|task| task.id().as_str())))
+}
+
+/// The commits between which a task's change lies, landed or not.
+fn range(task: &Task) -> Option<(String, String)> {
+    match (&task.landed, &task.work) {
+        (Some(commit), _) => Some((format!("{commit}^"), commit.to_string())),
+        (None, Some(work)) => Some((work.base.to_string(), work.commit.to_string())),
+        (None, None) => None,
+    }
+}
+
+pub fn log(context: &Context, arguments: &Log) -> Result<Exit> {
+    let run = context.run_id()?;
+    let each_event = |visit: &mut dyn FnMut(Event)| -> Result<()> {
+        let mut after = 0;
+        loop {
+            let page = context.home.store.events(&run, arguments.task.as_deref(), after, PAGE)?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            after = *last;
+            page.into_iter().for_each(|(_, event)| visit(event));
+        }
+    };
+    let is_shown = |event: &Event| arguments.verbose || view::log::is_notable(&event.kind);
+    let Some(id) = &arguments.task else {
+        each_event(&mut |event| match context.json {
+            true => out::json(&event),
+            false if is_shown(&event) => out::data(&view::log::line(&event, arguments.verbose)),
+            false => {}
+        })?;
+        return Ok(Exit::Done);
+    };
+
+    let (_, tasks) = context.home.store.snapshot(&run)?;
+    let task = find(&tasks, id)?;
+    let mut events = Vec::new();
+    each_event(&mut |event| events.push(event))?;
+    let repo = context.home.repo(&run).ok();
+    let (base, diff) = match repo.zip(range(task)) {
+        Some((repo, (from, to))) => (
+            repo.resolve(&from)?,
+            String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned(),
+        ),
+        None => (task.work.as_ref().map(|work| work.base.clone()), String::new()),
+    };
+    if context.json {
+        out::json(&json!({
+            "task": id, "state": task.state, "base": base, "commit": task.landed, "diff": diff, "checks": task.checks,
+            "reviews": task.reviews, "approvers": task.approvers, "cost_usd": task.cost_usd, "events": events,
+        }));
+    } else {
+        events.retain(|event| is_shown(event) || matches!(event.kind, Kind::Started { .. }));
+        out::data(&view::log::receipt(task, base.as_ref(), &events, arguments.verbose));
+        out::patch(diff.as_bytes());
+    }
+    Ok(Exit::Done)
+}
+
+pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit> {
+    let id = context.run_id()?;
+    let ((run, tasks), repo) = (context.home.store.snapshot(&id)?, context.home.repo(&id)?);
+    let whole = (run.base.to_string(), run.tip.to_string());
+    let (from, to) = match task {
+        Some(id) => range(find(&tasks, id)?).unwrap_or((whole.1.clone(), whole.1)),
+        None => whole,
+    };
+    let changes = repo.changes(&from, &to)?;
+    if context.json {
+        out::json(
+            &json!({ "files": changes, "patch": String::from_utf8_lossy(&repo.diff(&from, &to, &["--binary"])?) }),
+        );
+    } else if is_stat {
+        let rows = changes.iter().map(|change| {
+            vec![change.path.clone(), format!("+{} -{}", change.added, change.removed)]
+        });
+        out::data(&(view::table(rows, "") + &handoff::change_summary(&changes)));
+    } else {
+        let is_read = console::Term::stdout().is_term();
+        out::patch(&repo.diff(&from, &to, if is_read { &[] } else { &["--binary"] })?);
+    }
+    let unlanded = tasks
+        .iter()
+        .filter(|other| task.is_none() && other.landed.is_none() && !other.changes().is_empty());
+    unlanded.for_each(|task| {
+        out::hint(&format!("`rota diff {}` shows work that has not landed", task.id()))
+    });
+    Ok(Exit::Done)
+}

@@ -1,0 +1,91 @@
+//! One function for each command.
+
+mod finish;
+mod look;
+mod run;
+mod setup;
+mod steer;
+
+use std::path::PathBuf;
+
+use rota_core::{Problem, RunId};
+use rota_supervisor::project::Project;
+use rota_supervisor::{Home, Result};
+
+use crate::args::{Cli, Command};
+use crate::{Exit, out};
+
+/// What every command has.
+pub struct Context {
+    pub home: Home,
+    pub here: PathBuf,
+    pub json: bool,
+    run: Option<String>,
+}
+
+impl Context {
+    fn run_id(&self) -> Result<RunId> {
+        Ok(self.home.find_run(&self.here, self.run.as_deref())?.run.id)
+    }
+
+    /// The project, with a warning for each file that was passed over.
+    fn project(&self) -> Result<Project> {
+        let project = Project::load(&self.home, &self.here)?;
+        project.problems.iter().for_each(|problem| out::warning(&problem.with_hint()));
+        Ok(project)
+    }
+
+    /// Prints `value` as JSON if that was asked for, and else as `text` renders it.
+    fn show<T: serde::Serialize>(
+        &self,
+        value: &T,
+        text: impl FnOnce(&T) -> String,
+    ) -> Result<Exit> {
+        if self.json {
+            out::json(value)
+        } else {
+            out::data(&text(value))
+        }
+        Ok(Exit::Done)
+    }
+}
+
+pub fn run(cli: Cli) -> Result<Exit> {
+    if let Some(folder) = &cli.folder {
+        std::env::set_current_dir(folder).map_err(|error| {
+            Problem::new(format!("cannot work in {}: {error}", folder.display()))
+        })?;
+    }
+    let context = &mut Context {
+        home: Home::open()?,
+        here: std::env::current_dir()?,
+        json: cli.json,
+        run: cli.run,
+    };
+    match cli.command {
+        Command::Run(arguments) => run::start(context, arguments),
+        Command::Resume { now, supervision } => run::resume(context, now, &supervision),
+        Command::Revise { text, task, supervision } => {
+            run::revise(context, task, text, &supervision)
+        }
+        Command::Status { all: false } => look::status(context),
+        Command::Status { all: true } => look::all_runs(context),
+        Command::Log(arguments) => look::log(context, &arguments),
+        Command::Diff { task, stat } => look::diff(context, task.as_deref(), stat),
+        Command::Approve(arguments) => steer::approve(context, arguments),
+        Command::Reject { task, comment, message } => {
+            steer::reject(context, task, comment.or(message))
+        }
+        Command::Add(arguments) => steer::add(context, arguments),
+        Command::Retry { task, comment } => steer::retry(context, task, comment),
+        Command::Stop => steer::stop(context),
+        Command::Merge { partial, no_sandbox } => finish::merge(context, partial, !no_sandbox),
+        Command::Pr { partial, remote, options } => {
+            finish::pull_request(context, partial, remote.as_deref(), &options)
+        }
+        Command::Clean { all } => finish::clean(context, all),
+        Command::Roles => setup::roles(context),
+        Command::Doctor => setup::doctor(context),
+        Command::Trust { show, revoke } => setup::trust(context, show, revoke),
+    }
+}

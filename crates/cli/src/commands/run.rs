@@ -1,0 +1,191 @@
+//! The commands that supervise: `run`, `resume` and `revise`.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rota_core::RunId;
+use rota_core::board::{Command, Resume, RunState};
+use rota_core::text::some_of;
+use rota_supervisor::{Equipment, Handle, Request, Result, Source, Started, Status, Supervisor};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::{Context, look};
+use crate::args::{Run, Supervision};
+use crate::progress::Progress;
+use crate::{Exit, detach, notify, out, view};
+
+pub fn start(context: &mut Context, arguments: Run) -> Result<Exit> {
+    let supervision = &arguments.supervision;
+    let mut project = context.project()?;
+    if !project.trust.is_granted && !project.trust.asks.is_empty() {
+        out::warning(&format!(
+            "ignored until you run `rota trust`: {}",
+            some_of(&project.trust.asks)
+        ));
+    }
+    resume_options(supervision).apply(&mut project.settings);
+    let goal = arguments.goal.unwrap_or_default();
+    let source = match (arguments.plan, arguments.role) {
+        (Some(file), _) => Source::Plan(file),
+        (_, Some(role)) => Source::Role { role, goal },
+        _ if arguments.solo => Source::solo(goal),
+        _ => Source::Goal(goal),
+    };
+    let is_planned = matches!(source, Source::Goal(_));
+    let request = Request {
+        source,
+        base: arguments.base,
+        includes_dirty: arguments.include_dirty,
+        depth: arguments.review,
+    };
+    let mut started = Started::new(&context.home, &project, request)?;
+    if arguments.dry_run {
+        return dry_run(context, &started);
+    }
+
+    let equipment = Equipment::for_agents(
+        &context.home,
+        &project.checkout.root,
+        &project.settings,
+        !supervision.no_sandbox,
+    )?;
+    started.create(&mut context.home, &project)?.iter().for_each(|notice| out::warning(notice));
+    let run = started.board.run();
+    out::progress(&format!("Run {}: {}", run.id, run.title));
+    if let Some(preview) = started.board.preview(None).filter(|_| started.board.builds()) {
+        out::progress(&if is_planned {
+            view::plan::commands(&preview)
+        } else {
+            view::plan::brief(&preview)
+        });
+        preview.warnings().iter().filter(|_| !is_planned).for_each(|warning| out::warning(warning));
+    }
+    supervise(context, &run.id, equipment, None, supervision)
+}
+
+fn dry_run(context: &Context, started: &Started) -> Result<Exit> {
+    let (board, preview) = (&started.board, started.board.preview(None));
+    if context.json {
+        let status = Status::new(&context.home, board.run(), board.tasks(), false);
+        let mut json = serde_json::json!(Status { reason: Some("a dry run".to_owned()), ..status });
+        json["plan"] = serde_json::json!(preview);
+        out::json(&json);
+    } else {
+        preview.iter().for_each(|preview| out::data(&view::plan::full(preview)));
+    }
+    preview
+        .iter()
+        .flat_map(|preview| preview.warnings())
+        .for_each(|warning| out::warning(&warning));
+    Ok(Exit::Done)
+}
+
+pub fn resume(
+    context: &mut Context,
+    forgets_limit: bool,
+    supervision: &Supervision,
+) -> Result<Exit> {
+    if forgets_limit {
+        context.home.store.forget_usage_limit()?;
+    }
+    go_on(context, None, supervision)
+}
+
+pub fn revise(
+    context: &mut Context,
+    task: Option<String>,
+    text: String,
+    supervision: &Supervision,
+) -> Result<Exit> {
+    go_on(context, Some(Command::Revise { task: task.map(Into::into), text }), supervision)
+}
+
+fn go_on(context: &mut Context, first: Option<Command>, supervision: &Supervision) -> Result<Exit> {
+    let stored = context.home.find_run(&context.here, context.run.as_deref())?;
+    let run = &stored.run;
+    if run.state == RunState::Done && first.is_none() {
+        return look::show_run(context, &run.id).map(|_| Exit::Done);
+    }
+    let equipment = Equipment::for_agents(
+        &context.home,
+        Path::new(&stored.project),
+        &run.settings,
+        !supervision.no_sandbox,
+    )?;
+    supervise(context, &run.id, equipment, first, supervision)
+}
+
+fn supervise(
+    context: &mut Context,
+    run: &RunId,
+    equipment: Equipment,
+    first: Option<Command>,
+    options: &Supervision,
+) -> Result<Exit> {
+    let folder = context.home.run_folder(run);
+    if options.detach {
+        context.home.ensure_unsupervised(run)?;
+        first.map(|command| context.home.steer(run, &command)).transpose()?;
+        detach::start(&context.home, run, options)?;
+        out::hint("follow it with `rota status`, and end it with `rota stop`");
+        let status = context.home.status(run)?;
+        return context
+            .show(&status, |status| format!("Run {} goes on in the background.", status.run));
+    }
+    let supervisor = Supervisor::take_over(&mut context.home, run, equipment)?;
+    let _awake = detach::mark(&folder, options)?;
+    let is_interrupted = stop_on_signals(supervisor.handle())?;
+    let notify = supervisor.board().run().settings.notify.clone();
+    let mut progress =
+        Progress::new(supervisor.handle(), &folder, !context.json && !options.detached);
+    let result = supervisor.drive(resume_options(options), first, &mut progress);
+    drop(progress);
+    let board = result
+        .inspect_err(|error| notify::send(notify.as_deref(), run, "failed", &error.to_string()))?;
+
+    let status = look::show_run(context, run)?;
+    if is_interrupted.load(Ordering::SeqCst)
+        || (status.state == RunState::Stopped && board.was_stopped())
+    {
+        return Ok(if status.state == RunState::Done { Exit::Done } else { Exit::Interrupted });
+    }
+    // A task that needs the person has been announced already.
+    if !status.tasks.iter().any(|task| task.state == rota_core::board::TaskState::NeedsYou) {
+        notify::send(
+            notify.as_deref(),
+            run,
+            &status.state.to_string(),
+            status.reason.as_deref().unwrap_or(&status.title),
+        );
+    }
+    Ok(status.state.into())
+}
+
+fn resume_options(options: &Supervision) -> Resume {
+    Resume {
+        budget: options.budget,
+        daily_budget: options.daily_budget,
+        jobs: options.jobs.map(usize::from),
+        check: options.check.clone(),
+        approves_plans: options.yes,
+        fixes_base: options.fix_base,
+    }
+}
+
+/// The first signal stops the run in good order. A second exits at once, which loses nothing.
+fn stop_on_signals(handle: Handle) -> std::io::Result<Arc<AtomicBool>> {
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    let flag = Arc::clone(&is_interrupted);
+    std::thread::spawn(move || {
+        for _ in signals.forever() {
+            if flag.swap(true, Ordering::SeqCst) {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            let handle = handle.clone();
+            std::thread::spawn(move || handle.command(Command::Stop));
+        }
+    });
+    Ok(is_interrupted)
+}

@@ -1,0 +1,94 @@
+//! The commands that answer or change a run, live or ended.
+
+use rota_core::board::{Command, RunState};
+use rota_core::plan::{Draft, TaskSpec};
+use rota_core::{Problem, RunId};
+use rota_supervisor::Result;
+use rota_supervisor::project::read_strictly;
+use serde_json::json;
+
+use super::Context;
+use crate::args::{Add, Approve};
+use crate::{Exit, ask, detach, out};
+
+fn steer(context: &mut Context, run: &RunId, command: &Command) -> Result<Exit> {
+    let done = context.home.steer(run, command)?;
+    let status = context.home.status(run)?;
+    let can_go_on = !context.home.is_supervised(run)
+        && !matches!(status.state, RunState::Done | RunState::NeedsYou);
+    if can_go_on && !detach::restart(&context.home, run)? && status.state == RunState::Paused {
+        out::hint("go on with `rota resume`");
+    }
+    context.show(&json!({ "run": run, "done": done }), |_| format!("{done}."))
+}
+
+pub fn approve(context: &mut Context, arguments: Approve) -> Result<Exit> {
+    let run = context.run_id()?;
+    let (mut task, mut seen, mut plan) = (arguments.task.map(Into::into), None, None);
+    if arguments.edit {
+        let board = context.home.store.board(&run)?;
+        let waiting = board.awaiting_approval(task.as_deref())?;
+        let editor = ask::PlanEditor::new(&board, waiting, &context.home.run_folder(&run));
+        plan = Some(
+            editor
+                .ok_or_else(|| Problem::new(format!("`{}` has no plan to change", waiting.id())))?
+                .edit()?,
+        );
+        (task, seen) = (Some(waiting.id().clone()), Some(waiting.revision()));
+    }
+    steer(context, &run, &Command::Approve { task, seen, depth: arguments.review, plan })
+}
+
+pub fn reject(
+    context: &mut Context,
+    mut task: Option<String>,
+    mut comment: Option<String>,
+) -> Result<Exit> {
+    // An id has no spaces, so a lone argument with some is the comment.
+    if comment.is_none() {
+        comment = task.take_if(|word| word.contains(char::is_whitespace));
+    }
+    steer(context, &context.run_id()?, &Command::Reject { task: task.map(Into::into), comment })
+}
+
+pub fn retry(context: &mut Context, task: String, comment: Option<String>) -> Result<Exit> {
+    steer(context, &context.run_id()?, &Command::Retry { task: task.into(), comment })
+}
+
+pub fn add(context: &mut Context, arguments: Add) -> Result<Exit> {
+    let run = context.run_id()?;
+    context.home.repo(&run)?;
+    let tasks = match &arguments.plan {
+        Some(file) => {
+            let board = context.home.store.board(&run)?;
+            let tasks = Draft::parse(&read_strictly(file)?)
+                .and_then(|plan| plan.validate(&board.context()));
+            tasks.map_err(|problem| problem.in_file(file.display()))?
+        }
+        None => vec![TaskSpec {
+            role: arguments.role,
+            after: arguments.after.into_iter().map(Into::into).collect(),
+            files: arguments.files,
+            check: arguments.check,
+            ..TaskSpec::new(
+                arguments.id.unwrap_or_default(),
+                arguments.brief.unwrap_or_default().trim(),
+            )
+        }],
+    };
+    steer(context, &run, &Command::Add(tasks))
+}
+
+pub fn stop(context: &mut Context) -> Result<Exit> {
+    let run = context.run_id()?;
+    let was_running = context.home.stop(&run)?;
+    if was_running {
+        out::hint("its work is saved; go on with `rota resume`");
+    }
+    let done = if was_running {
+        format!("Stopped run {run}")
+    } else {
+        format!("Run {run} is not running")
+    };
+    context.show(&json!({ "run": run, "done": done }), |_| format!("{done}."))
+}

@@ -1,0 +1,90 @@
+//! `--detach`: a supervisor that outlives the terminal and keeps the machine awake.
+//!
+//! Like any other it exits when only a person can help. The run stays marked as detached, so
+//! that the person's answer starts another.
+
+use std::io;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use fs_err as fs;
+use rota_core::{Problem, RunId};
+use rota_supervisor::{Error, Home, Result};
+
+use crate::args::Supervision;
+
+const MARK: &str = "detached";
+const LOG: &str = "detached.log";
+const NO_SANDBOX: &str = "--no-sandbox";
+
+/// Returns once the new supervisor has the run.
+pub fn start(home: &Home, run: &RunId, options: &Supervision) -> Result<()> {
+    let folder = home.run_folder(run);
+    rota_sandbox::files::remove(&folder.join(MARK))?;
+    let log = fs::File::create(folder.join(LOG))?.into_file();
+    let mut command = Command::new(std::env::current_exe()?);
+    command
+        .args(["resume", "--detached", "--run", run])
+        .current_dir("/")
+        .env("ROTA_HOME", &home.root);
+    let flags = [
+        ("--yes", options.yes),
+        ("--fix-base", options.fix_base),
+        (NO_SANDBOX, options.no_sandbox),
+    ];
+    command.args(flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag));
+    command
+        .args(options.jobs.map(|jobs| format!("--jobs={jobs}")))
+        .args(options.check.iter().map(|check| format!("--check={check}")));
+    command
+        .args(options.budget.map(|usd| format!("--budget={usd}")))
+        .args(options.daily_budget.map(|usd| format!("--daily-budget={usd}")));
+    let mut child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
+    while !folder.join(MARK).exists() {
+        match child.try_wait()? {
+            Some(status) if !status.success() && !folder.join(MARK).exists() => {
+                return Err(Error::Refused(Problem::new(format!(
+                    "the run could not be detached:\n{}",
+                    fs::read_to_string(folder.join(LOG))?.trim_end()
+                ))));
+            }
+            Some(_) => break,
+            None => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
+    Ok(())
+}
+
+/// Starts a detached run again. False if it is not one, or if the person stopped it.
+pub fn restart(home: &Home, run: &RunId) -> Result<bool> {
+    let Ok(mark) = fs::read_to_string(home.run_folder(run).join(MARK)) else { return Ok(false) };
+    if home.store.board(run)?.was_stopped() {
+        return Ok(false);
+    }
+    start(home, run, &Supervision { no_sandbox: mark == NO_SANDBOX, ..Supervision::default() })
+        .map(|()| true)
+}
+
+/// For a new supervisor: records whether it is detached. If so, the machine stays awake for as
+/// long as the returned process has its input.
+pub fn mark(folder: &Path, options: &Supervision) -> io::Result<Option<Child>> {
+    if !options.detached {
+        return rota_sandbox::files::remove(&folder.join(MARK)).map(|()| None);
+    }
+    let _ = rustix::process::setsid();
+    fs::write(folder.join(MARK), if options.no_sandbox { NO_SANDBOX } else { "" })?;
+    let inhibitor: &[&str] = if cfg!(target_os = "macos") {
+        &["caffeinate", "-i", "cat"]
+    } else {
+        &["systemd-inhibit", "--what=idle:sleep", "--who=Rota", "--why=Agents are at work", "cat"]
+    };
+    let mut command = Command::new(inhibitor[0]);
+    Ok(command
+        .args(&inhibitor[1..])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok())
+}

@@ -1,0 +1,63 @@
+//! A plan, as it is shown before it runs.
+
+use rota_core::board::{Preview, PreviewTask};
+use rota_core::text::some_of;
+
+use super::{indented, table};
+
+/// The commands that the run will use.
+pub fn commands(preview: &Preview) -> String {
+    let mut rows: Vec<(&str, String)> =
+        preview.setup.iter().map(|setup| ("setup", setup.clone())).collect();
+    rows.extend(preview.checks.iter().map(|check| ("check", check.clone())));
+    if preview.checks.is_empty() && preview.tasks.iter().all(|task| task.spec.check.is_none()) {
+        rows.push((
+            "check",
+            "none was found, so results are unchecked; give one with --check".to_owned(),
+        ));
+    }
+    rows.extend(preview.depth.map(|depth| ("review", depth.describe().to_owned())));
+    table(rows.into_iter().map(|(name, value)| vec![name.to_owned(), value]), "  ")
+}
+
+/// For a plan that the person wrote, and knows.
+pub fn brief(preview: &Preview) -> String {
+    const LISTED: usize = 30;
+    let rows =
+        preview.tasks.iter().take(LISTED).map(|task| vec![task.spec.id.to_string(), facts(task)]);
+    format!("Plan: {}\n{}{}", preview.headline(), table(rows, "  "), commands(preview))
+}
+
+pub fn full(preview: &Preview) -> String {
+    let mut text = format!("Plan: {}\n", preview.headline());
+    if !preview.summary.is_empty() {
+        text += &format!("\n{}", indented(&preview.summary, "  "));
+    }
+    for task in &preview.tasks {
+        text += &format!(
+            "\n  {}: {}\n{}",
+            task.spec.id,
+            facts(task),
+            indented(&task.spec.brief, "      ")
+        );
+    }
+    format!("{text}\n{}", commands(preview).trim_end())
+}
+
+fn facts(task: &PreviewTask) -> String {
+    let spec = &task.spec;
+    let mut facts = vec![spec.role.clone()];
+    facts.extend((!spec.after.is_empty()).then(|| format!("after {}", some_of(&spec.after))));
+    if task.can_write {
+        facts.push(if spec.files.is_empty() {
+            "any file".to_owned()
+        } else {
+            spec.files.join(", ")
+        });
+    }
+    facts.extend(spec.check.iter().map(|check| format!("check `{check}`")));
+    facts.extend(
+        (!task.reviewers.is_empty()).then(|| format!("reviewed by {}", task.reviewers.join(", "))),
+    );
+    facts.join("; ")
+}

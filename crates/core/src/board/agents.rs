@@ -1,0 +1,161 @@
+//! What running agents tell the board, and how their jobs end.
+
+use super::run::Flight;
+use super::task::Step;
+use super::{Board, HoldKind, Slot};
+use crate::event::Kind;
+use crate::job::{Answer, Ending, Outcome, Signal, Snapshot};
+use crate::report::{Contract, Report};
+use crate::{JobId, prompt};
+
+/// An agent that stalls gets one more try.
+const MAX_STALLS: u32 = 2;
+const MAX_CRASHES: u32 = 3;
+
+impl Board {
+    /// Takes word from a running job. One that is no longer wanted is told to stop.
+    pub fn signal(&mut self, job: JobId, signal: Signal) -> Answer {
+        let Some(Flight::Agent { task, role }) = self.run.flights.get(&job) else {
+            return Answer::Stop;
+        };
+        let (slot, role) = (self.graph.expect(task), role.clone());
+        match signal {
+            Signal::Conversation(id) => self.edit(slot).talk().conversation = Some(id),
+            Signal::Usage { model, tokens } => {
+                // A reply proves that the agent has had its notes.
+                let talk = self.edit(slot).talk();
+                (talk.notes, talk.shows_diff, talk.was_interrupted) = (Vec::new(), false, true);
+                return self.spend(slot, role, model, tokens);
+            }
+            Signal::Window { used, resets_at } => self.note_window(used, resets_at),
+            Signal::Activity(activity) => self.emit(slot, Kind::Activity(activity)),
+            Signal::Report { arguments, is_final } => match self.read_report(slot, &arguments) {
+                Ok(report) if is_final => self.edit(slot).talk().report = Some(report),
+                Ok(_) => {}
+                Err(problem) => return Answer::Refused(problem.with_hint()),
+            },
+            Signal::Request { access, reason } => {
+                self.edit(slot).talk().request = Some((access, reason))
+            }
+            Signal::Saved(snapshot) => self.save(slot, job, snapshot),
+        }
+        Answer::Go
+    }
+
+    /// Takes work that a job left in its worktree when its supervisor died.
+    pub fn recover(&mut self, task: &str, job: JobId, snapshot: Snapshot) {
+        if let Some(slot) =
+            self.graph.slot(task).filter(|slot| self.tasks[*slot].step == Step::Build)
+        {
+            self.save(slot, job, snapshot);
+        }
+    }
+
+    fn save(&mut self, slot: Slot, job: JobId, mut snapshot: Snapshot) {
+        let earlier = self.edit(slot).work.take().map(|work| work.set_aside).unwrap_or_default();
+        for aside in snapshot.set_aside.iter().filter(|aside| !earlier.contains(aside)) {
+            self.emit(slot, Kind::Notice { text: aside.note.clone() });
+        }
+        snapshot.set_aside.retain(|aside| !earlier.contains(aside));
+        snapshot.set_aside.splice(..0, earlier);
+        let task = self.edit(slot);
+        task.work = Some(snapshot);
+        task.based_at = job;
+    }
+
+    pub(super) fn end_agent(&mut self, slot: Slot, outcome: Outcome) {
+        let task = self.edit(slot);
+        task.job = None;
+        let expects_text = task.step == Step::Build && task.contract == Contract::Text;
+        match outcome {
+            // After a fault the work may not be saved yet. A stored report waits for the resume.
+            Outcome::Fault(_) => {}
+            _ if task.hold.is_some() => task.talk().report = None,
+            _ if task.talk().report.is_some() || task.talk().request.is_some() => {
+                self.act_on_last_words(slot)
+            }
+            Outcome::Agent(Ending::Text(text)) if expects_text && !text.trim().is_empty() => {
+                task.author.report = Some(Report::Text { text });
+                self.act_on_last_words(slot);
+            }
+            Outcome::Agent(ending) => self.end_without_report(slot, ending),
+            _ => {}
+        }
+        self.settle(slot);
+    }
+
+    /// Acts on a stored request or report, if there is one.
+    pub(super) fn act_on_last_words(&mut self, slot: Slot) {
+        let task = self.edit(slot);
+        let talk = task.talk();
+        let (request, report) = (talk.request.take(), talk.report.take());
+        if request.is_some() || report.is_some() {
+            (talk.notes, talk.shows_diff, talk.was_interrupted) = (Vec::new(), false, false);
+            (task.strikes.stalls, task.strikes.crashes) = (0, 0);
+        }
+        match (request, report) {
+            (Some((access, why)), _) => {
+                let reason = format!("it asks for {access}: {why}");
+                self.hold(slot, HoldKind::Access(access), reason);
+            }
+            (None, Some(Report::Review(review))) if task.step == Step::Review => {
+                self.take_review(slot, review)
+            }
+            (None, Some(report)) => self.take_report(slot, report),
+            (None, None) => {}
+        }
+    }
+
+    fn end_without_report(&mut self, slot: Slot, ending: Ending) {
+        let who = self.tasks[slot].acting_role().to_owned();
+        let task = self.edit(slot);
+        match ending {
+            Ending::Yielded => {}
+            Ending::Text(_) => {
+                task.talk().notes.push(prompt::REMINDER.to_owned());
+                self.hold(slot, HoldKind::Failed, format!("the {who} ended without a report"));
+            }
+            Ending::Failed(cause) => self.hold(slot, HoldKind::Failed, cause),
+            Ending::Exhausted(limit) => {
+                self.hold(slot, HoldKind::Trouble, format!("the {who} {limit}"))
+            }
+            Ending::Stalled(how) => {
+                task.strikes.stalls += 1;
+                task.talk().notes.push(prompt::stalled(&how));
+                if task.strikes.stalls >= MAX_STALLS {
+                    self.hold(
+                        slot,
+                        HoldKind::Trouble,
+                        format!("the {who} stalled twice: it {how}"),
+                    );
+                } else {
+                    self.emit(
+                        slot,
+                        Kind::Notice { text: format!("the {who} {how}; trying once more") },
+                    );
+                }
+            }
+            Ending::Crashed(how) => {
+                task.strikes.crashes += 1;
+                if task.strikes.crashes >= MAX_CRASHES {
+                    self.hold(slot, HoldKind::Crashing, format!("the {who} keeps dying: {how}"));
+                } else {
+                    self.emit(
+                        slot,
+                        Kind::Notice {
+                            text: format!("the {who} died, and is started again: {how}"),
+                        },
+                    );
+                }
+            }
+            Ending::Busy(reason) => self.back_off(reason),
+            Ending::UsageLimit { resets_at } if resets_at > self.now.time => {
+                self.wait_for_reset(resets_at, "the usage limit is reached");
+            }
+            // The API's clock is behind this one.
+            Ending::UsageLimit { .. } => {
+                self.back_off("the usage limit is about to reset".to_owned())
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! A run's own state, apart from its tasks.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Settings;
+use crate::guidance::{Section, Skill};
+use crate::job::CheckRun;
+use crate::plan::depth::Depth;
+use crate::role::Roles;
+use crate::{CommitId, JobId, Millis, RunId, TaskId};
+
+/// What was read from the person's checkout when the run started. It never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Charter {
+    pub roles: Roles,
+    pub guidance: Vec<Section>,
+    pub skills: Vec<Skill>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub id: RunId,
+    /// The goal, or what stands for it.
+    pub title: String,
+    pub branch: String,
+    /// The project's folder, from the repository's root.
+    pub folder: String,
+    pub base: CommitId,
+    pub tip: CommitId,
+    pub started_at: Millis,
+    pub settings: Settings,
+    /// The command that runs the project's pre-commit hook.
+    pub pre_commit: Option<String>,
+    pub approves_plans: bool,
+    pub fixes_base: bool,
+    /// The person's choice, in place of the depth that a plan's size gives.
+    pub depth: Option<Depth>,
+
+    pub state: RunState,
+    pub reason: Option<String>,
+    /// When a run that waits by itself goes on.
+    pub wakes_at: Option<Millis>,
+    pub cost_usd: f64,
+    pub baseline: Baseline,
+    pub(super) halt: Option<Halt>,
+    pub(super) backoff: Backoff,
+    pub(super) flights: BTreeMap<JobId, Flight>,
+    pub(super) unfinished_landing: Option<(CommitId, Vec<(TaskId, CommitId)>)>,
+    /// The source of job ids and of places in queues.
+    pub(super) counter: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    #[default]
+    Running,
+    NeedsYou,
+    Paused,
+    Done,
+    Failed,
+    Stopped,
+}
+
+/// How the project's checks stand on the base.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Baseline {
+    #[default]
+    Unchecked,
+    Green,
+    Red(CheckRun),
+    /// Red, and the run is to fix that. The checks gate from their first pass on.
+    Fixing(CheckRun),
+}
+
+/// Why nothing may start until the run is resumed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Halt {
+    Stopped,
+    Fault(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Backoff {
+    pub failures: u32,
+    pub wait: Option<Wait>,
+}
+
+/// No agent starts until a time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    pub until: Millis,
+    pub reason: String,
+}
+
+/// A job that is out with a worker. It is stored before the job starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Flight {
+    Agent { task: TaskId, role: String },
+    Base,
+    Check { tasks: Vec<TaskId>, is_landing: bool },
+    Land { old: CommitId, commits: Vec<(TaskId, CommitId)> },
+}
+
+/// The time, and what other runs have a share in.
+#[derive(Clone, Debug, Default)]
+pub struct Now {
+    pub time: Millis,
+    /// By all runs, as far as the store knows.
+    pub spent_today: f64,
+    /// A usage limit that any run has met.
+    pub wait: Option<Wait>,
+}
+
+impl Run {
+    pub fn new(
+        id: RunId,
+        title: String,
+        folder: String,
+        settings: Settings,
+        started_at: Millis,
+    ) -> Self {
+        Self { id, title, folder, settings, started_at, ..Self::default() }
+    }
+
+    /// The commands that every change must pass.
+    pub fn checks(&self) -> Vec<String> {
+        let all = self.settings.check.iter().chain(&self.pre_commit);
+        all.filter(|check| !check.is_empty()).cloned().collect()
+    }
+
+    pub(super) fn next_number(&mut self) -> u32 {
+        self.counter += 1;
+        self.counter
+    }
+}
+
+impl std::fmt::Display for RunState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}

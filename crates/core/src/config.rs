@@ -1,0 +1,268 @@
+//! `config.toml`: what one file says, and the settings that all of them add up to.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Problem;
+use crate::policy::{Grants, Paths};
+use crate::price::{Prices, Rates};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// The settings of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// `None` is for Rota to detect; an empty text means that there is none.
+    pub check: Option<String>,
+    pub setup: Option<String>,
+    pub jobs: usize,
+    pub check_jobs: usize,
+    pub budget: f64,
+    pub task_budget: f64,
+    pub daily_budget: f64,
+    /// The share of a usage window that is left to the person.
+    pub reserve: f64,
+    pub max_turns: u32,
+    pub max_added_tasks: usize,
+    pub max_depth: u32,
+    pub job_time: Duration,
+    pub check_time: Duration,
+    pub silence: Duration,
+    pub protect: Vec<String>,
+    pub grants: Grants,
+    pub notify: Option<String>,
+    pub claude: Option<String>,
+    pub sandbox: Option<SandboxKind>,
+    pub prices: Prices,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxKind {
+    Bubblewrap,
+    Landlock,
+    Seatbelt,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            check: None,
+            setup: None,
+            jobs: 4,
+            check_jobs: 2,
+            budget: 20.0,
+            task_budget: 10.0,
+            daily_budget: 100.0,
+            reserve: 0.0,
+            max_turns: 200,
+            max_added_tasks: 50,
+            max_depth: 3,
+            job_time: 120 * MINUTE,
+            check_time: 60 * MINUTE,
+            silence: 5 * MINUTE,
+            protect: Vec::new(),
+            grants: Grants::default(),
+            notify: None,
+            claude: None,
+            sandbox: None,
+            prices: Prices::default(),
+        }
+    }
+}
+
+/// One config file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    check: Option<String>,
+    setup: Option<String>,
+    jobs: Option<usize>,
+    check_jobs: Option<usize>,
+    budget: Option<f64>,
+    task_budget: Option<f64>,
+    daily_budget: Option<f64>,
+    reserve: Option<f64>,
+    max_turns: Option<u32>,
+    max_added_tasks: Option<usize>,
+    max_depth: Option<u32>,
+    #[serde(with = "humantime_serde")]
+    job_time: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    check_time: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    silence: Option<Duration>,
+    protect: List,
+    services: List,
+    network: Option<bool>,
+    read: List,
+    write: List,
+    env: List,
+    notify: Option<String>,
+    claude: Option<String>,
+    sandbox: Option<SandboxKind>,
+    prices: BTreeMap<String, Rates>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "OneOrMany")]
+struct List(Vec<String>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl From<OneOrMany> for List {
+    fn from(written: OneOrMany) -> Self {
+        match written {
+            OneOrMany::One(item) => Self(vec![item]),
+            OneOrMany::Many(items) => Self(items),
+        }
+    }
+}
+
+impl Config {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        let config: Self = toml::from_str(text).map_err(|error| {
+            let line = error.span().map(|span| text[..span.start].matches('\n').count() + 1);
+            // serde quotes the unknown name first, then each valid one.
+            let mut quoted = error.message().split('`').skip(1).step_by(2);
+            match (error.message().split(' ').take(2).collect::<Vec<_>>().as_slice(), quoted.next())
+            {
+                (["unknown", "field"], Some(key)) => Problem::unknown("key", key, quoted),
+                _ => Problem::new(error.message()),
+            }
+            .at(line)
+        })?;
+        config.validate().map_err(|(key, problem)| {
+            let is_key = |line: &str| {
+                line.split(['=', '.'])
+                    .next()
+                    .is_some_and(|k| k.trim_matches([' ', '[', ']']) == key)
+            };
+            problem.at(text.lines().position(is_key).map(|index| index + 1))
+        })?;
+        Ok(config)
+    }
+
+    fn validate(&self) -> Result<(), (&'static str, Problem)> {
+        let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
+        let amounts = [
+            ("jobs", self.jobs.map(|jobs| jobs as f64)),
+            ("check_jobs", self.check_jobs.map(|jobs| jobs as f64)),
+            ("max_turns", self.max_turns.map(f64::from)),
+            ("budget", self.budget),
+            ("task_budget", self.task_budget),
+            ("daily_budget", self.daily_budget),
+            ("job_time", seconds(self.job_time)),
+            ("check_time", seconds(self.check_time)),
+            ("silence", seconds(self.silence)),
+        ];
+        for (key, amount) in amounts {
+            if amount.is_some_and(|amount| !amount.is_finite() || amount <= 0.0) {
+                return Err((key, Problem::new(format!("`{key}` must be more than 0"))));
+            }
+        }
+        if self.reserve.is_some_and(|share| !(0.0..1.0).contains(&share)) {
+            let problem = Problem::new("`reserve` must be at least 0 and less than 1");
+            return Err(("reserve", problem.hint("for a fifth of the window, write 0.2")));
+        }
+        for (model, rates) in &self.prices {
+            let all = [
+                Some(rates.input),
+                Some(rates.output),
+                rates.cache_read,
+                rates.cache_write,
+                rates.cache_write_1h,
+            ];
+            if all.iter().flatten().any(|rate| !rate.is_finite() || *rate < 0.0) {
+                return Err(("prices", Problem::new(format!("a price of `{model}` is below 0"))));
+            }
+        }
+        if let Some(service) = self.services.0.iter().find(|s| Grants::service_port(s).is_none()) {
+            let problem = Problem::new(format!("the service `{service}` has no port"));
+            return Err(("services", problem.hint("write it as `localhost:5432`")));
+        }
+        Paths::validate(&self.protect.0).map_err(|problem| ("protect", problem))
+    }
+
+    /// Removes what widens the sandbox or acts outside it, and returns each as `key = value`.
+    /// A repository's own file gets these only once it is trusted.
+    pub fn take_widening(&mut self) -> Vec<String> {
+        use serde_json::{Value, json};
+        use std::mem::take;
+        let taken = [
+            ("services", json!(take(&mut self.services).0)),
+            ("network", json!(self.network.take_if(|on| *on))),
+            ("read", json!(take(&mut self.read).0)),
+            ("write", json!(take(&mut self.write).0)),
+            ("env", json!(take(&mut self.env).0)),
+            ("notify", json!(self.notify.take())),
+            ("claude", json!(self.claude.take())),
+            ("sandbox", json!(self.sandbox.take())),
+            ("daily_budget", json!(self.daily_budget.take())),
+            ("prices", json!(take(&mut self.prices))),
+        ];
+        let is_set = |value: &Value| ![Value::Null, json!([]), json!({})].contains(value);
+        let set = taken.into_iter().filter(|(_, value)| is_set(value));
+        set.map(|(key, value)| format!("{key} = {value}")).collect()
+    }
+
+    /// Lays this file over `settings`. Lists add up; other values replace.
+    pub fn apply(self, settings: &mut Settings) {
+        macro_rules! replace {
+            ($($key:ident),*) => { $(if let Some(value) = self.$key { settings.$key = value.into(); })* };
+        }
+        replace!(check, setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
+        replace!(max_turns, max_added_tasks, max_depth, job_time, check_time, silence);
+        replace!(notify, claude, sandbox);
+        settings.protect.extend(self.protect.0);
+        settings.prices.0.extend(self.prices);
+        let grants = &mut settings.grants;
+        grants.network = self.network.unwrap_or(grants.network);
+        grants.services.extend(self.services.0);
+        grants.read.extend(self.read.0);
+        grants.write.extend(self.write.0);
+        grants.env.extend(self.env.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn later_files_win_and_lists_add_up() {
+        let mut settings = Settings::default();
+        for text in
+            ["jobs = 2\nbudget = 5\nprotect = 'a'", "jobs = 3\nprotect = ['b']\nsilence = '90s'"]
+        {
+            Config::parse(text).unwrap().apply(&mut settings);
+        }
+        assert_eq!((settings.jobs, settings.budget, settings.silence.as_secs()), (3, 5.0, 90));
+        assert_eq!(settings.protect, ["a", "b"]);
+    }
+
+    #[test]
+    fn mistakes_have_a_line_and_a_hint() {
+        let problem = Config::parse("jobs = 1\nchekc = 'x'").unwrap_err();
+        assert_eq!(problem.with_hint(), "line 2: unknown key `chekc`; did you mean `check`?");
+        let problem = Config::parse("\n\nbudget = -1").unwrap_err();
+        assert_eq!(problem.to_string(), "line 3: `budget` must be more than 0");
+    }
+
+    #[test]
+    fn widening_can_be_taken_out() {
+        let mut config = Config::parse("check = 'x'\nnetwork = true\nread = ['~/a']").unwrap();
+        assert_eq!(config.take_widening(), ["network = true", r#"read = ["~/a"]"#]);
+        let mut settings = Settings::default();
+        config.apply(&mut settings);
+        assert_eq!(settings, Settings { check: Some("x".into()), ..Settings::default() });
+    }
+}

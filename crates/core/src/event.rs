@@ -1,0 +1,113 @@
+//! The record of a run. Every view is drawn from these.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::board::{RunState, TaskState};
+use crate::job::{Activity, CheckRun};
+use crate::price::Tokens;
+use crate::report::{Report, Review};
+use crate::text::{headline, usd};
+use crate::{CommitId, JobId, Millis, TaskId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: Millis,
+    pub task: Option<TaskId>,
+    pub job: Option<JobId>,
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Kind {
+    Run {
+        state: RunState,
+        reason: Option<String>,
+    },
+    Task {
+        state: TaskState,
+        reason: Option<String>,
+    },
+    /// An agent's job began, with the role from this source.
+    Started {
+        role: String,
+        source: String,
+        model: Option<String>,
+    },
+    Activity(Activity),
+    Usage {
+        role: String,
+        model: String,
+        tokens: Tokens,
+        cost_usd: f64,
+    },
+    Reported {
+        report: Report,
+    },
+    Checked(CheckRun),
+    Reviewed {
+        reviewer: String,
+        commit: CommitId,
+        review: Review,
+    },
+    SentBack {
+        why: String,
+    },
+    Approved {
+        by: String,
+    },
+    Landed {
+        commit: CommitId,
+    },
+    /// Something that the person should know.
+    Notice {
+        text: String,
+    },
+}
+
+/// One line, for a log.
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = |text: &str| headline(text, 160);
+        let with_reason = |state: &dyn fmt::Display, reason: &Option<String>| match reason {
+            Some(reason) => format!("{state}: {}", headline(reason, 400)),
+            None => state.to_string(),
+        };
+        formatter.write_str(&match self {
+            Self::Run { state, reason } => with_reason(state, reason),
+            Self::Task { state, reason } => with_reason(state, reason),
+            Self::Started { role, source, model } => {
+                format!(
+                    "started {role} ({source}) on {}",
+                    model.as_deref().unwrap_or("the default model")
+                )
+            }
+            Self::Activity(Activity::Told { text }) => format!("was told: {}", line(text)),
+            Self::Activity(Activity::Said { text }) => format!("said: {}", line(text)),
+            Self::Activity(Activity::Called { tool, input }) => format!("{tool} {}", line(input)),
+            Self::Activity(Activity::Refused { tool, input, reason }) => {
+                format!("refused {tool} {}: {}", line(input), line(reason))
+            }
+            Self::Activity(Activity::Noted { text }) | Self::Notice { text } => headline(text, 400),
+            Self::Usage { model, tokens, cost_usd, .. } => {
+                format!(
+                    "{model}: {} in, {} out, {}",
+                    tokens.prompt(),
+                    tokens.output,
+                    usd(*cost_usd)
+                )
+            }
+            Self::Reported { report } => format!("reported: {}", line(report.summary())),
+            Self::Checked(run) => format!("`{}` {}", line(&run.command), run.result),
+            Self::Reviewed { reviewer, review, .. } => {
+                format!("{reviewer}: {}: {}", review.verdict, line(&review.summary))
+            }
+            Self::SentBack { why } => format!("sent back: {why}"),
+            Self::Approved { by } => format!("approved by {by}"),
+            Self::Landed { commit } => format!("landed as {}", commit.short()),
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! `plan.md`, `done.md` and `review.md`: each hand-off, written for people to read.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use crate::board::{Preview, Run, Task};
+use crate::job::{CheckResult, FileChange};
+use crate::report::Contract;
+use crate::text::{count, fenced, head, headline, usd};
+
+impl Preview {
+    /// ``3 tasks, 7 files, check `cargo test`, about $0.90 to $2.40``
+    pub fn headline(&self) -> String {
+        let files: BTreeSet<&String> =
+            self.tasks.iter().flat_map(|task| &task.spec.files).collect();
+        let mut parts = vec![count(self.tasks.len(), "task")];
+        parts.extend((!files.is_empty()).then(|| count(files.len(), "file")));
+        if self.tasks.iter().any(|task| task.can_write) {
+            parts.push(match self.checks.first() {
+                Some(check) => format!("check `{check}`"),
+                None if self.tasks.iter().any(|task| task.spec.check.is_some()) => {
+                    "only the tasks' own checks".to_owned()
+                }
+                None => "unchecked".to_owned(),
+            });
+        }
+        parts.push(format!("about {} to {}", usd(self.low_usd), usd(self.high_usd)));
+        parts.join(", ")
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let over = (self.high_usd > self.budget_left_usd).then(|| {
+            format!(
+                "the estimate exceeds the {} left in the budget; at the cap the run pauses",
+                usd(self.budget_left_usd)
+            )
+        });
+        over.into_iter().collect()
+    }
+}
+
+pub fn plan(preview: &Preview) -> String {
+    let mut out = format!("# Plan\n\n{}.\n", preview.headline());
+    if !preview.summary.is_empty() {
+        let _ = writeln!(out, "\n{}", preview.summary.trim());
+    }
+    let mut facts: Vec<String> =
+        preview.setup.iter().map(|setup| format!("Setup: `{setup}`")).collect();
+    facts.extend(preview.checks.iter().map(|check| format!("Check: `{check}`")));
+    facts.extend(preview.depth.map(|depth| format!("Review: {}", depth.describe())));
+    out.push_str(&bullets(facts));
+    for task in &preview.tasks {
+        let spec = &task.spec;
+        let _ = writeln!(out, "\n## {} ({})\n\n{}", spec.id, spec.role, spec.brief);
+        let after: Vec<String> = spec.after.iter().map(ToString::to_string).collect();
+        let lists = [("Files", &spec.files), ("After", &after), ("Reviewed by", &task.reviewers)];
+        let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
+        let facts = lists.map(|(name, items)| format!("{name}: {}", items.join(", ")));
+        out.push_str(&bullets(
+            facts.chain(spec.check.iter().map(|check| format!("Check: `{check}`"))),
+        ));
+    }
+    out
+}
+
+/// The author's claim, beside what Rota itself saw.
+pub fn done(task: &Task) -> String {
+    let mut out =
+        format!("# {}: {}\n\n{}\n", task.id(), task.state, task.claim().unwrap_or_default());
+    if task.can_write {
+        let _ = writeln!(out, "\n## Files changed\n\n{}", change_summary(task.changes()));
+        out.push_str(&bullets(
+            task.changes().iter().map(|c| format!("{} (+{} -{})", c.path, c.added, c.removed)),
+        ));
+        out.push_str(&bullets(
+            task.work.iter().flat_map(|work| &work.set_aside).map(|aside| aside.note.clone()),
+        ));
+    }
+    if task.can_write || !task.checks.is_empty() {
+        out.push_str("\n## Checks\n");
+        if task.checks.is_empty() {
+            out.push_str("\nThis work is unchecked.\n");
+        }
+        for run in &task.checks {
+            let _ = writeln!(out, "\n`{}` {}.", run.command, run.result);
+            if !run.output.trim().is_empty() {
+                let lines: Vec<&str> = run.output.trim_end().lines().collect();
+                let shown = if run.result == CheckResult::Passed { 8 } else { lines.len() };
+                let _ = writeln!(
+                    out,
+                    "\n{}",
+                    fenced("", &lines[lines.len().saturating_sub(shown)..].join("\n"))
+                );
+            }
+        }
+    }
+    out
+}
+
+pub fn review(task: &Task) -> String {
+    let mut out = format!("# Review of {}\n", task.id());
+    for (index, round) in task.reviews.iter().enumerate() {
+        let (reviewer, verdict, commit) =
+            (&round.reviewer, round.review.verdict, round.commit.short());
+        let _ = writeln!(
+            out,
+            "\n## Round {}: {verdict}, by {reviewer} at {commit}\n\n{}",
+            index + 1,
+            round.review
+        );
+    }
+    out
+}
+
+/// `7 files, +212 -9`
+pub fn change_summary(changes: &[FileChange]) -> String {
+    let added: u64 = changes.iter().map(|change| change.added).sum();
+    let removed: u64 = changes.iter().map(|change| change.removed).sum();
+    format!("{}, +{added} -{removed}", count(changes.len(), "file"))
+}
+
+/// A list with a blank line before it, or nothing.
+fn bullets(items: impl IntoIterator<Item = String>) -> String {
+    let list: String = items.into_iter().map(|item| format!("- {item}\n")).collect();
+    if list.is_empty() { list } else { format!("\n{list}") }
+}
+
+/// The body of a pull request: the plan, then each task with its checks and reviews, and the cost.
+pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
+    let mut out = String::from("## Plan\n");
+    let plans = tasks.iter().filter(|task| task.contract == Contract::Plan).filter_map(Task::claim);
+    let _ = writeln!(
+        out,
+        "\n{}",
+        plans.reduce(|all, plan| format!("{all}\n\n{plan}")).unwrap_or_else(|| run.title.clone())
+    );
+    for task in tasks.iter().filter(|task| task.contract != Contract::Plan) {
+        let _ = writeln!(out, "\n## {}: {}, {}", task.id(), task.state, usd(task.cost_usd));
+        let _ = writeln!(out, "\n{}", task.claim().unwrap_or_else(|| task.note()));
+        let unchecked = (task.can_write && task.checks.is_empty()).then(|| "Unchecked".to_owned());
+        let checks =
+            task.checks.iter().map(|run| format!("Check `{}` {}", run.command, run.result));
+        let reviews = task.reviews.iter().map(|round| {
+            format!(
+                "Review by {}: {}. {}",
+                round.reviewer,
+                round.review.verdict,
+                headline(&round.review.summary, 300)
+            )
+        });
+        out.push_str(&bullets(unchecked.into_iter().chain(checks).chain(reviews)));
+    }
+    // A forge takes 65,536 characters, and an agent's `@name` must not notify anyone.
+    let body = head(&out, 50_000).replace('@', "@\u{200b}");
+    format!("{body}\n## Cost\n\n{} in all, in Rota run {}.\n", usd(run.cost_usd), run.id)
+}

@@ -1,0 +1,268 @@
+//! What passes between the board and a worker. All of it is self-contained and serializable.
+//!
+//! The board hands out a [`Job`]. While it runs, the worker sends [`Signal`]s and gets an
+//! [`Answer`] to each. It ends with an [`Outcome`].
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::policy::{Access, Grants, Policy};
+use crate::price::Tokens;
+use crate::report::Contract;
+use crate::{CommitId, JobId, Millis, TaskId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub site: Site,
+    pub work: Work,
+}
+
+/// How the project is set up in a worktree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    /// The project's folder, from the repository's root.
+    pub folder: String,
+    /// `None` is for the worker to detect, in the tree at hand.
+    pub setup: Option<String>,
+    /// For setup, and for each check.
+    pub time_limit: Duration,
+    pub grants: Grants,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    Agent(Box<AgentJob>),
+    Check(CheckJob),
+    /// Moves the run's branch. Harmless to repeat.
+    Land {
+        old: CommitId,
+        new: CommitId,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentJob {
+    pub task: TaskId,
+    pub role: String,
+    /// `None` is the runner's default.
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub contract: Contract,
+    pub policy: Policy,
+    pub system_prompt: String,
+    /// What a new conversation starts with.
+    pub opening: Message,
+    /// What to tell an agent that has had the opening.
+    pub follow_up: Option<Message>,
+    pub conversation: Conversation,
+    /// The commit to work on.
+    pub onto: CommitId,
+    /// Earlier work on the task, to be merged onto that.
+    pub work: Option<Snapshot>,
+    /// What has landed since that work began, to explain a conflict.
+    pub landed: Vec<Neighbour>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub text: String,
+    /// The worker appends the diff from this commit to the worktree.
+    pub diff_from: Option<CommitId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Conversation {
+    New,
+    Continue(String),
+    /// Starts from a copy of another task's.
+    Fork(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Neighbour {
+    pub task: TaskId,
+    pub files: Vec<String>,
+    pub report: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub turns: u32,
+    pub time: Duration,
+    pub silence: Duration,
+}
+
+/// An agent's work, saved as one commit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    pub base: CommitId,
+    pub commit: CommitId,
+    pub changes: Vec<FileChange>,
+    /// Files that still hold the markers of a conflict.
+    pub unresolved: Vec<String>,
+    /// Work that a commit of this repository cannot hold.
+    pub set_aside: Vec<SetAside>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    pub path: String,
+    pub is_new: bool,
+    pub added: u64,
+    pub removed: u64,
+    /// Tests also live inside source files, where only their lines give them away.
+    pub removes_assertions: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetAside {
+    pub path: String,
+    /// What it is, and how to get at it.
+    pub note: String,
+    /// Whether the task lands without these edits, which a person must accept.
+    pub is_left_out: bool,
+}
+
+/// Merges the candidates onto a commit, in order, and checks the result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckJob {
+    pub onto: CommitId,
+    pub candidates: Vec<Candidate>,
+    /// The project's own.
+    pub checks: Vec<String>,
+    /// Setup and the project's checks may fail without failing the job.
+    pub is_advisory: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub task: TaskId,
+    /// Its snapshot; `None` if it changed nothing.
+    pub commit: Option<CommitId>,
+    pub message: String,
+    pub check: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Checked {
+    /// The first candidate does not merge.
+    Conflict { files: Vec<String> },
+    /// A later candidate that does not merge is left out, to be tried again.
+    Ran { merged: Vec<(TaskId, CommitId)>, runs: Vec<CheckRun> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckRun {
+    pub command: String,
+    pub result: CheckResult,
+    /// The end of what it printed.
+    pub output: String,
+    /// The file that has more.
+    pub log: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckResult {
+    Passed,
+    /// Failed, then passed on the same tree.
+    Flaky,
+    Failed,
+    /// Failed, in a job where it does not gate.
+    Tolerated,
+}
+
+impl std::fmt::Display for CheckResult {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Passed => "passed",
+            Self::Flaky => "is flaky: it failed, then passed",
+            Self::Failed => "failed",
+            Self::Tolerated => "still fails, as on the base",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Signal {
+    /// The runner's name for the conversation, by which it can be continued.
+    Conversation(String),
+    /// One model reply. [`Answer::Stop`] means that its tools must not run.
+    Usage {
+        model: String,
+        tokens: Tokens,
+    },
+    /// How much of a usage window is spent, from 0 to 1.
+    Window {
+        used: f64,
+        resets_at: Millis,
+    },
+    Activity(Activity),
+    /// A call of `report`. Until `is_final` it is only validated, since other calls follow it.
+    Report {
+        arguments: Value,
+        is_final: bool,
+    },
+    Request {
+        access: Access,
+        reason: String,
+    },
+    Saved(Snapshot),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    Go,
+    Stop,
+    /// For the agent: what was wrong with its call.
+    Refused(String),
+}
+
+/// What an agent is seen to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "did", rename_all = "snake_case")]
+pub enum Activity {
+    Told { text: String },
+    Said { text: String },
+    Called { tool: String, input: String },
+    Refused { tool: String, input: String, reason: String },
+    Noted { text: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Agent(Ending),
+    Checked(Checked),
+    /// With a note if the branch could not be published.
+    Landed(Option<String>),
+    /// It was cancelled, or its supervisor died.
+    Interrupted,
+    /// Nothing can go on until a person fixes this: a full disk, a bad key.
+    Fault(String),
+}
+
+/// How an agent's job ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    /// At a report, a request or an [`Answer::Stop`].
+    Yielded,
+    /// With this final message and no report.
+    Text(String),
+    /// At its limit of turns or time.
+    Exhausted(String),
+    /// It went silent, or repeated itself.
+    Stalled(String),
+    Crashed(String),
+    /// The model refused this conversation for good.
+    Failed(String),
+    /// The API is overloaded or limiting the rate.
+    Busy(String),
+    UsageLimit {
+        resets_at: Millis,
+    },
+}

@@ -1,0 +1,146 @@
+//! From a plan's text to its tasks, remembering the line of every name.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use super::TaskSpec;
+use crate::report::Contract;
+use crate::role::BUILDER;
+use crate::yaml::{self, Names, line_of};
+use crate::{Problem, TaskId};
+
+/// A plan that has been read but not yet checked against the roles and the board.
+#[derive(Debug, Default)]
+pub struct Draft {
+    pub(super) tasks: Vec<TaskSpec>,
+    /// Lines by task, key and value.
+    lines: HashMap<(usize, &'static str, String), usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    tasks: Vec<WrittenTask>,
+    // For people who read the file.
+    #[serde(rename = "name")]
+    _name: Option<String>,
+    #[serde(rename = "description")]
+    _description: Option<String>,
+    #[serde(rename = "summary")]
+    _summary: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenTask {
+    id: Spanned<String>,
+    brief: Spanned<String>,
+    role: Option<Spanned<String>>,
+    after: Option<Spanned<Names>>,
+    files: Option<Spanned<Names>>,
+    check: Option<String>,
+    review: Option<Spanned<Names>>,
+    approve: Option<Spanned<String>>,
+    continues: Option<Spanned<String>>,
+    report: Option<Spanned<String>>,
+}
+
+impl Draft {
+    /// Reads YAML, of which JSON is a part.
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        const SHAPE: &str = "a plan is `tasks:` and a list, each with an `id` and a `brief`";
+        let file: Option<File> = yaml::parse(text, yaml::options()).map_err(|mut problem| {
+            problem.hint.get_or_insert_with(|| SHAPE.to_owned());
+            problem
+        })?;
+        let file = file.ok_or_else(|| Problem::new("the plan is empty").at(1).hint(SHAPE))?;
+        let mut draft = Self::default();
+        for task in file.tasks {
+            let task = draft.read(task)?;
+            draft.tasks.push(task);
+        }
+        Ok(draft)
+    }
+
+    /// Reads the `tasks` of an agent's tool call.
+    pub fn from_json(tasks: &serde_json::Value) -> Result<Self, Problem> {
+        let text = serde_json::json!({ "tasks": tasks }).to_string();
+        let draft = Self::parse(&text).map_err(|problem| problem.at(None))?;
+        Ok(draft.tasks.into())
+    }
+
+    pub fn tasks_mut(&mut self) -> &mut [TaskSpec] {
+        &mut self.tasks
+    }
+
+    /// The line on which the task at `index` gives `value` for `key`, or else that of its id.
+    pub(super) fn line(&self, index: usize, key: &'static str, value: &str) -> Option<usize> {
+        let id = self.tasks[index].id.to_string();
+        let line = self.lines.get(&(index, key, value.to_owned()));
+        line.or_else(|| self.lines.get(&(index, "id", id))).copied()
+    }
+
+    fn read(&mut self, task: WrittenTask) -> Result<TaskSpec, Problem> {
+        let report = task
+            .report
+            .map(|name| Contract::named(&name.value).map_err(|problem| problem.at(line_of(&name))));
+        let is_none = |names: &[String]| matches!(names, [name] if ["none", "false", "no"].contains(&name.to_lowercase().as_str()));
+        let review = task.review.map(|names| self.names("review", names));
+        Ok(TaskSpec {
+            id: self.name("id", task.id).into(),
+            brief: task.brief.value.trim().to_owned(),
+            role: task.role.map_or_else(|| BUILDER.to_owned(), |role| self.name("role", role)),
+            after: (task.after.map(|names| self.names("after", names)).into_iter().flatten())
+                .map(TaskId::from)
+                .collect(),
+            files: task.files.map(|names| self.names("files", names)).unwrap_or_default(),
+            check: task
+                .check
+                .map(|check| check.trim().to_owned())
+                .filter(|check| !check.is_empty()),
+            review: review.map(|names| if is_none(&names) { Vec::new() } else { names }),
+            approve: task.approve.as_ref().map(flag).transpose()?.unwrap_or(false),
+            continues: task.continues.map(|id| self.name("continues", id).into()),
+            report: report.transpose()?,
+        })
+    }
+
+    fn name(&mut self, key: &'static str, name: Spanned<String>) -> String {
+        self.note(key, &name.value, line_of(&name))
+    }
+
+    fn names(&mut self, key: &'static str, names: Spanned<Names>) -> Vec<String> {
+        let list_line = line_of(&names);
+        let mut all = Vec::new();
+        for (name, line) in names.value.0 {
+            // `after: a, b` is a list without its brackets; `src/*.{c,h}` is one pattern.
+            let is_list = line.is_none() && !name.contains('{');
+            for name in name.split(|c| is_list && c == ',').filter(|name| !name.trim().is_empty()) {
+                all.push(self.note(key, name, line.unwrap_or(list_line)));
+            }
+        }
+        all
+    }
+
+    fn note(&mut self, key: &'static str, value: &str, line: usize) -> String {
+        let value = value.trim().to_owned();
+        self.lines.insert((self.tasks.len(), key, value.clone()), line);
+        value
+    }
+}
+
+fn flag(value: &Spanned<String>) -> Result<bool, Problem> {
+    match value.value.to_lowercase().as_str() {
+        "true" | "yes" | "on" => Ok(true),
+        "false" | "no" | "off" => Ok(false),
+        _ => Err(Problem::unknown("value", &value.value, ["true", "false"]).at(line_of(value))),
+    }
+}
+
+impl From<Vec<TaskSpec>> for Draft {
+    fn from(tasks: Vec<TaskSpec>) -> Self {
+        Self { tasks, lines: HashMap::new() }
+    }
+}

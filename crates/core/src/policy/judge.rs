@@ -1,0 +1,191 @@
+//! Decides on one tool call. A refusal says why, and what to do instead.
+
+use super::shell::{self, Script};
+use super::{Policy, WRITE_TOOLS};
+use crate::role::ToolRule;
+
+const AGENT_PROGRAMS: [&str; 6] = ["claude", "claude-code", "codex", "gemini", "opencode", "aider"];
+
+/// Git commands that throw work away or move refs. The sandbox stops most of them as well.
+const GIT_WRITES: [&str; 18] = [
+    "add",
+    "am",
+    "checkout",
+    "cherry-pick",
+    "clean",
+    "commit",
+    "merge",
+    "mv",
+    "pull",
+    "push",
+    "rebase",
+    "reset",
+    "restore",
+    "revert",
+    "rm",
+    "stash",
+    "switch",
+    "worktree",
+];
+
+/// Where a path leads, once its links are followed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// In the worktree, given from its root.
+    Tree(String),
+    /// Elsewhere, where the job's processes may write too.
+    Writable,
+    /// Elsewhere, where they may read.
+    Readable,
+    Outside,
+}
+
+/// A tool call, reduced to what the policy looks at.
+pub enum Call<'a> {
+    File { tool: &'a str, path: &'a str, place: Place },
+    Shell { command: &'a str },
+    Fetch { url: &'a str },
+    Other { tool: &'a str },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permit {
+    Plain,
+    /// This one command also gets the network.
+    Install,
+}
+
+impl Policy {
+    pub fn judge(&self, call: &Call<'_>) -> Result<Permit, String> {
+        let tool = match call {
+            Call::File { tool, .. } | Call::Other { tool } => tool,
+            Call::Shell { .. } => "Bash",
+            Call::Fetch { .. } => "WebFetch",
+        };
+        if !self.offers(tool) {
+            return Err(format!(
+                "Your role has no {tool} tool. Use the tools that you were given."
+            ));
+        }
+        match call {
+            Call::File { path, place, .. } => {
+                self.judge_file(WRITE_TOOLS.contains(&tool), path, place)?
+            }
+            Call::Fetch { url } => self.judge_fetch(url)?,
+            Call::Shell { command } => return self.judge_shell(&Script::parse(command)),
+            Call::Other { .. } => {}
+        }
+        Ok(Permit::Plain)
+    }
+
+    fn judge_file(&self, writes: bool, path: &str, place: &Place) -> Result<(), String> {
+        let outside = || {
+            format!(
+                "{path} is outside what this job may {}. Work in your working directory, and use \
+                 $TMPDIR for scratch files. If the task cannot be done without it, say so.",
+                if writes { "write to" } else { "read" }
+            )
+        };
+        match (place, &self.writes) {
+            (Place::Outside, _) => Err(outside()),
+            (Place::Readable, _) if writes => Err(outside()),
+            (Place::Tree(path), _) if writes && path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) => {
+                Err("Rota keeps git's own files. Change the project's files, and Rota commits them.".to_owned())
+            }
+            (Place::Tree(path), Some(scope)) if writes && !scope.allows(path) => Err(format!(
+                "{path} is outside this task's files. You may change: {scope}. If the task cannot \
+                 be done without it, call request_access."
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn judge_fetch(&self, url: &str) -> Result<(), String> {
+        let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(str::to_owned));
+        let host = host.ok_or_else(|| format!("{url} is not a web address."))?;
+        let covers = |limit: &&str| {
+            shell::matches(limit.trim_start_matches("domain:"), host.trim_end_matches('.'))
+        };
+        let allowed =
+            limits(&self.allow, "WebFetch").is_none_or(|limits| limits.iter().any(covers));
+        if allowed && !limits(&self.deny, "WebFetch").unwrap_or_default().iter().any(covers) {
+            Ok(())
+        } else {
+            Err(format!("Your role may not fetch from {host}. Use another source."))
+        }
+    }
+
+    fn judge_shell(&self, script: &Script) -> Result<Permit, String> {
+        if let Some(allowed) = limits(&self.allow, "Bash") {
+            let is_allowed = |words: &Vec<String>| {
+                words[0] == "cd"
+                    || allowed.iter().any(|limit| shell::matches(limit, &words.join(" ")))
+            };
+            if script.is_broken || script.is_elaborate || !script.commands.iter().all(is_allowed) {
+                return Err(format!(
+                    "Your role may run only these commands: {}. Run them plainly, with no other \
+                     command, assignment or redirect.",
+                    allowed.join(", ")
+                ));
+            }
+        }
+        let denied = limits(&self.deny, "Bash").unwrap_or_default();
+        let reachable = script.reachable();
+        if !denied.is_empty()
+            && (script.is_broken || reachable.iter().any(|words| shell::is_dynamic(words)))
+        {
+            return Err("Your role may not run some commands, and this one does not show what it \
+                        runs. Write it out plainly."
+                .to_owned());
+        }
+        for words in &reachable {
+            let line = without_git_options(words).join(" ");
+            if let Some(limit) = denied.iter().find(|limit| {
+                shell::matches(limit, &line) || shell::matches(limit, &words.join(" "))
+            }) {
+                return Err(format!(
+                    "Your role may not run `{limit}`. Find another way, or report that you cannot."
+                ));
+            }
+        }
+        for words in &script.commands {
+            refuse_for_every_role(words)?;
+        }
+        Ok(if script.is_plain_install() { Permit::Install } else { Permit::Plain })
+    }
+}
+
+fn refuse_for_every_role(words: &[String]) -> Result<(), String> {
+    if AGENT_PROGRAMS.contains(&words[0].as_str()) {
+        return Err(
+            "Agents cannot start agents. Do the work yourself, or say in your report what \
+                    else is needed."
+                .to_owned(),
+        );
+    }
+    match without_git_options(words).as_slice() {
+        ["git", command, ..] if GIT_WRITES.contains(command) => Err(format!(
+            "`git {command}` is not available: Rota saves and commits your work. Change files \
+             directly; `git show HEAD:PATH > PATH` restores one."
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// `git -C dir push` is `git push`.
+fn without_git_options(words: &[String]) -> Vec<&str> {
+    let mut words: Vec<&str> = words.iter().map(String::as_str).collect();
+    while let ["git", option, rest @ ..] = words.as_slice()
+        && option.starts_with('-')
+    {
+        let has_value =
+            ["-C", "-c", "--git-dir", "--work-tree"].contains(option) && !rest.is_empty();
+        words.drain(1..if has_value { 3 } else { 2 });
+    }
+    words
+}
+
+/// What the rules limit `tool` to; `None` if one of them has no limit.
+fn limits<'a>(rules: &'a [ToolRule], tool: &str) -> Option<Vec<&'a str>> {
+    rules.iter().filter(|rule| rule.names(tool)).map(|rule| rule.limit.as_deref()).collect()
+}

@@ -1,0 +1,237 @@
+//! One value for each job that says what it may do. The runner applies it to tool calls, the
+//! sandbox to processes, and the board to the diff.
+
+mod judge;
+mod paths;
+mod shell;
+
+use serde::{Deserialize, Serialize};
+
+pub use judge::{Call, Permit, Place};
+pub use paths::Paths;
+
+use crate::Problem;
+use crate::report::Contract;
+use crate::role::{Role, ToolRule};
+
+const WRITE_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
+/// What a role gets if it lists no tools. None of these can start an agent.
+const DEFAULT_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "Edit", "Write", "Bash"];
+/// What a role gets only by naming it.
+const NAMED_TOOLS: [&str; 3] = ["NotebookEdit", "WebFetch", "WebSearch"];
+
+/// What sandboxed processes get beyond their worktree.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grants {
+    pub network: bool,
+    /// As `host:port`.
+    pub services: Vec<String>,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    /// Names of environment variables.
+    pub env: Vec<String>,
+}
+
+impl Grants {
+    pub fn service_port(service: &str) -> Option<u16> {
+        service.rsplit_once(':')?.1.parse().ok().filter(|port| *port > 0)
+    }
+}
+
+/// Something that an agent asks a person for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Network,
+    /// To change a path in the repository, given from its root.
+    Change(String),
+    Read(String),
+    Write(String),
+}
+
+impl std::fmt::Display for Access {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Network => formatter.write_str("the network"),
+            Self::Change(path) => write!(formatter, "leave to change {path}"),
+            Self::Read(path) => write!(formatter, "leave to read {path}"),
+            Self::Write(path) => write!(formatter, "leave to write to {path}"),
+        }
+    }
+}
+
+/// The part of the repository that a task may change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scope {
+    /// A path must be in each of these.
+    within: Vec<Paths>,
+    except: Paths,
+    /// What a person added.
+    granted: Paths,
+}
+
+impl Scope {
+    pub fn allows(&self, path: &str) -> bool {
+        let is_declared = self.within.iter().all(|paths| paths.contains_or_locks(path));
+        (is_declared && !self.except.contains(path)) || self.granted.contains_or_locks(path)
+    }
+}
+
+impl std::fmt::Display for Scope {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let sets: Vec<String> =
+            self.within.iter().map(|paths| paths.patterns().join(", ")).collect();
+        formatter.write_str(&if sets.is_empty() {
+            "any file".to_owned()
+        } else {
+            sets.join(", within ")
+        })?;
+        for (word, paths) in [("but not", &self.except), ("and also", &self.granted)] {
+            if !paths.patterns().is_empty() {
+                write!(formatter, ", {word} {}", paths.patterns().join(", "))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    /// The runner's own tools that are on offer.
+    pub tools: Vec<String>,
+    pub mcp_servers: Vec<String>,
+    allow: Vec<ToolRule>,
+    deny: Vec<ToolRule>,
+    /// `None` for a job that gets a throwaway checkout.
+    pub writes: Option<Scope>,
+    pub grants: Grants,
+}
+
+/// What a policy is made from.
+pub struct Terms<'a> {
+    pub role: &'a Role,
+    pub contract: Contract,
+    /// The project's folder, from the repository's root.
+    pub folder: &'a str,
+    pub files: &'a [String],
+    pub grants: &'a Grants,
+    pub granted: &'a [Access],
+}
+
+impl Policy {
+    pub fn new(terms: &Terms<'_>) -> Self {
+        let Terms { role, contract, .. } = *terms;
+        let (mut allow, deny) = rules(role);
+        let can_write = Self::can_write(role, Some(contract));
+        let tools = (DEFAULT_TOOLS.into_iter().chain(NAMED_TOOLS)).filter(|tool| {
+            is_offered(&allow, &deny, tool) && (can_write || !WRITE_TOOLS.contains(tool))
+        });
+        let tools = tools.map(str::to_owned).collect();
+
+        // A server under `mcpServers` brings all its tools, unless `tools` picks among them.
+        for server in &role.mcp_servers {
+            if !allow.iter().any(|rule| rule.mcp_server() == Some(server)) {
+                allow.push(ToolRule::parse(&format!("mcp__{server}")));
+            }
+        }
+        let mut mcp_servers: Vec<String> =
+            allow.iter().filter_map(ToolRule::mcp_server).map(str::to_owned).collect();
+        mcp_servers.retain(|server| !deny.iter().any(|rule| rule.names(&format!("mcp__{server}"))));
+        mcp_servers.sort();
+        mcp_servers.dedup();
+
+        let mut grants = terms.grants.clone();
+        grants.network |= role.network;
+        let mut granted = Vec::new();
+        for access in terms.granted {
+            match access {
+                Access::Network => grants.network = true,
+                Access::Change(path) => granted.push(path.clone()),
+                Access::Read(path) => grants.read.push(path.clone()),
+                Access::Write(path) => grants.write.push(path.clone()),
+            }
+        }
+        let writes = can_write.then(|| scope(terms, &allow, &deny, &granted));
+        Self { tools, mcp_servers, allow, deny, writes, grants }
+    }
+
+    /// Whether anything that the role writes is kept, when it is used under `contract`.
+    pub fn can_write(role: &Role, contract: Option<Contract>) -> bool {
+        let (allow, deny) = rules(role);
+        !contract.or(role.report).is_some_and(Contract::is_read_only)
+            && match &role.writes {
+                Some(writes) => !writes.is_empty(),
+                None => WRITE_TOOLS.iter().any(|tool| is_offered(&allow, &deny, tool)),
+            }
+    }
+
+    /// The contract of a task: its own, or its role's, or the default for what the role can do.
+    pub fn contract(role: &Role, own: Option<Contract>) -> Contract {
+        let default = if Self::can_write(role, None) { Contract::Change } else { Contract::Text };
+        own.or(role.report).unwrap_or(default)
+    }
+
+    pub fn has_shell(&self) -> bool {
+        self.tools.iter().any(|tool| tool == "Bash")
+    }
+
+    /// Whether the agent may have `tool`, be it the runner's own or an MCP server's.
+    pub fn offers(&self, tool: &str) -> bool {
+        if tool.starts_with("mcp__") {
+            is_offered(&self.allow, &self.deny, tool)
+        } else {
+            self.tools.iter().any(|offered| offered == tool)
+        }
+    }
+}
+
+fn rules(role: &Role) -> (Vec<ToolRule>, Vec<ToolRule>) {
+    let parse = |entries: &[String]| entries.iter().map(|entry| ToolRule::parse(entry)).collect();
+    let allow =
+        role.tools.as_deref().map_or_else(|| DEFAULT_TOOLS.map(ToolRule::parse).to_vec(), parse);
+    (allow, parse(&role.disallowed_tools))
+}
+
+fn is_offered(allow: &[ToolRule], deny: &[ToolRule], tool: &str) -> bool {
+    allow.iter().any(|rule| rule.names(tool))
+        && !deny.iter().any(|rule| rule.names(tool) && rule.limit.is_none())
+}
+
+/// `Edit(src/**)` binds the shell too, so it becomes part of the scope.
+fn scope(terms: &Terms<'_>, allow: &[ToolRule], deny: &[ToolRule], granted: &[String]) -> Scope {
+    let limits = |rules: &[ToolRule]| -> Vec<Option<String>> {
+        let on_files = rules.iter().filter(|rule| WRITE_TOOLS.contains(&rule.tool.as_str()));
+        on_files
+            .map(|rule| rule.limit.as_ref().map(|limit| limit.trim_start_matches('/').to_owned()))
+            .collect()
+    };
+    let by_tools: Option<Vec<String>> = limits(allow).into_iter().collect();
+    let sets = [Some(terms.files), terms.role.writes.as_deref(), by_tools.as_deref()];
+    let except: Vec<String> = limits(deny).into_iter().flatten().collect();
+    Scope {
+        within: (sets.into_iter().flatten().filter(|patterns| !patterns.is_empty()))
+            .map(|patterns| Paths::new(terms.folder, patterns))
+            .collect(),
+        except: Paths::new(terms.folder, &except),
+        granted: Paths::new("", granted),
+    }
+}
+
+/// Refuses a limit on a tool that Rota could not hold an agent to.
+pub(crate) fn enforceable(rule: &ToolRule) -> Result<(), Problem> {
+    let Some(limit) = &rule.limit else { return Ok(()) };
+    match rule.tool.as_str() {
+        "Bash" => Ok(()),
+        "WebFetch" if limit.starts_with("domain:") => Ok(()),
+        tool if WRITE_TOOLS.contains(&tool) && !limit.starts_with("//") => {
+            Paths::validate(&[limit.trim_start_matches('/').to_owned()])
+        }
+        tool if DEFAULT_TOOLS.contains(&tool) || NAMED_TOOLS.contains(&tool) || tool.starts_with("mcp__") => {
+            Err(Problem::new(format!("Rota cannot enforce `{rule}`"))
+                .hint("limits work on Bash, on Edit and Write within the project, and as `WebFetch(domain:…)`"))
+        }
+        // No agent is offered the tool, which is stricter than any limit on it.
+        _ => Ok(()),
+    }
+}

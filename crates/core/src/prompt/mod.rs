@@ -1,0 +1,12 @@
+//! Everything that Rota itself says to an agent.
+
+mod notes;
+mod opening;
+mod system;
+mod tools;
+
+pub use notes::*;
+pub use opening::outline;
+pub(crate) use opening::{Assignment, Submission};
+pub(crate) use system::system;
+pub use tools::{REPORT, REQUEST_ACCESS, TeamTool, team_tools};

@@ -1,0 +1,116 @@
+//! What an agent is told after its first message.
+
+use crate::Problem;
+use crate::job::{CheckRun, Neighbour};
+use crate::policy::{Access, Scope};
+use crate::report::Review;
+use crate::text::{fenced, some_of};
+
+pub const INTERRUPTED: &str = "Your last job was cut short. Your files are as you left them; a call with no result may not have run. Carry on.";
+pub const REMINDER: &str =
+    "You stopped without a report. Call `report` now; until then, nothing that you did counts.";
+pub const EMPTY_ANSWER: &str = "Your last message was empty. Write your report now, as a message.";
+pub(crate) const NO_DIFF: &str = "You reported done, but no file has changed. Make the change, or report `blocked` with the reason.";
+pub(crate) const REREAD: &str = "Nobody else will review this. Read your diff below as a stranger would, against your brief: \
+     what is missing, wrong or untested? Fix what you find, then report again.";
+pub(crate) const CONFLICT: &str = "Your change conflicts with work that landed meanwhile.";
+pub(crate) const WHOLE_REVIEW: &str = "Review the whole diff below against the plan. Each task has had a review of its own, so look \
+     between them: parts of the plan that nobody did, pieces that do not fit together, and logic written twice.";
+
+pub(crate) fn failed_check(run: &CheckRun) -> String {
+    format!(
+        "The check `{}` failed, with your change merged into the latest work, which your checkout now has. \
+         Fix the cause, then report again.\n{}",
+        run.command,
+        fenced("", &run.output)
+    )
+}
+
+pub(crate) fn findings(review: &Review) -> String {
+    format!(
+        "The reviewer asks for changes. Fix what is required, or say in your report why it is wrong; then report again.\n\n{review}"
+    )
+}
+
+pub(crate) fn fix_brief(review: &Review, comment: Option<&str>) -> String {
+    let comment =
+        comment.map(|comment| format!("\n\n{}", self::comment(comment))).unwrap_or_default();
+    format!(
+        "A review of the whole change asks for these fixes. Make the required ones.\n\n{review}{comment}"
+    )
+}
+
+pub(crate) fn strayed(paths: &[&str], scope: &Scope) -> String {
+    format!(
+        "You changed files outside your task, so none of your work can land: {}. You may change: {scope}. \
+         Delete the new ones and restore the others (`git show HEAD:PATH > PATH`), or call request_access; then report again.",
+        some_of(paths)
+    )
+}
+
+pub(crate) fn unresolved(paths: &[String]) -> String {
+    format!(
+        "Conflict markers remain in {}. Resolve them, keeping the intent of both sides, then report again.",
+        some_of(paths)
+    )
+}
+
+/// For an agent whose earlier work did not merge cleanly into its checkout.
+pub fn conflicts(
+    files: &[String],
+    details: &str,
+    own_commit: &str,
+    landed: &[Neighbour],
+) -> String {
+    let mut text = format!(
+        "Your checkout now has the latest work merged with yours, with conflicts in {}. In each marked block \
+         the landed side comes first and yours second. Where a file has no markers, compare \
+         `git show HEAD:PATH` with `git show {own_commit}:PATH`. Keep the intent of both sides, then report again.\n{}",
+        some_of(files),
+        fenced("", details)
+    );
+    for other in landed.iter().filter(|other| other.files.iter().any(|file| files.contains(file))) {
+        text.push_str(&format!(
+            "\n\n## Report of the task {}, which landed first\n\n{}",
+            other.task, other.report
+        ));
+    }
+    text
+}
+
+pub fn failed_setup(command: &str, output: &str) -> String {
+    format!("The project's setup, `{command}`, failed in your checkout:\n{}", fenced("", output))
+}
+
+/// `rest` is the file with the whole diff, if `diff` is only its start.
+pub fn diff(diff: &str, rest: Option<&str>) -> String {
+    let rest = rest
+        .map(|file| format!("\nThis is only the start. Read the whole diff in {file}"))
+        .unwrap_or_default();
+    format!("## The diff\n\n{}{rest}", fenced("diff", diff))
+}
+
+pub(crate) fn stalled(how: &str) -> String {
+    format!("Your last job was stopped because it {how}. Take another approach.")
+}
+
+pub(crate) fn stale_plan(problem: &Problem) -> String {
+    format!("Your plan no longer fits the run: {}. Report a new one.", problem.with_hint())
+}
+
+pub(crate) fn comment(text: &str) -> String {
+    format!(
+        "The person has read your work and sends it back. Act on this, then report again:\n\n{text}"
+    )
+}
+
+pub(crate) fn granted(access: &Access) -> String {
+    format!("The person has given you {access}. Carry on.")
+}
+
+pub(crate) fn denied(access: &Access, comment: Option<&str>) -> String {
+    let comment = comment.map(|comment| format!(" They say: {comment}")).unwrap_or_default();
+    format!(
+        "The person has refused you {access}. Do without it, or report that you cannot.{comment}"
+    )
+}

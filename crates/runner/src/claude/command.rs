@@ -1,0 +1,103 @@
+//! Claude Code's command line for one job.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use fs_err as fs;
+use rota_core::job::Conversation;
+use serde_json::json;
+
+use super::Claude;
+use crate::Stage;
+
+/// Every call that it would ask about comes to Rota.
+pub const PERMISSION_MODE: &str = "default";
+
+const FIXED: [&str; 14] = [
+    "--print",
+    "--input-format",
+    "stream-json",
+    "--output-format",
+    "stream-json",
+    "--verbose",
+    "--include-partial-messages",
+    // The user's settings say how to sign in. The repository's could widen anything.
+    "--setting-sources",
+    "user",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+    "--permission-prompt-tool",
+    "stdio",
+    "--permission-mode",
+];
+
+/// `id` names the conversation if it is a new one.
+pub fn build(
+    claude: &Claude,
+    stage: &Stage<'_>,
+    conversation: &Conversation,
+    id: &str,
+    launcher: &Path,
+) -> io::Result<Command> {
+    let job = stage.job;
+    let env = environment(stage, launcher);
+    let write = |name: &str, text: String| {
+        let file = stage.control.join(name);
+        fs::write(&file, text).map(|()| file)
+    };
+    // These outrank the user's settings, whose own `env` could otherwise remove the sandbox.
+    let settings = json!({ "disableAllHooks": true, "sandbox": { "enabled": false }, "env": env });
+
+    let mut command = stage.keeper.command(&claude.program);
+    command.current_dir(&stage.folder).envs(&env).env_remove(rota_sandbox::helper::TRUSTED);
+    // Rota may itself be run from a Claude Code session.
+    command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_ENTRYPOINT");
+    command.args(FIXED).arg(PERMISSION_MODE).arg(format!("--tools={}", job.policy.tools.join(",")));
+    command.arg("--settings").arg(write("settings.json", settings.to_string())?);
+    command.arg("--system-prompt-file").arg(write("system.md", job.system_prompt.clone())?);
+    command.args(job.model.iter().map(|model| format!("--model={model}")));
+    command.args(job.effort.iter().map(|effort| format!("--effort={effort}")));
+    if !stage.mcp_servers.is_empty() {
+        command
+            .arg("--mcp-config")
+            .arg(write("mcp.json", json!({ "mcpServers": stage.mcp_servers }).to_string())?);
+    }
+    match conversation {
+        Conversation::New => command.args(["--session-id", id]),
+        Conversation::Continue(own) => command.args(["--resume", own]),
+        Conversation::Fork(other) => {
+            command.args(["--resume", other, "--fork-session", "--session-id", id])
+        }
+    };
+    Ok(command)
+}
+
+fn environment(stage: &Stage<'_>, launcher: &Path) -> BTreeMap<&'static str, String> {
+    let path = |path: &Path| path.display().to_string();
+    let job_time = stage.job.limits.time.as_millis();
+    let switches = [
+        // Rota gives each role its own part of CLAUDE.md, from the person's checkout.
+        "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
+        "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    ];
+    let values = [
+        ("CLAUDE_CODE_SHELL_PREFIX", path(launcher)),
+        ("CLAUDE_CODE_TMPDIR", path(&stage.temp)),
+        // Its own git runs unconfined, so it must not find a `.git` that an agent wrote.
+        ("GIT_DIR", path(&stage.git_view)),
+        ("GIT_WORK_TREE", path(&stage.tree)),
+        // Longer outages are waited out by the board, with no process held.
+        ("CLAUDE_CODE_MAX_RETRIES", "2".to_owned()),
+        // Bounds what one reply can spend past a cap.
+        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "32000".to_owned()),
+        ("BASH_DEFAULT_TIMEOUT_MS", job_time.min(30 * 60 * 1000).to_string()),
+        ("BASH_MAX_TIMEOUT_MS", job_time.to_string()),
+        ("ENABLE_TOOL_SEARCH", "false".to_owned()),
+    ];
+    switches.into_iter().map(|name| (name, "1".to_owned())).chain(values).collect()
+}

@@ -1,0 +1,113 @@
+//! Works out the tokens of each model reply from Claude Code's events.
+
+use std::collections::BTreeMap;
+
+use rota_core::price::Tokens;
+
+use super::protocol::{ModelUsage, Reply, Usage};
+
+/// A model's name, and tokens to book to it.
+pub type Bill = (String, Tokens);
+
+#[derive(Default)]
+pub struct Meter {
+    /// The reply that is streaming.
+    open: Option<Bill>,
+    latest_id: String,
+    /// What has been billed since the last turn ended.
+    billed: BTreeMap<String, Tokens>,
+}
+
+impl Meter {
+    pub fn is_streaming(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Whether this reply has been met before. One that was not streamed has not.
+    pub fn knows(&self, reply: &Reply) -> bool {
+        self.latest_id == reply.id
+    }
+
+    pub fn start(&mut self, reply: &Reply) {
+        self.latest_id.clone_from(&reply.id);
+        self.open = Some((reply.model.clone(), reply.usage.tokens()));
+    }
+
+    /// Counts are cumulative. A late total of cache writes does not tell their lifetimes apart.
+    pub fn update(&mut self, usage: &Usage) {
+        if let Some((_, tokens)) = &mut self.open {
+            let mut later = usage.tokens();
+            if later.cache_write_1h == 0 {
+                later.cache_write = later.cache_write.saturating_sub(tokens.cache_write_1h);
+            }
+            *tokens = tokens.zip(later, u64::max);
+        }
+    }
+
+    /// Ends the streaming reply, whether it is whole or was cut off.
+    pub fn close(&mut self) -> Option<Bill> {
+        let (model, tokens) = self.open.take()?;
+        let billed = self.billed.entry(model.clone()).or_default();
+        *billed = billed.zip(tokens, u64::saturating_add);
+        Some((model, tokens))
+    }
+
+    /// What a turn's totals show beyond its replies: compaction, and the calls that tools make.
+    pub fn remainder(&mut self, totals: &BTreeMap<String, ModelUsage>) -> Vec<Bill> {
+        // The totals may spell a model's name otherwise than its replies did.
+        let mut billed = std::mem::take(&mut self.billed);
+        let mut totals: Vec<(&String, Tokens)> =
+            totals.iter().map(|(model, usage)| (model, usage.tokens())).collect();
+        let merged = |tokens: Tokens| Tokens {
+            cache_write: tokens.cache_write + tokens.cache_write_1h,
+            cache_write_1h: 0,
+            ..tokens
+        };
+        for (model, total) in &mut totals {
+            *total =
+                total.zip(merged(billed.remove(*model).unwrap_or_default()), u64::saturating_sub);
+        }
+        let mut unmatched = billed
+            .into_values()
+            .map(merged)
+            .fold(Tokens::default(), |sum, tokens| sum.zip(tokens, u64::saturating_add));
+        totals.sort_by_key(|(_, total)| std::cmp::Reverse(total.prompt()));
+        for (_, total) in &mut totals {
+            (*total, unmatched) = (
+                total.zip(unmatched, u64::saturating_sub),
+                unmatched.zip(*total, u64::saturating_sub),
+            );
+        }
+        totals
+            .into_iter()
+            .filter(|(_, rest)| *rest != Tokens::default())
+            .map(|(model, rest)| (model.clone(), rest))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_reply_is_billed_once_and_side_calls_are_added() {
+        let mut meter = Meter::default();
+        let usage = json!({ "input_tokens": 10, "output_tokens": 1, "cache_creation_input_tokens": 7, "cache_creation": { "ephemeral_1h_input_tokens": 7 } });
+        meter.start(&from_value(json!({ "id": "a", "model": "opus", "usage": usage })).unwrap());
+        meter.update(&from_value(json!({ "output_tokens": 50, "input_tokens": null, "cache_creation_input_tokens": 7 })).unwrap());
+        let reply = Tokens { input: 10, output: 50, cache_write_1h: 7, ..Tokens::default() };
+        assert_eq!(meter.close(), Some(("opus".into(), reply)));
+
+        let totals = json!({
+            "opus[1m]": { "inputTokens": 10, "outputTokens": 50, "cacheCreationInputTokens": 7 },
+            "haiku": { "inputTokens": 3 },
+        });
+        assert_eq!(
+            meter.remainder(&from_value(totals).unwrap()),
+            [("haiku".into(), Tokens { input: 3, ..Tokens::default() })]
+        );
+    }
+}

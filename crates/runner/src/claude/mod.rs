@@ -1,0 +1,79 @@
+//! The `claude` runner: the person's own Claude Code, driven over its stream-JSON protocol.
+
+mod command;
+mod meter;
+mod process;
+mod protocol;
+mod session;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use rota_core::job::{Activity, Conversation, Ending};
+use rota_core::text::headline;
+use semver::Version;
+
+use self::session::{Session, Stop};
+use crate::{Error, Stage};
+
+/// The version whose protocol Rota is tested against. Older ones let a call through when the
+/// check of it fails, and treat relayed text as commands.
+pub const OLDEST: Version = Version::new(2, 1, 358);
+
+#[derive(Clone, Debug)]
+pub struct Claude {
+    pub program: PathBuf,
+    pub version: Version,
+}
+
+impl Claude {
+    /// Finds `program`, or `claude`, and checks its version.
+    pub fn find(program: Option<&str>) -> Result<Self, Error> {
+        let name = program.unwrap_or("claude");
+        let program =
+            std::path::absolute(which::which(name).map_err(|_| Error::Missing(name.to_owned()))?)?;
+        let output = Command::new(&program).arg("--version").stdin(Stdio::null()).output()?;
+        let answer = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let Some(version) =
+            answer.split_whitespace().next().and_then(|word| Version::parse(word).ok())
+        else {
+            return Err(Error::Strange {
+                program: program.display().to_string(),
+                answer: headline(&answer, 200),
+            });
+        };
+        if version < OLDEST { Err(Error::TooOld(version)) } else { Ok(Self { program, version }) }
+    }
+
+    /// How it is signed in, in its own word. It is asked outside the project, as jobs run.
+    pub fn sign_in(&self) -> Result<String, Error> {
+        let mut command = Command::new(&self.program);
+        let output = command
+            .args(["--setting-sources", "user", "auth", "status"])
+            .current_dir("/")
+            .stdin(Stdio::null())
+            .output()?;
+        let status: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        match status["loggedIn"].as_bool() {
+            Some(false) => Err(Error::SignedOut),
+            _ => Ok(status["authMethod"].as_str().unwrap_or("unknown").to_owned()),
+        }
+    }
+
+    /// Plays the job to its end. No process of it is left when this returns.
+    pub async fn run(&self, stage: &Stage<'_>) -> Result<Ending, Error> {
+        let mut conversation = stage.job.conversation.clone();
+        loop {
+            match Session::play(self, stage, &conversation).await {
+                Ok(ending) | Err(Stop::Ended(ending)) => return Ok(ending),
+                Err(Stop::Fault(error)) => return Err(error),
+                Err(Stop::ConversationLost) => {
+                    stage.link.show(Activity::Noted {
+                        text: "its conversation is gone, so a new one starts".to_owned(),
+                    });
+                    conversation = Conversation::New;
+                }
+            }
+        }
+    }
+}

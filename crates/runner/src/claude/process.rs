@@ -1,0 +1,78 @@
+//! One Claude Code process, as lines of JSON in and out.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Split};
+use tokio::process::{Child, ChildStdout};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+use super::protocol::Incoming;
+
+/// How long it gets to exit by itself, which is when it finishes writing its transcript.
+const EXIT_TIME: Duration = Duration::from_secs(3);
+
+pub struct Process {
+    child: Child,
+    input: Option<UnboundedSender<String>>,
+    output: Split<BufReader<ChildStdout>>,
+    errors: PathBuf,
+}
+
+impl Process {
+    pub fn spawn(mut command: Command, errors: PathBuf) -> io::Result<Self> {
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(fs_err::File::create(&errors)?.into_file());
+        let mut child = tokio::process::Command::from(command).spawn()?;
+        let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
+            unreachable!("both were piped");
+        };
+        // Written apart from the reading, so that neither side can block the other.
+        let (input, mut lines) = unbounded_channel::<String>();
+        tokio::spawn(async move {
+            while let Some(line) = lines.recv().await {
+                stdin.write_all(line.as_bytes()).await?;
+            }
+            io::Result::Ok(())
+        });
+        Ok(Self { child, input: Some(input), output: BufReader::new(stdout).split(b'\n'), errors })
+    }
+
+    /// A process that has died shows that by the end of its output.
+    pub fn send(&self, message: &Value) {
+        self.input.iter().for_each(|input| drop(input.send(format!("{message}\n"))));
+    }
+
+    /// `None` once it has exited. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Incoming> {
+        let line = self.output.next_segment().await.ok()??;
+        Some(Incoming::parse(&line))
+    }
+
+    /// Says why it died.
+    pub async fn last_words(&mut self) -> String {
+        let status = self.child.wait().await.map(|status| status.to_string()).unwrap_or_default();
+        let errors = fs_err::read_to_string(&self.errors).unwrap_or_default();
+        let last = errors.lines().rfind(|line| !line.trim().is_empty());
+        last.map_or(status.clone(), |line| {
+            format!("{status}: {}", rota_core::text::headline(line, 300))
+        })
+    }
+
+    /// Returns once it and all its descendants are gone.
+    pub async fn end(mut self, is_idle: bool) {
+        if is_idle {
+            self.input = None;
+            let _ = tokio::time::timeout(EXIT_TIME, async { while self.next().await.is_some() {} })
+                .await;
+        }
+        self.child.id().into_iter().for_each(rota_sandbox::terminate);
+        while self.next().await.is_some() {}
+        let _ = self.child.wait().await;
+    }
+}

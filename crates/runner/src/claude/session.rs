@@ -1,0 +1,475 @@
+//! Drives one Claude Code process through one job.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rota_core::job::{Activity, Conversation, Ending, Signal};
+use rota_core::policy::Permit;
+use rota_core::prompt;
+use rota_core::text::headline;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
+use uuid::Uuid;
+
+use super::meter::Meter;
+use super::process::Process;
+use super::protocol::{
+    self, Block, Hook, Incoming, RateLimit, Reply, Request, Stream, System, TurnEnd,
+};
+use super::{Claude, command};
+use crate::referee::{Referee, TEAM_PREFIX};
+use crate::{Error, Stage};
+
+/// The least time that a process gets to start, however short the limit on silence.
+const START_TIME: Duration = Duration::from_secs(60);
+
+/// Why a session is cut short.
+pub enum Stop {
+    Ended(Ending),
+    Fault(Error),
+    ConversationLost,
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Fault(error.into())
+    }
+}
+
+pub struct Session<'a> {
+    stage: &'a Stage<'a>,
+    process: Process,
+    referee: Referee<'a>,
+    meter: Meter,
+    launcher: PathBuf,
+    deadline: Instant,
+    is_resumed: bool,
+    has_begun: bool,
+    /// The calls of the latest reply, in order.
+    calls: Vec<String>,
+    /// Claude Code starts on a reply's calls while it streams. They wait here for its bill.
+    held: Vec<(String, Hook)>,
+    /// Calls that were allowed and have no result yet.
+    running: HashSet<String>,
+    /// What went wrong with the API in this turn, in Claude Code's word.
+    api_error: Option<String>,
+    limit_resets_at: Option<i64>,
+}
+
+impl<'a> Session<'a> {
+    pub async fn play(
+        claude: &Claude,
+        stage: &'a Stage<'a>,
+        conversation: &Conversation,
+    ) -> Result<Ending, Stop> {
+        let launcher = stage.cell.launcher(&stage.control.join("shell"))?;
+        let command =
+            command::build(claude, stage, conversation, &Uuid::new_v4().to_string(), &launcher)?;
+        let mut session = Self {
+            stage,
+            process: Process::spawn(command, stage.control.join("stderr"))?,
+            referee: Referee::new(stage),
+            meter: Meter::default(),
+            launcher,
+            deadline: Instant::now() + stage.job.limits.time,
+            is_resumed: *conversation != Conversation::New,
+            has_begun: false,
+            calls: Vec::new(),
+            held: Vec::new(),
+            running: HashSet::new(),
+            api_error: None,
+            limit_resets_at: None,
+        };
+        let message = if matches!(conversation, Conversation::Continue(_)) {
+            &stage.follow_up
+        } else {
+            &stage.opening
+        };
+        let result = session.converse(message).await;
+        if let Some((model, tokens)) = session.meter.close() {
+            stage.link.tell(Signal::Usage { model, tokens });
+        }
+        session.process.end(result.is_ok()).await;
+        result
+    }
+
+    async fn converse(&mut self, message: &str) -> Result<Ending, Stop> {
+        let has_team_tools = !prompt::team_tools(self.stage.job).is_empty();
+        let ready = self
+            .ask(protocol::initialize(has_team_tools, self.stage.job.limits.time.as_secs() + 1))
+            .await?;
+        if ready["hooks_applied"] != true || ready["hook_on_failure_supported"] != true {
+            return Err(
+                Error::Unconfined("it will not have its tool calls checked".to_owned()).into()
+            );
+        }
+        self.withhold_mcp_tools().await?;
+        self.say(message);
+        loop {
+            let incoming = self.next().await?;
+            if let Some(end) = self.handle(incoming).await? {
+                match self.end_turn(end).await? {
+                    Ok(ending) => return Ok(ending),
+                    Err(reminder) => self.say(reminder),
+                }
+            }
+        }
+    }
+
+    fn say(&self, text: &str) {
+        self.stage.link.show(Activity::Told { text: text.to_owned() });
+        self.process.send(&protocol::user_message(text));
+    }
+
+    /// Makes a control request, and serves Claude Code's own until the answer comes.
+    async fn ask(&mut self, request: Value) -> Result<Value, Stop> {
+        let id = Uuid::new_v4().to_string();
+        self.process.send(&protocol::request(&id, request));
+        loop {
+            match self.next().await? {
+                Incoming::ControlResponse { response } if response.request_id == id => {
+                    return response.error.map_or(Ok(response.response), |error| {
+                        Err(Error::Unconfined(error).into())
+                    });
+                }
+                other => drop(self.handle(other).await?),
+            }
+        }
+    }
+
+    /// A server's tools are known only once it runs. Those that the role lacks are then denied.
+    async fn withhold_mcp_tools(&mut self) -> Result<(), Stop> {
+        if self.stage.mcp_servers.is_empty() {
+            return Ok(());
+        }
+        let servers = loop {
+            let status = self.ask(json!({ "subtype": "mcp_status" })).await?;
+            let servers = status["mcpServers"].as_array().cloned().unwrap_or_default();
+            let is_up = |name: &String| {
+                servers
+                    .iter()
+                    .any(|server| server["name"] == **name && server["status"] != "pending")
+            };
+            if self.stage.mcp_servers.keys().all(is_up) {
+                break servers;
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        };
+        let mut denied = Vec::new();
+        for server in servers.iter().filter(|server| server["name"] != protocol::SERVER) {
+            let plain = |name: &Value| {
+                name.as_str()
+                    .unwrap_or_default()
+                    .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+            };
+            let name = plain(&server["name"]);
+            if server["status"] != "connected" {
+                self.stage.link.show(Activity::Noted {
+                    text: format!("the MCP server {name} is not available: {}", server["status"]),
+                });
+            }
+            let tools = server["tools"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|tool| format!("mcp__{name}__{}", plain(&tool["name"])));
+            denied.extend(tools.filter(|tool| !self.stage.job.policy.offers(tool)));
+        }
+        // These read any server's resources, and come unasked with a server that has some.
+        denied.extend(
+            ["ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool"]
+                .map(str::to_owned),
+        );
+        self.ask(json!({ "subtype": "apply_flag_settings", "settings": { "permissions": { "deny": denied } } })).await.map(drop)
+    }
+
+    async fn next(&mut self) -> Result<Incoming, Stop> {
+        let limits = self.stage.job.limits;
+        // A long build is not a stall.
+        let silence = match (self.running.is_empty(), self.has_begun) {
+            (false, _) => limits.time,
+            (true, true) => limits.silence,
+            (true, false) => limits.silence.max(START_TIME),
+        };
+        let incoming = tokio::select! {
+            biased;
+            () = self.stage.cancel.cancelled() => Err(Ending::Yielded),
+            () = sleep_until(self.deadline) => Err(Ending::Exhausted(format!("reached its time limit of {} s", limits.time.as_secs()))),
+            incoming = self.process.next() => Ok(incoming),
+            () = tokio::time::sleep(silence) => Err(Ending::Stalled(format!("was silent for {} s", silence.as_secs()))),
+        };
+        match incoming.map_err(Stop::Ended)? {
+            Some(incoming) => Ok(incoming),
+            None => Err(Stop::Ended(Ending::Crashed(self.process.last_words().await))),
+        }
+    }
+
+    /// Returns the end of the turn, if this is it.
+    async fn handle(&mut self, incoming: Incoming) -> Result<Option<TurnEnd>, Stop> {
+        match incoming {
+            Incoming::System(System::Init { session_id, cwd, tools, permission_mode })
+                if !self.has_begun =>
+            {
+                self.has_begun = true;
+                self.verify(&cwd, &tools, &permission_mode)?;
+                self.stage.link.ask(Signal::Conversation(session_id)).await;
+            }
+            Incoming::System(System::ApiRetry { error_status, error }) => {
+                self.close_reply().await;
+                let status =
+                    error_status.map_or("no answer".to_owned(), |status| status.to_string());
+                let text = format!(
+                    "the API failed ({status}, {}); trying again",
+                    error.unwrap_or_default()
+                );
+                self.stage.link.show(Activity::Noted { text });
+            }
+            Incoming::StreamEvent { event: Stream::MessageStart { message } } => {
+                self.open_reply(&message).await?
+            }
+            Incoming::StreamEvent { event: Stream::MessageDelta { usage } } => {
+                self.meter.update(&usage)
+            }
+            Incoming::StreamEvent { event: Stream::MessageStop } => self.close_reply().await,
+            Incoming::Assistant { error: Some(error), .. } => self.api_error = Some(error),
+            Incoming::Assistant { message, .. } => self.take_blocks(message).await?,
+            Incoming::User { message } => {
+                for block in message.content {
+                    if let Block::ToolResult { tool_use_id } = block {
+                        self.running.remove(&tool_use_id);
+                    }
+                }
+            }
+            Incoming::RateLimitEvent { rate_limit_info } => self.note_limit(rate_limit_info),
+            Incoming::ControlRequest { request_id, request } => {
+                self.serve(request_id, request).await
+            }
+            Incoming::Result(end) if end.startup_failure_reason.is_some() && self.is_resumed => {
+                return Err(Stop::ConversationLost);
+            }
+            // A resumed conversation can end a turn that nobody began.
+            Incoming::Result(end) if end.is_error || end.num_turns > 0 => return Ok(Some(end)),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn verify(
+        &self,
+        cwd: &std::path::Path,
+        tools: &[String],
+        permission_mode: &str,
+    ) -> Result<(), Error> {
+        let is_extra =
+            |tool: &&String| !tool.starts_with(TEAM_PREFIX) && !self.stage.job.policy.offers(tool);
+        let mut team_tools = prompt::team_tools(self.stage.job)
+            .into_iter()
+            .map(|tool| format!("{TEAM_PREFIX}{}", tool.name));
+        let problem = if let Some(extra) = tools.iter().find(is_extra) {
+            format!("it offers the tool {extra}, which the role does not have")
+        } else if let Some(missing) = team_tools.find(|tool| !tools.contains(tool)) {
+            format!("it does not offer {missing}")
+        } else if permission_mode != command::PERMISSION_MODE {
+            format!("its permission mode is {permission_mode}")
+        } else if cwd != self.stage.folder {
+            format!("it works in {}", cwd.display())
+        } else {
+            return Ok(());
+        };
+        Err(Error::Unconfined(problem))
+    }
+
+    async fn open_reply(&mut self, reply: &Reply) -> Result<(), Stop> {
+        self.close_reply().await;
+        self.calls.clear();
+        let was_over = self.referee.is_over();
+        self.meter.start(reply);
+        // Calls that Claude Code rejects by itself pass no hook, so no hook could end its turn.
+        if was_over {
+            return Err(Stop::Ended(
+                self.referee.end_of_turn(String::new()).await.unwrap_or(Ending::Yielded),
+            ));
+        }
+        Ok(())
+    }
+
+    async fn close_reply(&mut self) {
+        if let Some((model, tokens)) = self.meter.close() {
+            self.referee.reply(model, tokens).await;
+        }
+        for (id, hook) in std::mem::take(&mut self.held) {
+            self.check_call(&id, hook);
+        }
+    }
+
+    async fn take_blocks(&mut self, reply: Reply) -> Result<(), Stop> {
+        // After dropped streams, the last try comes whole.
+        if !self.meter.knows(&reply) && reply.usage.tokens().prompt() > 0 {
+            self.open_reply(&reply).await?;
+            self.close_reply().await;
+        }
+        for block in reply.content {
+            match block {
+                Block::Text { text } => self.referee.said(&text),
+                Block::ToolUse { id } => self.calls.push(id),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn note_limit(&mut self, limit: RateLimit) {
+        if limit.status == "rejected" {
+            self.limit_resets_at = limit.resets_at;
+            return;
+        }
+        for window in limit.unified_windows.into_values() {
+            if let (Some(used), Some(seconds)) = (window.utilization, window.resets_at) {
+                self.stage
+                    .link
+                    .tell(Signal::Window { used, resets_at: seconds.saturating_mul(1_000) });
+            }
+        }
+    }
+
+    async fn serve(&mut self, id: String, request: Request) {
+        let response = match request {
+            Request::HookCallback { input } if input.hook_event_name != "PreToolUse" => {
+                Ok(self.stop_if_over(json!({})))
+            }
+            Request::HookCallback { input } if self.meter.is_streaming() => {
+                return self.held.push((id, input));
+            }
+            Request::HookCallback { input } => return self.check_call(&id, input),
+            // It asks again about files such as `.claude/`, and where the user's own rules say to.
+            Request::CanUseTool { tool_use_id, input, decision_reason_type } => Ok(
+                if self.running.contains(&tool_use_id)
+                    && decision_reason_type.as_deref() != Some("rule")
+                {
+                    json!({ "behavior": "allow", "updatedInput": input })
+                } else {
+                    json!({ "behavior": "deny", "message": "The user's settings want a person to approve this, and none is here. Find another way." })
+                },
+            ),
+            Request::McpMessage { message } => {
+                Ok(json!({ "mcp_response": self.serve_team_tools(message).await }))
+            }
+            Request::Other => Err("Rota cannot answer this request"),
+        };
+        self.process.send(&protocol::response(&id, response));
+    }
+
+    fn check_call(&mut self, request_id: &str, hook: Hook) {
+        // Output that is too long to show is saved beside the transcript.
+        self.referee.spill = Some(hook.transcript_path.with_extension("").join("tool-results"));
+        let mut input = hook.tool_input;
+        let verdict = self
+            .referee
+            .judge(&hook.tool_name, &input, &hook.cwd, self.calls.len() == 1)
+            .and_then(|permit| {
+                if permit == Permit::Install {
+                    let (number, command) = (
+                        Uuid::new_v4().simple().to_string(),
+                        input["command"].as_str().unwrap_or_default(),
+                    );
+                    input["command"] =
+                        rota_sandbox::helper::ticket(&self.launcher, &number, command)
+                            .map_err(|error| error.to_string())?
+                            .into();
+                }
+                Ok(permit)
+            });
+        let output = |mut decision: Value| {
+            decision["hookEventName"] = "PreToolUse".into();
+            json!({ "hookSpecificOutput": decision })
+        };
+        let response = match verdict {
+            Ok(Permit::Plain) => output(json!({ "permissionDecision": "allow" })),
+            Ok(Permit::Install) => {
+                output(json!({ "permissionDecision": "allow", "updatedInput": input }))
+            }
+            Err(ref reason) => self.stop_if_over(output(
+                json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
+            )),
+        };
+        if verdict.is_ok() {
+            self.running.insert(hook.tool_use_id);
+        }
+        self.process.send(&protocol::response(request_id, Ok(response)));
+    }
+
+    /// Ends the turn once this reply's calls are done, with no further model request.
+    fn stop_if_over(&self, mut response: Value) -> Value {
+        if self.referee.is_over() {
+            response["continue"] = false.into();
+            response["stopReason"] = "This job is over.".into();
+        }
+        response
+    }
+
+    /// The few MCP methods that Claude Code calls on a server in its host.
+    async fn serve_team_tools(&mut self, mut message: Value) -> Value {
+        let mut parameters = message["params"].take();
+        let result = match message["method"].as_str().unwrap_or_default() {
+            "initialize" => json!({
+                "protocolVersion": parameters["protocolVersion"],
+                "capabilities": { "tools": {} },
+                "serverInfo": { "name": protocol::SERVER, "version": env!("CARGO_PKG_VERSION") },
+            }),
+            "tools/list" => {
+                let tools = prompt::team_tools(self.stage.job).into_iter();
+                let tools = tools.map(|tool| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema }));
+                json!({ "tools": tools.collect::<Vec<_>>() })
+            }
+            "tools/call" => {
+                let arguments = parameters["arguments"].take();
+                let id = parameters["_meta"]["claudecode/toolUseId"]
+                    .as_str()
+                    .map_or_else(|| message["id"].to_string(), str::to_owned);
+                let is_last = self.calls.last() == Some(&id);
+                let answer = self
+                    .referee
+                    .team_call(
+                        &id,
+                        parameters["name"].as_str().unwrap_or_default(),
+                        arguments,
+                        is_last,
+                    )
+                    .await;
+                let (Ok(text) | Err(text)) = &answer;
+                json!({ "content": [{ "type": "text", "text": text }], "isError": answer.is_err() })
+            }
+            _ => json!({}),
+        };
+        json!({ "jsonrpc": "2.0", "id": message["id"], "result": result })
+    }
+
+    async fn end_turn(&mut self, end: TurnEnd) -> Result<Result<Ending, &'static str>, Stop> {
+        self.close_reply().await;
+        self.running.clear();
+        for (model, tokens) in self.meter.remainder(&end.model_usage_since_last_result) {
+            self.stage.link.tell(Signal::Usage { model, tokens });
+        }
+        let text = end.result.unwrap_or_else(|| end.errors.join("; "));
+        if !end.is_error {
+            let is_final = end.terminal_reason.as_deref() != Some("hook_stopped");
+            return Ok(self.referee.end_of_turn(if is_final { text } else { String::new() }).await);
+        }
+        let cause = headline(&text, 400);
+        Ok(Ok(
+            match (self.api_error.take().as_deref(), self.limit_resets_at, end.api_error_status) {
+                (Some("authentication_failed" | "billing_error"), ..) | (_, _, Some(401..=403)) => {
+                    return Err(Error::Refused(cause).into());
+                }
+                (Some("rate_limit"), Some(seconds), _) => {
+                    Ending::UsageLimit { resets_at: seconds.saturating_mul(1_000) }
+                }
+                (Some("rate_limit" | "server_error" | "overloaded"), ..)
+                | (_, _, Some(408 | 429 | 500..)) => Ending::Busy(cause),
+                (Some(_), ..) => Ending::Failed(cause),
+                (None, ..) => Ending::Crashed(cause),
+            },
+        ))
+    }
+}

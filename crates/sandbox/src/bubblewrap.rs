@@ -1,0 +1,70 @@
+//! Confinement by bubblewrap: a root that holds only the cell's paths, and namespaces of its own.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::cell::Reach;
+use crate::helper::find;
+use crate::{Cell, services};
+
+/// As root, bubblewrap keeps its capabilities unless it is told to drop them.
+const ISOLATION: [&str; 5] =
+    ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
+const KERNEL_FOLDERS: [&str; 4] = ["--dev", "/dev", "--proc", "/proc"];
+
+pub(crate) fn probe() -> io::Result<()> {
+    let mut command = Command::new(find("bwrap")?);
+    let output = command
+        .args(ISOLATION)
+        .args(["--ro-bind", "/", "/"])
+        .args(KERNEL_FOLDERS)
+        .arg("true")
+        .output()?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim()))
+    }
+}
+
+pub(crate) fn run(cell: &Cell, shell: &[OsString]) -> io::Result<i32> {
+    let mut command = cell.command(find("bwrap")?);
+    command.args(ISOLATION).args(KERNEL_FOLDERS).args(["--tmpfs", "/tmp"]);
+    let layers = cell.layers();
+    for (path, reach) in &layers {
+        match reach {
+            Reach::Write => command.arg("--bind").args([path, path]),
+            Reach::Read => command.arg("--ro-bind").args([path, path]),
+            Reach::Hidden if path.is_dir() => command.arg("--tmpfs").arg(path),
+            Reach::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
+        };
+    }
+    let forwards_services = !cell.network && !cell.services.is_empty();
+    if forwards_services {
+        command.args(["--ro-bind".as_ref(), cell.exe.as_os_str(), services::HELPER.as_ref()]);
+    }
+    for (path, _) in layers.iter().filter(|(path, reach)| *reach == Reach::Hidden && path.is_dir())
+    {
+        command.arg("--remount-ro").arg(path);
+    }
+    command.args(["--remount-ro", "/"]);
+    if cell.network {
+        command.arg("--share-net");
+    }
+
+    // The host's abstract Unix sockets come with its network.
+    #[cfg(target_os = "linux")]
+    crate::seccomp::apply(crate::seccomp::Sockets {
+        unix: !cell.network || crate::landlock::scope_abstract_sockets()?,
+        internet: crate::seccomp::Internet::All,
+    })?;
+
+    command.arg("--");
+    if forwards_services {
+        services::run_forwarding(command, &cell.services, shell)
+    } else {
+        Err(command.args(shell).exec())
+    }
+}

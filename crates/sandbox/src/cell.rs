@@ -1,0 +1,166 @@
+//! What one job's processes may reach, in a form that each OS's sandbox can enforce.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use rota_core::config::SandboxKind;
+use rota_core::policy::{Grants, Place};
+use serde::{Deserialize, Serialize};
+
+use crate::files::{remove, resolve};
+use crate::{Error, Host, environment, probe};
+
+/// The launcher's name. It is a link to Rota's binary, with its cell in a file beside it.
+pub(crate) const LAUNCHER: &str = "rota-confine";
+const CELL_FILE: &str = "cell.json";
+
+/// The confinement that this machine has.
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    /// `None` under `--no-sandbox`.
+    pub kind: Option<SandboxKind>,
+    pub host: Host,
+    exe: PathBuf,
+}
+
+/// The folders that a job works in.
+#[derive(Clone, Debug)]
+pub struct Room {
+    pub number: u32,
+    pub tree: PathBuf,
+    /// The project's folder in the tree.
+    pub folder: PathBuf,
+    pub home: PathBuf,
+    pub temp: PathBuf,
+    pub caches: PathBuf,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+/// The innermost of `read`, `write` and `hidden` that holds a path decides about it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cell {
+    pub(crate) kind: Option<SandboxKind>,
+    pub(crate) exe: PathBuf,
+    pub(crate) tree: PathBuf,
+    pub(crate) read: Vec<PathBuf>,
+    pub(crate) write: Vec<PathBuf>,
+    pub(crate) hidden: Vec<PathBuf>,
+    pub(crate) network: bool,
+    pub(crate) services: Vec<String>,
+    pub(crate) env: BTreeMap<String, String>,
+    /// Granted variables, by name, since their values may be secret.
+    pub(crate) inherited: Vec<String>,
+}
+
+/// What a path is to a cell, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    Hidden,
+    Read,
+    Write,
+}
+
+impl Sandbox {
+    /// The `wanted` sandbox, or the best that works here.
+    pub fn probe(exe: &Path, host: Host, wanted: Option<SandboxKind>) -> Result<Self, Error> {
+        Ok(Self { kind: Some(probe::choose(wanted)?), ..Self::none(exe, host) })
+    }
+
+    /// Keeps the allow-list of variables and the caches, and confines nothing.
+    pub fn none(exe: &Path, host: Host) -> Self {
+        Self { kind: None, host, exe: exe.to_owned() }
+    }
+
+    /// What is and is not enforced, a sentence each.
+    pub fn guarantees(&self) -> Vec<&'static str> {
+        probe::guarantees(self.kind)
+    }
+
+    pub fn cell(&self, room: &Room, grants: &Grants) -> io::Result<Cell> {
+        let granted = |paths: &[String]| paths.iter().map(|path| self.host.expand(path)).collect();
+        let own = vec![room.tree.clone(), room.home.clone(), room.temp.clone()];
+        let mut cell = Cell {
+            kind: self.kind,
+            exe: self.exe.clone(),
+            tree: room.tree.clone(),
+            read: [self.host.readable(), room.read.clone(), granted(&grants.read)].concat(),
+            write: [own, room.write.clone(), granted(&grants.write)].concat(),
+            hidden: self.host.hidden(),
+            network: grants.network,
+            services: grants.services.clone(),
+            ..Cell::default()
+        };
+        environment::furnish(&mut cell, &self.host, room, grants)?;
+        for paths in [&mut cell.read, &mut cell.write, &mut cell.hidden] {
+            paths.retain(|path| path.exists());
+        }
+        Ok(cell)
+    }
+}
+
+impl Cell {
+    pub fn with_network(&self) -> Self {
+        Self { network: true, ..self.clone() }
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.env.insert(name.to_owned(), value.as_ref().to_string_lossy().into_owned());
+    }
+
+    /// Makes a program in `folder` that runs its one argument as a shell script in this cell.
+    pub fn launcher(&self, folder: &Path) -> io::Result<PathBuf> {
+        remove(folder)?;
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join(CELL_FILE), serde_json::to_vec(self)?)?;
+        let launcher = folder.join(LAUNCHER);
+        fs::os::unix::fs::symlink(&self.exe, &launcher)?;
+        Ok(launcher)
+    }
+
+    pub(crate) fn of_launcher(launcher: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(launcher.with_file_name(CELL_FILE))?)?)
+    }
+
+    /// Where an absolute path leads, for tools that run outside the sandbox and must obey it.
+    pub fn place(&self, path: &Path) -> Place {
+        let path = resolve(path);
+        if let Ok(relative) = path.strip_prefix(&self.tree) {
+            return Place::Tree(relative.to_string_lossy().into_owned());
+        }
+        let layers = self.layers();
+        // A search from here would go into what is hidden below.
+        let leads_to_hidden =
+            layers.iter().any(|(other, reach)| *reach == Reach::Hidden && other.starts_with(&path));
+        match layers.iter().rfind(|(folder, _)| path.starts_with(folder)) {
+            _ if leads_to_hidden => Place::Outside,
+            Some((_, Reach::Write)) => Place::Writable,
+            Some((_, Reach::Read)) => Place::Readable,
+            _ => Place::Outside,
+        }
+    }
+
+    /// Each path at which the reach changes, outermost first.
+    pub(crate) fn layers(&self) -> Vec<(&Path, Reach)> {
+        let lists =
+            [(&self.hidden, Reach::Hidden), (&self.read, Reach::Read), (&self.write, Reach::Write)];
+        let all: BTreeMap<&Path, Reach> = lists
+            .into_iter()
+            .flat_map(|(paths, reach)| paths.iter().map(move |path| (path.as_path(), reach)))
+            .collect();
+        let mut layers: Vec<(&Path, Reach)> = Vec::new();
+        for (path, reach) in all {
+            let around = layers
+                .iter()
+                .rfind(|(folder, _)| path.starts_with(folder))
+                .map_or(Reach::Hidden, |layer| layer.1);
+            if reach != around {
+                layers.push((path, reach));
+            }
+        }
+        layers
+    }
+}

@@ -1,0 +1,172 @@
+//! The environment of a sandboxed process: an allow-list, a home of its own, and Rota's caches.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use rota_core::policy::Grants;
+
+use crate::files::vacate;
+use crate::{Cell, Host, Room};
+
+const PLAIN: [&str; 33] = [
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "USER",
+    "LOGNAME",
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "LDFLAGS",
+    "PKG_CONFIG_PATH",
+    "SDKROOT",
+    "DEVELOPER_DIR",
+    "RUSTUP_TOOLCHAIN",
+    "RUSTFLAGS",
+    "PYENV_VERSION",
+    "GOROOT",
+    "GOTOOLCHAIN",
+    "GOPROXY",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "PIP_INDEX_URL",
+    "UV_INDEX_URL",
+    "UV_DEFAULT_INDEX",
+    "npm_config_registry",
+    "NPM_CONFIG_REGISTRY",
+    "COREPACK_NPM_REGISTRY",
+];
+
+/// These name files of certificates, which must be readable too.
+const CERTIFICATES: [&str; 8] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+];
+
+/// Download caches, shared by a project's worktrees. Build output is never shared.
+const CACHES: [(&str, &str); 7] = [
+    ("npm_config_cache", "npm"),
+    ("pnpm_config_store_dir", "pnpm"),
+    ("YARN_GLOBAL_FOLDER", "yarn"),
+    ("COREPACK_HOME", "corepack"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("UV_CACHE_DIR", "uv"),
+    ("GOMODCACHE", "go"),
+];
+
+const FIXED: [(&str, &str); 9] = [
+    // Test runners take this to mean: run once, and ask nothing.
+    ("CI", "true"),
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    // A cached `.pyc` is trusted by size and second, so a quick checkout could run stale code.
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+    ("UV_LINK_MODE", "copy"),
+    ("npm_config_update_notifier", "false"),
+];
+
+/// Fills in the cell's environment, and adds the folders that it names.
+pub(crate) fn furnish(
+    cell: &mut Cell,
+    host: &Host,
+    room: &Room,
+    grants: &Grants,
+) -> io::Result<()> {
+    let has_password = |value: &str| {
+        url::Url::parse(value)
+            .is_ok_and(|url| url.password().is_some() || !url.username().is_empty())
+    };
+    for name in PLAIN.iter().chain(&CERTIFICATES) {
+        if let Some(value) = host.env.get(*name).filter(|value| !has_password(value)) {
+            cell.set(name, value);
+        }
+    }
+    let certificates =
+        CERTIFICATES.iter().filter_map(|name| host.env.get(*name)).map(PathBuf::from);
+    cell.read.extend(certificates.filter(|path| path.is_absolute() && host.may_show(path)));
+    cell.inherited = grants.env.clone();
+
+    FIXED.iter().for_each(|(name, value)| cell.set(name, value));
+    host.toolchains().for_each(|(name, folder)| cell.set(name, folder));
+    let path = [room.folder.join(".venv/bin")].into_iter().chain(host.path());
+    cell.set("PATH", std::env::join_paths(path).map_err(io::Error::other)?);
+    cell.set("HOME", &room.home);
+    cell.set("TMPDIR", &room.temp);
+    cell.set("PYTHONUSERBASE", host.home.join(".local"));
+    cell.set("ROTA_SLOT", room.number.to_string());
+
+    let downloads = room.caches.join("downloads");
+    fs::create_dir_all(&downloads)?;
+    CACHES.iter().for_each(|(name, folder)| cell.set(name, downloads.join(folder)));
+    let write_in_home =
+        |name: &str, text: String| fs::write(vacate(&room.home, Path::new(name))?, text);
+    write_in_home(".config/pnpm/rc", format!("store-dir={}\n", downloads.join("pnpm").display()))?;
+    write_in_home(".gitconfig", "[user]\nname = Rota\nemail = rota@localhost\n".to_owned())?;
+    let npmrc = fs::read_to_string(host.home.join(".npmrc")).unwrap_or_default();
+    let is_registry = |line: &&str| {
+        line.split_once('=')
+            .is_some_and(|(key, url)| key.trim().ends_with("registry") && !has_password(url))
+    };
+    write_in_home(
+        ".npmrc",
+        npmrc.lines().filter(is_registry).map(|line| format!("{line}\n")).collect(),
+    )?;
+    cell.write.push(downloads);
+    furnish_cargo(cell, host, room)?;
+
+    // What is granted in the person's home is looked for in this one.
+    for path in grants.read.iter().chain(&grants.write).map(|path| host.expand(path)) {
+        if let Some(relative) =
+            path.strip_prefix(&host.home).ok().filter(|relative| relative.file_name().is_some())
+        {
+            fs::os::unix::fs::symlink(&path, vacate(&room.home, relative)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Cargo's home holds its config as well as its downloads. Only the downloads are writable, or
+/// an agent could choose how every later check is run.
+fn furnish_cargo(cell: &mut Cell, host: &Host, room: &Room) -> io::Result<()> {
+    let home = room.caches.join("cargo");
+    for folder in ["registry", "git"].map(|name| home.join(name)) {
+        fs::create_dir_all(&folder)?;
+        cell.write.push(folder);
+    }
+    for lock in [".package-cache", ".package-cache-mutate"].map(|name| home.join(name)) {
+        fs::OpenOptions::new().create(true).append(true).open(&lock)?;
+        cell.write.push(lock);
+    }
+    let theirs = host.folder("CARGO_HOME", ".cargo").join("config.toml");
+    if let Some(config) =
+        fs::read_to_string(&theirs).ok().filter(|config| !config.contains("token"))
+    {
+        let _ = std::os::unix::fs::symlink(&theirs, home.join("config.toml"));
+        cell.read.push(theirs);
+        if config.contains("target-dir") || config.contains("build-dir") {
+            cell.set("CARGO_TARGET_DIR", room.folder.join("target"));
+            cell.set("CARGO_BUILD_BUILD_DIR", room.folder.join("target"));
+        }
+        cell.set("RUSTC_WRAPPER", "");
+    }
+    cell.set("CARGO_HOME", &home);
+    cell.read.push(home);
+    Ok(())
+}

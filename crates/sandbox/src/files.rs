@@ -1,0 +1,82 @@
+//! Working in folders that a sandboxed process has written to, where any name may be a link.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use fs_err as fs;
+
+/// Clears the way for a new file at `relative` under `root`, without following a link.
+pub fn vacate(root: &Path, relative: &Path) -> io::Result<PathBuf> {
+    let mut path = root.to_owned();
+    for folder in relative.parent().into_iter().flat_map(Path::components) {
+        path.push(folder);
+        if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            remove(&path)?;
+            fs::create_dir(&path)?;
+        }
+    }
+    let path = root.join(relative);
+    remove(&path)?;
+    Ok(path)
+}
+
+/// Removes whatever is at `path`, if anything, read-only folders included.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            fs::set_permissions(path, std::fs::Permissions::from_mode(0o700))?;
+            fs::read_dir(path)?.try_for_each(|entry| remove(&entry?.path()))?;
+            fs::remove_dir(path)
+        }),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Where an absolute `path` leads with all links followed, whether or not its end exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    const MAX_LINKS: u32 = 40;
+    fn follow(path: &Path, links: &mut u32) -> PathBuf {
+        let mut resolved = PathBuf::new();
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => drop(resolved.pop()),
+                name => match std::fs::read_link(resolved.join(name)) {
+                    Ok(target) if *links < MAX_LINKS => {
+                        *links += 1;
+                        resolved = follow(&resolved.join(target), links);
+                    }
+                    _ => resolved.push(name),
+                },
+            }
+        }
+        resolved
+    }
+    follow(path, &mut 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_are_seen_through_and_never_written_through() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        let (tree, outside) = (top.join("tree"), top.join("outside"));
+        fs::create_dir(&tree).unwrap();
+        fs::create_dir(&outside).unwrap();
+        fs::write(outside.join("kept"), "").unwrap();
+        symlink("../outside", tree.join("link")).unwrap();
+        symlink("link/new", tree.join("dangling")).unwrap();
+
+        assert_eq!(resolve(&tree.join("dangling")), outside.join("new"));
+        assert_eq!(resolve(&tree.join("missing/../link/../x")), top.join("x"));
+        vacate(&tree, Path::new("link/kept")).unwrap();
+        assert!(outside.join("kept").exists() && !tree.join("link").is_symlink());
+    }
+}

@@ -1,0 +1,12 @@
+//! A scripted model: a server on loopback that speaks the Messages API and replays a scenario.
+//! The tests, the benchmark and the demo all use it. Nothing else is ever faked.
+
+mod reply;
+mod request;
+mod scenario;
+mod server;
+
+pub use reply::Reply;
+pub use request::{Request, ToolResult};
+pub use scenario::Scenario;
+pub use server::Model;

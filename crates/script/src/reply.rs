@@ -1,0 +1,136 @@
+//! What the model answers.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+/// In any call's input, this stands for the agent's working directory.
+pub(crate) const CWD: &str = "{cwd}";
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub(crate) blocks: Vec<Value>,
+    pub(crate) usage: Value,
+    pub(crate) delay: Duration,
+    pub(crate) error: Option<(u16, Value)>,
+    pub(crate) headers: Vec<(String, String)>,
+    /// The stream ends before the reply does.
+    pub(crate) is_cut_off: bool,
+}
+
+impl Default for Reply {
+    fn default() -> Self {
+        Self {
+            blocks: Vec::new(),
+            usage: json!({ "input_tokens": 100, "output_tokens": 10 }),
+            delay: Duration::ZERO,
+            error: None,
+            headers: Vec::new(),
+            is_cut_off: false,
+        }
+    }
+}
+
+impl Reply {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn error(status: u16, kind: &str, message: &str) -> Self {
+        let body = json!({ "type": "error", "error": { "type": kind, "message": message } });
+        Self { error: Some((status, body)), ..Self::new() }
+    }
+
+    /// A subscription's usage limit, which resets at a time in Unix seconds.
+    pub fn usage_limit(resets_at: u64) -> Self {
+        Self::error(429, "rate_limit_error", "Usage limit reached")
+            .window("rejected", 1.0, resets_at)
+    }
+
+    /// Says how much of a subscription's five-hour window is used.
+    pub fn window(self, status: &str, used: f64, resets_at: u64) -> Self {
+        let (used, reset) = (used.to_string(), resets_at.to_string());
+        let headers = [
+            ("status", status),
+            ("reset", &reset),
+            ("representative-claim", "five_hour"),
+            ("5h-utilization", &used),
+            ("5h-reset", &reset),
+        ];
+        headers.into_iter().fold(self, |reply, (name, value)| {
+            reply.header(&format!("anthropic-ratelimit-unified-{name}"), value)
+        })
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn usage(self, usage: Value) -> Self {
+        Self { usage, ..self }
+    }
+
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
+    pub fn cut_off(self) -> Self {
+        Self { is_cut_off: true, ..self }
+    }
+
+    pub fn say(mut self, text: &str) -> Self {
+        self.blocks.push(json!({ "type": "text", "text": text }));
+        self
+    }
+
+    pub fn call(mut self, tool: &str, input: Value) -> Self {
+        self.blocks.push(json!({ "type": "tool_use", "name": tool, "input": input }));
+        self
+    }
+
+    pub fn bash(self, command: &str) -> Self {
+        self.call("Bash", json!({ "command": command }))
+    }
+
+    pub fn read(self, path: &str) -> Self {
+        self.call("Read", json!({ "file_path": absolute(path) }))
+    }
+
+    pub fn write(self, path: &str, content: &str) -> Self {
+        self.call("Write", json!({ "file_path": absolute(path), "content": content }))
+    }
+
+    pub fn edit(self, path: &str, old: &str, new: &str) -> Self {
+        self.call(
+            "Edit",
+            json!({ "file_path": absolute(path), "old_string": old, "new_string": new }),
+        )
+    }
+
+    /// Calls a team tool, by whatever name the runner gives it.
+    pub fn team(self, tool: &str, arguments: Value) -> Self {
+        self.call(&format!("mcp__rota__{tool}"), arguments)
+    }
+
+    pub fn done(self, summary: &str) -> Self {
+        self.team("report", json!({ "status": "done", "summary": summary }))
+    }
+
+    pub fn plan(self, summary: &str, tasks: Value) -> Self {
+        self.team("report", json!({ "summary": summary, "tasks": tasks }))
+    }
+
+    pub fn approve(self) -> Self {
+        self.team("report", json!({ "verdict": "approve", "summary": "It does what the brief asks.", "findings": [] }))
+    }
+
+    pub fn require(self, file: &str, line: u32, text: &str) -> Self {
+        let finding = json!({ "severity": "required", "file": file, "line": line, "text": text });
+        self.team("report", json!({ "verdict": "changes", "summary": "One fix is required.", "findings": [finding] }))
+    }
+}
+
+fn absolute(path: &str) -> String {
+    if path.starts_with('/') { path.to_owned() } else { format!("{CWD}/{path}") }
+}

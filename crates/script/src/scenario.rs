@@ -1,0 +1,60 @@
+//! Who answers what.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Mutex, PoisonError};
+
+use crate::{Reply, Request};
+
+type Answerer = Box<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
+
+/// Each agent gets its replies in order. A reviewer that has none left approves; any other agent
+/// gets an error, so that a call which the scenario did not expect cannot go unnoticed.
+#[derive(Default)]
+pub struct Scenario {
+    queues: Mutex<HashMap<String, VecDeque<Reply>>>,
+    answerers: Vec<Answerer>,
+}
+
+impl Scenario {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// `agent` is as in [`Request::agent`].
+    pub fn on(mut self, agent: &str, replies: impl IntoIterator<Item = Reply>) -> Self {
+        self.queues
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(agent.to_owned())
+            .or_default()
+            .extend(replies);
+        self
+    }
+
+    /// Has a function look at each request before the queues do. It may block.
+    pub fn with(
+        mut self,
+        answerer: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static,
+    ) -> Self {
+        self.answerers.push(Box::new(answerer));
+        self
+    }
+
+    pub(crate) fn answer(&self, request: &Request) -> Reply {
+        let agent = request.agent();
+        let queued = || self.queues.lock().ok()?.get_mut(&agent)?.pop_front();
+        self.answerers.iter().find_map(|answerer| answerer(request)).or_else(queued).unwrap_or_else(
+            || {
+                if agent.starts_with("review:") {
+                    Reply::new().approve()
+                } else {
+                    Reply::error(
+                        400,
+                        "invalid_request_error",
+                        &format!("the scenario has no more replies for `{agent}`"),
+                    )
+                }
+            },
+        )
+    }
+}

@@ -1,0 +1,162 @@
+//! The HTTP side.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, Response};
+use axum::routing::post;
+use axum::serve::ListenerExt;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use uuid::Uuid;
+
+use crate::reply::CWD;
+use crate::{Reply, Request, Scenario};
+
+struct Shared {
+    scenario: Scenario,
+    requests: Mutex<Vec<Request>>,
+}
+
+/// A running server. It stops when this is dropped.
+pub struct Model {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+    runtime: Option<Runtime>,
+}
+
+impl Model {
+    pub fn start(scenario: Scenario) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let shared = Arc::new(Shared { scenario, requests: Mutex::default() });
+        let router = Router::new()
+            .route("/v1/messages", post(answer))
+            .layer(DefaultBodyLimit::disable())
+            .with_state(Arc::clone(&shared));
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        runtime.spawn(async move {
+            let listener = tokio::net::TcpListener::from_std(listener)?
+                .tap_io(|stream| drop(stream.set_nodelay(true)));
+            axum::serve(listener, router).await
+        });
+        Ok(Self { address, shared, runtime: Some(runtime) })
+    }
+
+    /// The value for `ANTHROPIC_BASE_URL`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Every request so far, in order of arrival.
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The requests of one agent, named as in [`Request::agent`].
+    pub fn requests_of(&self, agent: &str) -> Vec<Request> {
+        self.requests().into_iter().filter(|request| request.agent() == agent).collect()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+async fn answer(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response<Body> {
+    let headers = headers.iter().map(|(name, value)| {
+        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+    });
+    let request = Request {
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+        bytes: body.len(),
+        headers: headers.collect(),
+        received: Instant::now(),
+    };
+    shared.requests.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
+    let reply = tokio::task::block_in_place(|| shared.scenario.answer(&request));
+    tokio::time::sleep_until((request.received + reply.delay).into()).await;
+
+    let response = reply
+        .headers
+        .iter()
+        .fold(Response::builder(), |response, (name, value)| response.header(name, value));
+    let (status, kind, text) = match &reply.error {
+        Some((status, error)) => (*status, "application/json", error.to_string()),
+        None if request.body["stream"] == true => {
+            (200, "text/event-stream", stream(&reply, message(&reply, &request)))
+        }
+        None => (200, "application/json", message(&reply, &request).to_string()),
+    };
+    response.status(status).header("content-type", kind).body(text.into()).unwrap_or_default()
+}
+
+fn message(reply: &Reply, request: &Request) -> Value {
+    let cwd = Value::from(request.cwd()).to_string();
+    let text = Value::from(reply.blocks.clone()).to_string().replace(CWD, cwd.trim_matches('"'));
+    let mut blocks: Vec<Value> = serde_json::from_str(&text).unwrap_or_default();
+    let mut stop_reason = "end_turn";
+    for call in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
+        stop_reason = "tool_use";
+        call["id"] = format!("toolu_{}", Uuid::new_v4().simple()).into();
+        let bare = call["name"]
+            .as_str()
+            .and_then(|name| name.strip_prefix("mcp__rota__"))
+            .map(str::to_owned);
+        if let Some(bare) = bare.filter(|bare| request.tools().contains(&bare.as_str())) {
+            call["name"] = bare.into();
+        }
+    }
+    json!({
+        "id": format!("msg_{}", Uuid::new_v4().simple()),
+        "type": "message",
+        "role": "assistant",
+        "model": request.model(),
+        "content": blocks,
+        "stop_reason": stop_reason,
+        "usage": reply.usage,
+    })
+}
+
+fn stream(reply: &Reply, mut message: Value) -> String {
+    let blocks = std::mem::replace(&mut message["content"], json!([]));
+    let stop_reason = message["stop_reason"].take();
+    let output_tokens = std::mem::replace(&mut message["usage"]["output_tokens"], json!(1));
+    let mut events = vec![json!({ "type": "message_start", "message": message })];
+    for (index, mut block) in blocks.as_array().into_iter().flatten().cloned().enumerate() {
+        let delta = if block["type"] == "text" {
+            json!({ "type": "text_delta", "text": std::mem::replace(&mut block["text"], json!("")) })
+        } else {
+            json!({ "type": "input_json_delta", "partial_json": std::mem::replace(&mut block["input"], json!({})).to_string() })
+        };
+        events
+            .push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
+        events.push(json!({ "type": "content_block_delta", "index": index, "delta": delta }));
+        events.push(json!({ "type": "content_block_stop", "index": index }));
+    }
+    if reply.is_cut_off {
+        events.pop();
+    } else {
+        events.push(json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": { "output_tokens": output_tokens } }));
+        events.push(json!({ "type": "message_stop" }));
+    }
+    events
+        .iter()
+        .map(|event| {
+            format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
+        })
+        .collect()
+}

@@ -1,0 +1,113 @@
+//! Runs, their tasks and their events.
+
+use rota_core::board::{Board, Changes, Charter, Run, Task};
+use rota_core::event::Event;
+use rusqlite::{Transaction, TransactionBehavior, params};
+use serde_json::to_string as json;
+
+use crate::{CommandAnswer, Result, Store, commands, ledger};
+
+/// A run, and the root of the project that it is for.
+#[derive(Clone, Debug)]
+pub struct StoredRun {
+    pub project: String,
+    pub run: Run,
+}
+
+impl Store {
+    pub fn create(&mut self, project: &str, board: &Board, changes: &Changes) -> Result<()> {
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let id = board.run().id.as_str();
+        transaction
+            .execute("INSERT INTO runs (id, project, state) VALUES (?, ?, '')", [id, project])?;
+        transaction.execute("INSERT INTO charters VALUES (?, ?)", [id, &json(board.charter())?])?;
+        write(&transaction, board, changes)?;
+        Ok(transaction.commit()?)
+    }
+
+    /// Stores one step of a run, all or nothing. `day` is the local date that it spent on.
+    pub fn commit(
+        &mut self,
+        board: &Board,
+        changes: &Changes,
+        day: &str,
+        answers: &[(i64, CommandAnswer)],
+    ) -> Result<()> {
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        write(&transaction, board, changes)?;
+        ledger::write(&transaction, &board.run().id, changes, day)?;
+        commands::write_answers(&transaction, answers)?;
+        Ok(transaction.commit()?)
+    }
+
+    /// The runs of one project, or of all, newest first.
+    pub fn runs(&self, project: Option<&str>, limit: u32) -> Result<Vec<StoredRun>> {
+        let filter = if project.is_some() { "project = ?1" } else { "?1 IS NULL" };
+        self.find_runs(&format!("{filter} ORDER BY number DESC LIMIT ?2"), params![project, limit])
+    }
+
+    /// The runs whose ids start with `prefix`.
+    pub fn runs_named(&self, prefix: &str) -> Result<Vec<StoredRun>> {
+        self.find_runs("id >= ?1 AND id < ?1 || x'ff' ORDER BY id", params![prefix])
+    }
+
+    fn find_runs(&self, filter: &str, parameters: impl rusqlite::Params) -> Result<Vec<StoredRun>> {
+        let rows =
+            self.records(&format!("SELECT project, state FROM runs WHERE {filter}"), parameters)?;
+        Ok(rows.into_iter().map(|(project, run)| StoredRun { project, run }).collect())
+    }
+
+    /// A run and its tasks as they were at one moment.
+    pub fn snapshot(&self, id: &str) -> Result<(Run, Vec<Task>)> {
+        let _moment = self.connection.unchecked_transaction()?;
+        let run =
+            self.find_runs("id = ?", [id])?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?.run;
+        let tasks = self.records::<i64, Task>(
+            "SELECT position, state FROM tasks WHERE run = ? ORDER BY position",
+            [id],
+        )?;
+        Ok((run, tasks.into_iter().map(|(_, task)| task).collect()))
+    }
+
+    pub fn board(&self, id: &str) -> Result<Board> {
+        let (run, tasks) = self.snapshot(id)?;
+        let mut charters = self
+            .records::<String, Charter>("SELECT run, charter FROM charters WHERE run = ?", [id])?;
+        let (_, charter) = charters.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        Ok(Board::restore(charter, run, tasks))
+    }
+
+    /// Up to `limit` of a run's or a task's events, with their numbers, from after number `after`.
+    pub fn events(
+        &self,
+        run: &str,
+        task: Option<&str>,
+        after: i64,
+        limit: u32,
+    ) -> Result<Vec<(i64, Event)>> {
+        let filter = if task.is_some() { "task = ?2" } else { "?2 IS NULL" };
+        let query = format!(
+            "SELECT number, event FROM events WHERE run = ?1 AND {filter} AND number > ?3 ORDER BY number LIMIT ?4"
+        );
+        self.records(&query, params![run, task, after, limit])
+    }
+}
+
+fn write(transaction: &Transaction<'_>, board: &Board, changes: &Changes) -> Result<()> {
+    let id = board.run().id.as_str();
+    transaction
+        .prepare_cached("UPDATE runs SET state = ? WHERE id = ?")?
+        .execute([&json(board.run())?, id])?;
+    let mut put_task = transaction.prepare_cached("REPLACE INTO tasks VALUES (?, ?, ?)")?;
+    for position in &changes.tasks {
+        put_task.execute(params![id, *position as i64, json(&board.tasks()[*position])?])?;
+    }
+    let mut put_event =
+        transaction.prepare_cached("INSERT INTO events (run, task, event) VALUES (?, ?, ?)")?;
+    for event in &changes.events {
+        put_event.execute(params![id, event.task.as_deref(), json(event)?])?;
+    }
+    Ok(())
+}

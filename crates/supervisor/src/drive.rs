@@ -1,0 +1,204 @@
+//! The supervisor's loop: take inputs, let the board decide, store that, then act on it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use rota_core::board::{Board, Changes, Command, Resume};
+use rota_core::event::Event;
+use rota_core::job::{Answer, Job, Outcome, Signal};
+use rota_core::{JobId, RunId};
+use rota_runner::{Link, Post};
+use rota_sandbox::fail_point;
+use rota_store::CommandAnswer;
+use rota_worker::Worker;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use crate::lock::RunLock;
+use crate::{Equipment, Error, Home, Result, clock, equipment, handoffs, steer};
+
+/// The monotonic clock stands still while a laptop sleeps, so long waits are taken in parts.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+
+/// A front end's view of a run that it supervises.
+pub trait Observer {
+    /// Called after each step, with the events that it stored.
+    fn update(&mut self, board: &Board, events: &[Event]);
+
+    /// Whether a person is being asked something, so that a run at a standstill should wait.
+    fn is_asking(&self) -> bool;
+}
+
+enum Input {
+    Signal(JobId, Signal, Option<oneshot::Sender<Answer>>),
+    Finished(JobId, Outcome),
+    Command(Command, mpsc::Sender<CommandAnswer>),
+    Wake,
+}
+
+/// Steers the run from another thread of the same process.
+#[derive(Clone)]
+pub struct Handle(mpsc::Sender<Input>);
+
+impl Handle {
+    /// `None` if the supervisor has ended.
+    pub fn command(&self, command: Command) -> Option<CommandAnswer> {
+        let (reply, answer) = mpsc::channel();
+        self.0.send(Input::Command(command, reply)).ok()?;
+        answer.recv().ok()
+    }
+
+    /// Has the supervisor ask its observer again whether to wait.
+    pub fn wake(&self) -> bool {
+        self.0.send(Input::Wake).is_ok()
+    }
+}
+
+pub struct Supervisor<'a> {
+    home: &'a mut Home,
+    board: Board,
+    worker: Arc<Worker>,
+    runtime: tokio::runtime::Runtime,
+    jobs: HashMap<JobId, CancellationToken>,
+    handle: Handle,
+    inbox: mpsc::Receiver<Input>,
+    _lock: RunLock,
+}
+
+impl<'a> Supervisor<'a> {
+    /// Takes the run over, and brings the store, the worktrees and the branch into agreement.
+    pub fn take_over(home: &'a mut Home, run: &RunId, equipment: Equipment) -> Result<Self> {
+        let lock = RunLock::take(home, run)?;
+        let mut board = home.store.board(run)?;
+        let worker = equipment.into_worker(home, board.run())?;
+        clock::tick(&home.store, &mut board)?;
+        worker.recover(|unsaved, snapshot| {
+            board.recover(&unsaved.task, unsaved.job, snapshot);
+            clock::commit(&mut home.store, &mut board, &[]).map(drop)
+        })?;
+        if board.builds() && !board.is_landing() {
+            board.adopt_tip(worker.repo.take_persons_commits()?);
+            // The branch is there from the start, and a landing may have found it checked out.
+            worker.repo.publish()?;
+        }
+        let (sender, inbox) = mpsc::channel();
+        let handle = Handle(sender);
+        let waker = handle.clone();
+        lock.listen(move || waker.wake())?;
+        let (worker, runtime) = (Arc::new(worker), equipment::runtime()?);
+        Ok(Self { home, board, worker, runtime, jobs: HashMap::new(), handle, inbox, _lock: lock })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    pub fn board(&self) -> &Board {
+        &self.board
+    }
+
+    /// Runs until nothing more can be done without a person. `first` is applied before any job.
+    pub fn drive(
+        mut self,
+        resume: Resume,
+        first: Option<Command>,
+        observer: &mut dyn Observer,
+    ) -> Result<Board> {
+        self.board.resume(resume);
+        first.map(|command| self.board.command(command)).transpose()?;
+        let mut inputs = vec![Input::Wake];
+        loop {
+            if let Err(error) = self.step(inputs, observer) {
+                self.abandon();
+                return Err(error);
+            }
+            let wakes_at = self.board.run().wakes_at;
+            if !self.board.is_busy() && wakes_at.is_none() && !observer.is_asking() {
+                return Ok(self.board);
+            }
+            let first = match wakes_at {
+                Some(time) => {
+                    let left = Duration::from_millis((time - clock::now()).max(0).unsigned_abs());
+                    self.inbox.recv_timeout(left.min(LONGEST_SLEEP)).ok()
+                }
+                None => self.inbox.recv().ok(),
+            };
+            // Whatever arrived meanwhile shares one commit.
+            inputs = first.into_iter().chain(self.inbox.try_iter()).collect();
+        }
+    }
+
+    fn step(&mut self, inputs: Vec<Input>, observer: &mut dyn Observer) -> Result<()> {
+        let (store, board) = (&mut self.home.store, &mut self.board);
+        clock::tick(store, board)?;
+        let mut replies: Vec<Box<dyn FnOnce()>> = Vec::new();
+        let mut is_woken = false;
+        for input in inputs {
+            match input {
+                Input::Signal(job, signal, reply) => {
+                    let answer = board.signal(job, signal);
+                    replies.push(Box::new(|| drop(reply.map(|reply| reply.send(answer)))));
+                }
+                Input::Finished(job, outcome) => {
+                    self.jobs.remove(&job);
+                    board.finish(job, outcome);
+                }
+                Input::Command(command, reply) => {
+                    let answer = board.command(command);
+                    replies.push(Box::new(move || drop(reply.send(answer))));
+                }
+                Input::Wake => is_woken = true,
+            }
+        }
+        let answers = if is_woken { steer::apply_open_commands(store, board)? } else { Vec::new() };
+        board.schedule();
+        fail_point("before-commit");
+        let Changes { events, jobs, cancelled, .. } = clock::commit(store, board, &answers)?;
+        fail_point("after-commit");
+
+        replies.into_iter().for_each(|reply| reply());
+        cancelled.iter().filter_map(|job| self.jobs.get(job)).for_each(CancellationToken::cancel);
+        jobs.into_iter().for_each(|job| self.spawn(job));
+        handoffs::write(&self.home.run_folder(&self.board.run().id), &self.board, &events)?;
+        observer.update(&self.board, &events);
+        Ok(())
+    }
+
+    fn spawn(&mut self, job: Job) {
+        let (id, cancel, inbox) = (job.id, CancellationToken::new(), self.handle.0.clone());
+        let signals = inbox.clone();
+        let post: Post = Arc::new(move |job, signal, reply| {
+            drop(signals.send(Input::Signal(job, signal, reply)))
+        });
+        let work = self.runtime.spawn(Arc::clone(&self.worker).run(
+            job,
+            Link::new(id, post),
+            cancel.clone(),
+        ));
+        self.runtime.spawn(async move {
+            let outcome = work
+                .await
+                .unwrap_or_else(|panic| Outcome::Fault(format!("a bug in Rota: {panic}")));
+            drop(inbox.send(Input::Finished(id, outcome)));
+        });
+        self.jobs.insert(id, cancel);
+    }
+
+    /// The store has failed. Jobs get no answers, so they leave their work marked for recovery.
+    fn abandon(&mut self) {
+        self.jobs.values().for_each(CancellationToken::cancel);
+        while !self.jobs.is_empty() {
+            if let Ok(Input::Finished(job, _)) = self.inbox.recv() {
+                self.jobs.remove(&job);
+            }
+        }
+    }
+}
+
+impl Home {
+    /// Fails if a process is supervising the run.
+    pub fn ensure_unsupervised(&self, run: &RunId) -> std::result::Result<(), Error> {
+        RunLock::take(self, run).map(drop)
+    }
+}

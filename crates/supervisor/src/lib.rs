@@ -1,0 +1,76 @@
+//! Starts, drives and steers runs. It applies the core's decisions, and makes none of its own.
+//!
+//! There is no daemon. The process that holds a run's lock is its [`Supervisor`]; any other
+//! writes a command to the store and wakes it.
+
+mod clean;
+mod clock;
+mod drive;
+mod equipment;
+mod finish;
+mod handoffs;
+mod home;
+mod lock;
+pub mod project;
+mod start;
+mod status;
+mod steer;
+
+use rota_core::{Advice, Problem, RunId};
+
+pub use clean::Cleaning;
+pub use drive::{Handle, Observer, Supervisor};
+pub use equipment::Equipment;
+pub use finish::{Merged, PullRequest};
+pub use home::Home;
+pub use start::{Request, Source, Started};
+pub use status::{Status, TaskStatus};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] Problem),
+    /// Nothing is wrong with what was asked, but it cannot be done as things stand.
+    #[error(transparent)]
+    Refused(Problem),
+    #[error("run {0} already has a supervisor")]
+    Supervised(RunId),
+    #[error(transparent)]
+    Store(#[from] rota_store::Error),
+    #[error(transparent)]
+    Workspace(#[from] rota_workspace::Error),
+    #[error(transparent)]
+    Sandbox(#[from] rota_sandbox::Error),
+    #[error(transparent)]
+    Runner(#[from] rota_runner::Error),
+    #[error(transparent)]
+    Worker(#[from] rota_worker::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Advice for Error {
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Input(problem) | Self::Refused(problem) => problem.hint.clone(),
+            Self::Supervised(run) => Some(format!(
+                "follow it with `rota status`, or end it with `rota stop --run {run}`"
+            )),
+            Self::Store(error) => error.hint(),
+            Self::Workspace(error) => error.hint(),
+            Self::Sandbox(error) => error.hint(),
+            Self::Runner(error) => error.hint(),
+            Self::Worker(error) => error.hint(),
+            Self::Io(_) => None,
+        }
+    }
+
+    fn is_bad_input(&self) -> bool {
+        match self {
+            Self::Workspace(error) => error.is_bad_input(),
+            other => matches!(other, Self::Input(_)),
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,76 @@
+//! Finds `CLAUDE.md` and its like, and follows their imports.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use rota_core::guidance::{self, Section};
+
+use super::{Project, text};
+
+/// As in Claude Code.
+const MAX_IMPORT_DEPTH: u32 = 5;
+
+/// A file to read, and how it was reached.
+struct Import<'a> {
+    file: &'a Path,
+    /// The repository's file that leads to it; `None` from the person's own.
+    from: Option<&'a Path>,
+    audience: &'a [String],
+    depth: u32,
+}
+
+impl Project {
+    pub(super) fn read_guidance(&mut self) {
+        let mut seen = HashSet::new();
+        let own = self.claude_home().join("CLAUDE.md");
+        self.import(&Import { file: &own, from: None, audience: &[], depth: 0 }, &mut seen);
+        for level in self.levels.clone() {
+            let mut files = vec![level.join("CLAUDE.md"), level.join(".claude/CLAUDE.md")];
+            if !files.iter().any(|file| file.is_file()) {
+                files.push(level.join("AGENTS.md"));
+            }
+            files.push(level.join("CLAUDE.local.md"));
+            for file in &files {
+                self.import(&Import { file, from: Some(file), audience: &[], depth: 0 }, &mut seen);
+            }
+        }
+    }
+
+    fn import(&mut self, import: &Import<'_>, seen: &mut HashSet<(PathBuf, Vec<String>)>) {
+        let Import { file, from, audience, depth } = *import;
+        if !file.is_file()
+            || depth > MAX_IMPORT_DEPTH
+            || !seen.insert((rota_sandbox::files::resolve(file), audience.to_vec()))
+        {
+            return;
+        }
+        if from.is_some_and(|from| !self.trust.allows_reading(from, file)) {
+            return;
+        }
+        let text = match text::read(file) {
+            Ok(text) => text,
+            Err(problem) => return self.problems.push(problem),
+        };
+        for Section { audience: own, text } in guidance::sections(&text, &self.roles) {
+            let audience = if own.is_empty() { audience.to_vec() } else { own };
+            let imports = guidance::imports(&text);
+            self.guidance.push(Section { audience: audience.clone(), text });
+            for path in imports {
+                let target = if path.starts_with('~') {
+                    self.host.expand(&path)
+                } else {
+                    file.with_file_name(path)
+                };
+                self.import(
+                    &Import {
+                        file: &target,
+                        from: from.map(|_| file),
+                        audience: &audience,
+                        depth: depth + 1,
+                    },
+                    seen,
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds the definitions of the MCP servers that roles name, where Claude Code keeps them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rota_core::Problem;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Project, roles, text};
+
+/// The part of `.mcp.json` or `~/.claude.json` that defines servers. Nothing else is kept.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Servers {
+    mcp_servers: BTreeMap<String, Value>,
+    projects: BTreeMap<String, Servers>,
+}
+
+impl Project {
+    pub(super) fn read_mcp_servers(&mut self) {
+        let root = self.checkout.root.clone();
+        let (shared_file, own_file) = (
+            root.join(".mcp.json"),
+            self.host.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"),
+        );
+        let (mut shared, content) = self.read_servers(&shared_file);
+        let asks = shared
+            .mcp_servers
+            .iter()
+            .map(|(name, definition)| describe(name, definition))
+            .collect();
+        if !self.trust.allows(&shared_file, &content, asks) {
+            shared.mcp_servers.clear();
+        }
+        let in_force = self.roles_in_force();
+        let users: Vec<_> = in_force
+            .iter()
+            .filter(|role| {
+                !self.wide_roles.contains(&role.source) && !roles::mcp_servers_of(role).is_empty()
+            })
+            .collect();
+        if users.is_empty() {
+            return;
+        }
+        let (mut own, _) = self.read_servers(&own_file);
+        let local = own.projects.remove(&*root.to_string_lossy()).unwrap_or_default();
+        for role in users {
+            let scopes = [
+                (&role.inline_mcp_servers, &root),
+                (&local.mcp_servers, &root),
+                (&shared.mcp_servers, &root),
+                (&own.mcp_servers, &self.host.home),
+            ];
+            for name in roles::mcp_servers_of(role) {
+                let Some((mut definition, folder)) = scopes
+                    .iter()
+                    .find_map(|(servers, folder)| Some((servers.get(&name)?.clone(), folder)))
+                else {
+                    let known =
+                        scopes.iter().flat_map(|(servers, _)| servers.keys().map(String::as_str));
+                    self.problems
+                        .push(Problem::unknown("MCP server", &name, known).in_file(&role.source));
+                    continue;
+                };
+                if definition["command"].is_string()
+                    && (definition["env"].is_object() || definition["env"].is_null())
+                {
+                    definition["env"][rota_sandbox::helper::TRUSTED] =
+                        folder.to_string_lossy().into();
+                }
+                self.mcp_servers.insert(name, definition);
+            }
+        }
+    }
+
+    fn read_servers(&mut self, file: &Path) -> (Servers, String) {
+        let parse =
+            |text: String| match serde_json::from_str(&text) {
+                Ok(servers) => Ok((servers, text)),
+                Err(error) => Err(Problem::new(format!("this is not valid JSON: {error}"))
+                    .in_file(file.display())),
+            };
+        match file.is_file().then(|| text::read(file).and_then(parse)) {
+            Some(Ok(found)) => return found,
+            Some(Err(problem)) => self.problems.push(problem),
+            None => {}
+        }
+        Default::default()
+    }
+}
+
+/// What a person must see to decide on a server.
+pub(super) fn describe(name: &str, definition: &Value) -> String {
+    let parts = [&definition["command"], &definition["url"]]
+        .into_iter()
+        .chain(definition["args"].as_array().into_iter().flatten());
+    format!(
+        "starts the MCP server {name}: {}",
+        parts.filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
+    )
+}

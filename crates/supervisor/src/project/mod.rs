@@ -1,0 +1,168 @@
+//! Reads a project and the person's own files: config, roles, instructions, skills and MCP servers.
+//! This happens once, from the person's checkout, when a run starts.
+
+mod guidance;
+mod mcp;
+mod roles;
+mod skills;
+mod text;
+mod trust;
+
+use std::path::{Path, PathBuf};
+
+use rota_core::Problem;
+use rota_core::config::{Config, Settings};
+use rota_core::detect;
+use rota_core::guidance::Section;
+use rota_core::role::Roles;
+use rota_sandbox::Host;
+use rota_worker::Folder;
+use rota_workspace::Checkout;
+
+use self::skills::Skills;
+pub use self::text::read_strictly;
+pub use self::trust::Trust;
+use crate::{Home, Result};
+
+const CONFIG: &str = ".rota/config.toml";
+
+pub struct Project {
+    pub checkout: Checkout,
+    /// The project's folder, from the checkout's root.
+    pub folder: String,
+    pub settings: Settings,
+    /// As their files declare them.
+    pub roles: Roles,
+    pub trust: Trust,
+    /// Files that were passed over, and why.
+    pub problems: Vec<Problem>,
+    pub(crate) host: Host,
+    pub(crate) guidance: Vec<Section>,
+    pub(crate) skills: Skills,
+    pub(crate) mcp_servers: serde_json::Map<String, serde_json::Value>,
+    pub(crate) outputs: Vec<&'static str>,
+    /// The sources of the repository's roles that ask for more than the sandbox gives.
+    wide_roles: Vec<String>,
+    /// From the checkout's root down to where the person is.
+    levels: Vec<PathBuf>,
+}
+
+impl Project {
+    /// The project around the folder `here`.
+    pub fn load(home: &Home, here: &Path) -> Result<Self> {
+        let checkout = Checkout::find(here)?;
+        let here = fs_err::canonicalize(here)?;
+        // What a repository asks for is known only once it has been read.
+        let project = Self::read(home, &checkout, &here, false)?;
+        let is_trusted = !project.trust.asks.is_empty()
+            && home.store.trusted_digest(&project.trust_key())? == Some(project.trust.digest());
+        if is_trusted {
+            let trust = project.trust.granted();
+            return Ok(Self { trust, ..Self::read(home, &checkout, &here, true)? });
+        }
+        Ok(project)
+    }
+
+    fn read(home: &Home, checkout: &Checkout, here: &Path, is_trusted: bool) -> Result<Self> {
+        let mut levels: Vec<PathBuf> = here
+            .ancestors()
+            .filter(|level| level.starts_with(&checkout.root))
+            .map(Path::to_owned)
+            .collect();
+        levels.reverse();
+        let is_top =
+            |level: &&PathBuf| level.join(CONFIG).is_file() || detect::is_project(&Folder(level));
+        let top = levels.iter().rfind(is_top).unwrap_or(&checkout.root).clone();
+        let mut project = Self {
+            folder: top
+                .strip_prefix(&checkout.root)
+                .unwrap_or(Path::new(""))
+                .to_string_lossy()
+                .into_owned(),
+            checkout: checkout.clone(),
+            settings: Settings::default(),
+            roles: Roles::built_in(),
+            trust: Trust::new(&checkout.root, is_trusted),
+            problems: Vec::new(),
+            host: Host::current(Vec::new()),
+            guidance: Vec::new(),
+            skills: Skills::default(),
+            mcp_servers: serde_json::Map::new(),
+            outputs: Vec::new(),
+            wide_roles: Vec::new(),
+            levels,
+        };
+        project.read_config(&home.config.join("config.toml"), false)?;
+        project
+            .levels
+            .clone()
+            .iter()
+            .try_for_each(|level| project.read_config(&level.join(CONFIG), true))?;
+        project.detect(&top);
+        project.read_roles();
+        project.read_guidance();
+        project.read_skills();
+        project.read_mcp_servers();
+        Ok(project)
+    }
+
+    fn read_config(&mut self, file: &Path, is_repositorys: bool) -> Result<()> {
+        if !file.exists() {
+            return Ok(());
+        }
+        let text = read_strictly(file)?;
+        let mut config = Config::parse(&text).map_err(|problem| problem.in_file(file.display()))?;
+        let mut narrow = config.clone();
+        if is_repositorys && !self.trust.allows(file, &text, narrow.take_widening()) {
+            config = narrow;
+        }
+        config.apply(&mut self.settings);
+        Ok(())
+    }
+
+    fn detect(&mut self, top: &Path) {
+        let mut detected = detect::detect(&Folder(top));
+        // The pre-commit framework downloads its hooks, which only setup can.
+        let hook = self
+            .checkout
+            .common_dir
+            .as_ref()
+            .and_then(|git| fs_err::read_to_string(git.join("hooks/pre-commit")).ok());
+        if hook.is_some_and(|hook| hook.contains("hook-impl")) {
+            detected.setup = Some(
+                detected.setup.map(|setup| setup + " && ").unwrap_or_default()
+                    + "pre-commit install-hooks",
+            );
+        }
+        self.settings.setup = self.settings.setup.take().or(detected.setup);
+        self.settings.check = self.settings.check.take().or(detected.check);
+        self.outputs = detected.outputs;
+    }
+
+    /// The person's own Claude Code folder.
+    fn claude_home(&self) -> PathBuf {
+        self.host.folder("CLAUDE_CONFIG_DIR", ".claude")
+    }
+
+    /// Each folder that may hold `.claude/NAME`, weakest first, and whether it is the repository's.
+    fn claude_folders(&self, name: &str) -> Vec<(PathBuf, bool)> {
+        let own = self.claude_home().join(name);
+        let levels = self
+            .levels
+            .iter()
+            .map(|level| level.join(".claude").join(name))
+            .filter(|folder| *folder != own);
+        [(own.clone(), false)].into_iter().chain(levels.map(|folder| (folder, true))).collect()
+    }
+
+    fn trust_key(&self) -> String {
+        self.checkout.root.join(&self.folder).components().as_path().display().to_string()
+    }
+
+    /// Records that the person allows what the repository asks for now, or takes that back.
+    pub fn set_trust(&self, home: &Home, is_trusted: bool) -> Result<()> {
+        Ok(home
+            .store
+            .set_trust(&self.trust_key(), is_trusted.then(|| self.trust.digest()).as_deref())?)
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds skills. A run keeps a copy of them, which its agents can read.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use rota_core::Problem;
+use rota_core::guidance::Skill;
+use rota_core::role::front_matter::FrontMatter;
+
+use super::{Project, text};
+
+/// By name, each with its files: where they are, and their paths within the skill.
+#[derive(Default)]
+pub(crate) struct Skills(BTreeMap<String, (Skill, Vec<(PathBuf, PathBuf)>)>);
+
+impl Project {
+    pub(super) fn read_skills(&mut self) {
+        for (folder, is_repositorys) in self.claude_folders("skills") {
+            let mut entries: Vec<PathBuf> = std::fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+                .collect();
+            entries.sort();
+            for skill in entries.iter().filter(|skill| skill.join("SKILL.md").is_file()) {
+                if let Err(problem) = self.read_skill(skill, is_repositorys) {
+                    self.problems.push(problem);
+                }
+            }
+        }
+        for role in self.roles.iter() {
+            for name in role.skills.iter().filter(|name| !self.skills.0.contains_key(*name)) {
+                self.problems.push(
+                    Problem::unknown("skill", name, self.skills.0.keys().map(String::as_str))
+                        .in_file(&role.source),
+                );
+            }
+        }
+    }
+
+    fn read_skill(&mut self, folder: &Path, is_repositorys: bool) -> Result<(), Problem> {
+        let file = folder.join("SKILL.md");
+        if is_repositorys && !self.trust.allows_reading(&file, &file) {
+            return Ok(());
+        }
+        let text = text::read(&file)?;
+        let front = FrontMatter::is_present(&text).then(|| FrontMatter::parse(&text)).transpose();
+        let front = front.map_err(|problem| problem.in_file(file.display()))?;
+        let key = |name: &str| front.as_ref().and_then(|front| front.text(name)).map(str::to_owned);
+        let body = front.as_ref().map_or(text.trim(), |front| front.body);
+        let folder_name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let is_for_people = front
+            .as_ref()
+            .and_then(|front| front.keys.get("disable-model-invocation"))
+            .is_some_and(|flag| *flag == true);
+        let skill = Skill {
+            name: key("name").unwrap_or_else(|| folder_name.clone()),
+            description: key("description").unwrap_or_else(|| rota_core::text::headline(body, 200)),
+            folder: folder_name,
+            body: body.to_owned(),
+            offered: is_repositorys && !is_for_people,
+        };
+        if skill.offered || self.roles.iter().any(|role| role.skills.contains(&skill.name)) {
+            let entries =
+                walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+            let entries = entries.filter_entry(|entry| {
+                !is_repositorys || self.trust.allows_reading(&file, entry.path())
+            });
+            let files = entries.flatten().filter(|entry| entry.file_type().is_file());
+            let files = files.filter_map(|entry| {
+                Some((entry.path().to_owned(), entry.path().strip_prefix(folder).ok()?.to_owned()))
+            });
+            self.skills.0.insert(skill.name.clone(), (skill, files.collect()));
+        }
+        Ok(())
+    }
+}
+
+impl Skills {
+    /// The skills as they will be once they are copied to `folder`.
+    pub(crate) fn at(&self, folder: &Path) -> Vec<Skill> {
+        let moved = |(skill, _): &(Skill, _)| Skill {
+            folder: folder.join(&skill.folder).display().to_string(),
+            ..skill.clone()
+        };
+        self.0.values().map(moved).collect()
+    }
+
+    pub(crate) fn copy_to(&self, folder: &Path) -> io::Result<()> {
+        for (skill, files) in self.0.values() {
+            for (from, relative) in files {
+                let to = folder.join(&skill.folder).join(relative);
+                fs::create_dir_all(to.parent().unwrap_or(folder))?;
+                fs::copy(from, to)?;
+            }
+        }
+        Ok(())
+    }
+}

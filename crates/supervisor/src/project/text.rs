@@ -1,0 +1,42 @@
+//! Reading the files that people write.
+
+use std::io::Read;
+use std::path::Path;
+
+use rota_core::Problem;
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// For prose, which is still of use with a damaged character in it.
+pub(super) fn read(file: &Path) -> Result<String, Problem> {
+    Ok(decode(file)?.0)
+}
+
+/// For files in which a damaged character could be in a path or a command.
+pub fn read_strictly(file: &Path) -> Result<String, Problem> {
+    let (text, is_damaged) = decode(file)?;
+    match text
+        .lines()
+        .position(|line| (is_damaged && line.contains('\u{fffd}')) || line.contains('\0'))
+    {
+        Some(index) => Err(Problem::new("this is not UTF-8 text")
+            .at(index + 1)
+            .in_file(file.display())
+            .hint("save the file as UTF-8")),
+        None => Ok(text),
+    }
+}
+
+fn decode(file: &Path) -> Result<(String, bool), Problem> {
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(file).and_then(|open| open.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    match read {
+        Err(error) => Err(Problem::new(format!("cannot be read: {error}"))),
+        Ok(length) if length as u64 > MAX_BYTES => {
+            Err(Problem::new("is larger than the limit of 16 MiB"))
+        }
+        Ok(_) => Ok(rota_core::text::decode(&bytes)),
+    }
+    .map_err(|problem| problem.in_file(file.display()))
+}

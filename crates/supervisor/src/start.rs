@@ -1,0 +1,228 @@
+//! From what the person asked for to a run in the store.
+
+use std::path::PathBuf;
+
+use fs_err as fs;
+use rota_core::board::{Board, Charter, Run};
+use rota_core::plan::depth::Depth;
+use rota_core::plan::{Draft, TaskSpec, playbook};
+use rota_core::report::Contract;
+use rota_core::role::{BUILDER, PLANNER};
+use rota_core::text::{head, headline, some_of};
+use rota_core::{Problem, RunId, detect};
+use rota_sandbox::fail_point;
+use rota_workspace::{Repo, Start};
+
+use crate::equipment::MCP_FILE;
+use crate::home::make_private;
+use crate::project::{Project, read_strictly};
+use crate::{Error, Home, Result, clock};
+
+pub enum Source {
+    /// To be planned.
+    Goal(String),
+    /// For one agent of this role.
+    Role {
+        role: String,
+        goal: String,
+    },
+    Plan(PathBuf),
+}
+
+pub struct Request {
+    pub source: Source,
+    pub base: Option<String>,
+    pub includes_dirty: bool,
+    pub depth: Option<Depth>,
+}
+
+/// A run that is valid, and has touched nothing yet.
+pub struct Started {
+    pub board: Board,
+    request: Request,
+}
+
+impl Source {
+    pub fn solo(goal: String) -> Self {
+        Self::Role { role: BUILDER.to_owned(), goal }
+    }
+
+    /// The plan, a title for the run, and the file to name in errors.
+    fn read(
+        &self,
+        project: &Project,
+    ) -> std::result::Result<(Draft, String, Option<String>), Problem> {
+        match self {
+            Self::Goal(goal) | Self::Role { goal, .. } if goal.trim().is_empty() => {
+                Err(Problem::new("the goal is empty")
+                    .hint("say what you want done: `rota run \"add a --verbose flag\"`"))
+            }
+            Self::Goal(goal) => {
+                Ok((playbook::instantiate(playbook::FEATURE, goal)?, headline(goal, 100), None))
+            }
+            Self::Role { role, goal } => {
+                let name = &project.roles.usable(role)?.name;
+                let id = Some(slug::slugify(head(name, 60)))
+                    .filter(|id| !["", "user", "all"].contains(&id.as_str()));
+                let report = (name == PLANNER).then_some(Contract::Plan);
+                let task = TaskSpec {
+                    role: role.clone(),
+                    report,
+                    approve: report.is_some(),
+                    ..TaskSpec::new(id.unwrap_or_else(|| "task".to_owned()), goal)
+                };
+                Ok((vec![task].into(), headline(goal, 100), None))
+            }
+            Self::Plan(file) => {
+                let name = file.display().to_string();
+                let plan = Draft::parse(&read_strictly(file)?)
+                    .map_err(|problem| problem.in_file(&name))?;
+                Ok((
+                    plan,
+                    file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+                    Some(name),
+                ))
+            }
+        }
+    }
+}
+
+impl Started {
+    /// Reads and validates. This is all that a dry run does.
+    pub fn new(home: &Home, project: &Project, request: Request) -> Result<Self> {
+        let (plan, title, file) = request.source.read(project)?;
+        let base = project.checkout.base(request.base.as_deref())?;
+        if request.base.is_some() && request.includes_dirty {
+            return Err(Problem::new(
+                "uncommitted changes belong to HEAD, so `--include-dirty` cannot go with `--base`",
+            )
+            .into());
+        }
+        let now = jiff::ZonedDateTime::now();
+        let id = RunId::from(format!(
+            "{}-{}",
+            now.strftime("%m%d"),
+            head(&uuid::Uuid::new_v4().simple().to_string(), 6)
+        ));
+        let charter = Charter {
+            roles: project.roles_in_force(),
+            guidance: project.guidance.clone(),
+            skills: project.skills.at(&home.run_folder(&id).join("skills")),
+        };
+        let mut run =
+            Run::new(id, title, project.folder.clone(), project.settings.clone(), clock::now());
+        run.depth = request.depth;
+        let mut board = Board::new(charter, run, plan).map_err(|problem| match file {
+            Some(file) => problem.in_file(file),
+            None => problem,
+        })?;
+        let branch = free_branch(home, project, &board.run().title)?;
+        board.begin(base.unwrap_or_default(), branch, None);
+        Ok(Self { board, request })
+    }
+
+    /// Makes the run's repository and branch, and stores it. Returns what the person should know.
+    pub fn create(&mut self, home: &mut Home, project: &Project) -> Result<Vec<String>> {
+        let root = &project.checkout.root;
+        if project.checkout.common_dir.is_none() && project.host.home.starts_with(root) {
+            let problem = Problem::new(format!(
+                "{} is no project: it holds your whole home folder",
+                root.display()
+            ));
+            return Err(problem
+                .hint("run Rota in the project's own folder, or name it with `-C DIR`")
+                .into());
+        }
+        let folder = home.run_folder(&self.board.run().id);
+        make_private(&folder)?;
+        // Two runs that start together must not take the same branch.
+        make_private(&home.project_folder(root))?;
+        let naming = fs::File::create(home.project_folder(root).join("lock"))?;
+        naming.lock()?;
+        self.fill(home, project).inspect_err(|_| drop(rota_sandbox::files::remove(&folder)))
+    }
+
+    fn fill(&mut self, home: &mut Home, project: &Project) -> Result<Vec<String>> {
+        let Self { board, request } = self;
+        let id = board.run().id.clone();
+        let branch = free_branch(home, project, &board.run().title)?;
+        let mut ignored = detect::ignore_patterns(&project.outputs, &project.folder);
+        ignored.extend(
+            home.root
+                .strip_prefix(&project.checkout.root)
+                .map(|inside| format!("/{}/", inside.display())),
+        );
+        let start = Start {
+            run: &id,
+            branch: &branch,
+            base: request.base.as_deref(),
+            // A question is about the files as the person sees them.
+            includes_dirty: request.includes_dirty || (!board.builds() && request.base.is_none()),
+            ignored,
+        };
+        let base = Repo::create(&home.repo_path(&id), &project.checkout, &start)?;
+        project.skills.copy_to(&home.run_folder(&id).join("skills"))?;
+        if !project.mcp_servers.is_empty() {
+            fs::write(
+                home.run_folder(&id).join(MCP_FILE),
+                serde_json::Value::from(project.mcp_servers.clone()).to_string(),
+            )?;
+        }
+
+        let mut notices = base.notices;
+        if !base.left_out.is_empty() {
+            let advice = if start.includes_dirty || start.base.is_some() {
+                ""
+            } else {
+                "; `--include-dirty` takes them in"
+            };
+            notices.push(format!(
+                "uncommitted changes are left out: {}{advice}",
+                some_of(&base.left_out)
+            ));
+        }
+        let quoted = |hook: PathBuf| {
+            shlex::try_quote(&hook.to_string_lossy())
+                .map(String::from)
+                .map_err(std::io::Error::other)
+        };
+        // Git runs hooks from the top of the worktree.
+        let from_top = if project.folder.is_empty() {
+            ""
+        } else {
+            "cd \"$(git rev-parse --show-toplevel)\" && "
+        };
+        let pre_commit =
+            base.pre_commit.map(quoted).transpose()?.map(|hook| format!("{from_top}{hook}"));
+        board.begin(base.commit, branch, pre_commit);
+        notices.iter().for_each(|notice| board.notice(notice.clone()));
+        let changes = board.take_changes();
+        home.store.create(&project.checkout.root.to_string_lossy(), board, &changes)?;
+        fail_point("run-stored");
+        Ok(notices)
+    }
+}
+
+/// `rota/` and a few words of the title, with a number if that is taken.
+fn free_branch(home: &Home, project: &Project, title: &str) -> std::result::Result<String, Error> {
+    const LENGTH: usize = 40;
+    let words = slug::slugify(title);
+    let stem = match head(&words, LENGTH + 1).rsplit_once('-') {
+        Some((whole_words, _)) if words.len() > LENGTH => whole_words,
+        _ if words.is_empty() => "run",
+        _ => head(&words, LENGTH),
+    };
+    let mut taken = project.checkout.branches("rota")?;
+    // Git cannot have a branch `rota` beside one below it.
+    let prefix = if taken.iter().any(|branch| branch == "rota") { "rota-" } else { "rota/" };
+    taken.extend(project.checkout.branches("rota-*")?);
+    taken.extend(
+        home.store
+            .runs(Some(&project.checkout.root.to_string_lossy()), 100)?
+            .into_iter()
+            .map(|stored| stored.run.branch),
+    );
+    let mut names = (1..)
+        .map(|n| if n == 1 { format!("{prefix}{stem}") } else { format!("{prefix}{stem}-{n}") });
+    Ok(names.find(|name| !taken.contains(name)).unwrap_or_default())
+}

@@ -1,0 +1,99 @@
+//! A run at a glance. This is the shape of `--json`, so fields may be added but never changed.
+
+use rota_core::board::{Baseline, HoldKind, Run, RunState, Task, TaskState};
+use rota_core::job::CheckRun;
+use rota_core::{CommitId, Millis, RunId, TaskId};
+use serde::Serialize;
+
+use crate::{Home, Result};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Status {
+    pub run: RunId,
+    pub title: String,
+    pub state: RunState,
+    pub reason: Option<String>,
+    pub base: CommitId,
+    pub tip: CommitId,
+    pub branch: String,
+    pub cost_usd: f64,
+    pub budget_usd: f64,
+    pub started_at: Millis,
+    /// When a run that waits out a limit goes on by itself.
+    pub resumes_at: Option<Millis>,
+    /// The check that fails on the base, if that is what the run needs a person for.
+    pub red_base: Option<CheckRun>,
+    /// Where `plan.md` and the other hand-offs are.
+    pub folder: String,
+    pub tasks: Vec<TaskStatus>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TaskStatus {
+    pub id: TaskId,
+    pub role: String,
+    pub after: Vec<TaskId>,
+    pub state: TaskState,
+    pub reason: Option<String>,
+    pub cost_usd: f64,
+    /// The reason, or for a finished task, how it was checked and reviewed.
+    pub note: String,
+    pub can_be_approved: bool,
+    pub commit: Option<CommitId>,
+}
+
+impl Status {
+    /// `is_live` if a process is supervising it. If none is, what was running has been cut off.
+    pub fn new(home: &Home, run: &Run, tasks: &[Task], is_live: bool) -> Self {
+        use TaskState::{Checking, Landing, Reviewing, Running};
+        let is_cut_off = !is_live && (run.state == RunState::Running || run.wakes_at.is_some());
+        let cut_off = || Some("its supervisor is gone".to_owned());
+        let task = |task: &Task| {
+            let is_cut_off =
+                is_cut_off && matches!(task.state, Running | Checking | Reviewing | Landing);
+            TaskStatus {
+                id: task.id().clone(),
+                role: task.spec.role.clone(),
+                after: task.spec.after.clone(),
+                state: if is_cut_off { TaskState::Paused } else { task.state },
+                reason: if is_cut_off { cut_off() } else { task.reason.clone() },
+                cost_usd: task.cost_usd,
+                note: task.note(),
+                can_be_approved: task
+                    .hold
+                    .as_ref()
+                    .map(|hold| &hold.kind)
+                    .is_some_and(HoldKind::can_be_approved),
+                commit: task.landed.clone(),
+            }
+        };
+        Self {
+            run: run.id.clone(),
+            title: run.title.clone(),
+            state: if is_cut_off { RunState::Stopped } else { run.state },
+            reason: if is_cut_off { cut_off() } else { run.reason.clone() },
+            base: run.base.clone(),
+            tip: run.tip.clone(),
+            branch: run.branch.clone(),
+            cost_usd: run.cost_usd,
+            budget_usd: run.settings.budget,
+            started_at: run.started_at,
+            resumes_at: run.wakes_at.filter(|_| is_live),
+            red_base: match &run.baseline {
+                Baseline::Red(check) => Some(check.clone()),
+                _ => None,
+            },
+            folder: home.run_folder(&run.id).display().to_string(),
+            tasks: tasks.iter().map(task).collect(),
+        }
+    }
+}
+
+impl Home {
+    pub fn status(&self, run: &str) -> Result<Status> {
+        // Asked on both sides of the read, since a supervisor may come or go during it.
+        let was_live = self.is_supervised(run);
+        let (run, tasks) = self.store.snapshot(run)?;
+        Ok(Status::new(self, &run, &tasks, was_live || self.is_supervised(&run.id)))
+    }
+}

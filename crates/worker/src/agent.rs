@@ -1,0 +1,125 @@
+//! An agent job: a worktree is made ready, a runner plays the role, and what it wrote is saved.
+
+use fs_err as fs;
+use rota_core::job::{AgentJob, Answer, Ending, Job, Message, Signal};
+use rota_core::{detect, prompt, text};
+use rota_runner::{Link, Stage};
+use rota_sandbox::fail_point;
+use rota_workspace::{Purpose, Slot, Unsaved};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Result, Worker, blocking};
+
+/// How much of a diff goes into a message. The whole is then in a file.
+const SHOWN_DIFF_BYTES: usize = 200 << 10;
+
+impl Worker {
+    pub(crate) async fn play(
+        &self,
+        job: &Job,
+        work: &AgentJob,
+        link: &Link,
+        cancel: &CancellationToken,
+    ) -> Result<Ending> {
+        let claude =
+            self.claude.as_ref().ok_or_else(|| rota_runner::Error::Missing("claude".to_owned()))?;
+        let site = &job.site;
+        let (slot, tree, conflict, cell, setup) = blocking(|| {
+            let mut slot = self.acquire(Purpose::Agent, &work.task, site)?;
+            let (tree, conflict) =
+                slot.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
+            let cell = self.cell(&slot, site, &work.policy.grants, Purpose::Agent)?;
+            let setup = if work.policy.has_shell() { self.due_setup(&slot, site)? } else { None };
+            Ok((slot, tree, conflict, cell, setup))
+        })?;
+        fail_point("checked-out");
+
+        let mut notes = Vec::new();
+        if let (Some(conflict), Some(earlier)) = (conflict, &work.work) {
+            notes.push(prompt::conflicts(
+                &conflict.files,
+                &conflict.details,
+                earlier.commit.short(),
+                &work.landed,
+            ));
+        }
+        if let Some(setup) = setup {
+            let finished = self.set_up(&setup, &slot, site, &cell, cancel).await?;
+            notes.extend(
+                (!finished.passed).then(|| prompt::failed_setup(&setup.command, &finished.output)),
+            );
+        }
+        let (opening, follow_up, unsaved) = blocking(|| {
+            let render = |message| self.render(message, &slot, &tree);
+            let rest: Vec<String> = work
+                .follow_up
+                .iter()
+                .map(render)
+                .chain(notes.into_iter().map(Ok))
+                .collect::<Result<_>>()?;
+            let opening = [vec![render(&work.opening)?], rest.clone()].concat().join("\n\n");
+            let follow_up = if rest.is_empty() { opening.clone() } else { rest.join("\n\n") };
+            let mark = |_| slot.mark_unsaved(&self.repo, &work.task, job.id, &work.onto);
+            Ok((opening, follow_up, work.policy.writes.as_ref().map(mark).transpose()?))
+        })?;
+        fail_point("marked-unsaved");
+
+        let control = slot.path().join("agent");
+        fs::create_dir_all(&control)?;
+        let servers =
+            self.mcp_servers.iter().filter(|(name, _)| work.policy.mcp_servers.contains(name));
+        let stage = Stage {
+            job: work,
+            opening,
+            follow_up,
+            tree: slot.tree(),
+            folder: self.folder(&slot, site)?,
+            temp: slot.temp(),
+            git_view: slot.git_view(),
+            control: control.clone(),
+            cell,
+            mcp_servers: servers.map(|(name, server)| (name.clone(), server.clone())).collect(),
+            host: &self.sandbox.host,
+            keeper: &self.keeper,
+            link,
+            cancel,
+        };
+        let ending = claude.run(&stage).await;
+        fail_point("agent-ended");
+        rota_sandbox::files::remove(&control)?;
+        if let Some(unsaved) = unsaved {
+            self.save(&slot, &unsaved, link).await?;
+        }
+        self.ensure_space()?;
+        Ok(ending?)
+    }
+
+    async fn save(&self, slot: &Slot, unsaved: &Unsaved, link: &Link) -> Result<()> {
+        let snapshot = blocking(|| Ok(slot.snapshot(&self.repo, unsaved)?))?;
+        if snapshot.changes.iter().any(|change| detect::affects_setup(&change.path)) {
+            Self::forget_setup(slot)?;
+        }
+        fail_point("snapshot-named");
+        if link.ask(Signal::Saved(snapshot)).await != Some(Answer::Go) {
+            return Err(Error::Cancelled);
+        }
+        fail_point("snapshot-stored");
+        blocking(|| Ok(slot.mark_saved()?))
+    }
+
+    fn render(&self, message: &Message, slot: &Slot, tree: &str) -> Result<String> {
+        let Some(from) = &message.diff_from else { return Ok(message.text.clone()) };
+        let diff = self.repo.diff(from, tree, &["--patch-with-stat"])?;
+        let file = slot.temp().join("change.diff");
+        let rest = (diff.len() > SHOWN_DIFF_BYTES).then(|| file.display().to_string());
+        if rest.is_some() {
+            fs::write(rota_sandbox::files::vacate(&slot.temp(), "change.diff".as_ref())?, &diff)?;
+        }
+        let shown = String::from_utf8_lossy(&diff);
+        Ok(format!(
+            "{}\n\n{}",
+            message.text,
+            prompt::diff(text::head(&shown, SHOWN_DIFF_BYTES), rest.as_deref())
+        ))
+    }
+}

@@ -1,0 +1,121 @@
+//! Carries out jobs. A worker knows nothing of the board: it gets a [`Job`], speaks through a
+//! [`Link`], and returns an [`Outcome`].
+
+mod agent;
+mod check;
+mod room;
+mod shell;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use rota_core::Advice;
+use rota_core::job::{Job, Outcome, Snapshot, Work};
+use rota_runner::Link;
+use rota_runner::claude::Claude;
+use rota_sandbox::{Keeper, Sandbox, fail_point};
+use rota_workspace::{Pool, Repo, Unsaved};
+use tokio_util::sync::CancellationToken;
+
+pub use room::Folder;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Workspace(#[from] rota_workspace::Error),
+    #[error(transparent)]
+    Runner(#[from] rota_runner::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("the disk is full")]
+    DiskFull,
+    #[error("the job was cancelled")]
+    Cancelled,
+}
+
+impl Advice for Error {
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Workspace(error) => error.hint(),
+            Self::Runner(error) => error.hint(),
+            Self::DiskFull => Some("free some space, then `rota resume`".to_owned()),
+            Self::Io(_) | Self::Cancelled => None,
+        }
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// All that one run's jobs need on this machine.
+pub struct Worker {
+    pub run: String,
+    pub repo: Repo,
+    pub pool: Pool,
+    pub sandbox: Sandbox,
+    pub keeper: Keeper,
+    /// `None` where only checks are run.
+    pub claude: Option<Claude>,
+    /// For the logs and results of checks.
+    pub checks: PathBuf,
+    pub caches: PathBuf,
+    pub skills: PathBuf,
+    /// The definitions of the run's MCP servers, by name.
+    pub mcp_servers: serde_json::Map<String, serde_json::Value>,
+    /// The failures of each check on each tree, in this process.
+    pub failures: Mutex<HashMap<String, rota_core::job::CheckRun>>,
+}
+
+impl Worker {
+    pub async fn run(self: Arc<Self>, job: Job, link: Link, cancel: CancellationToken) -> Outcome {
+        let result = match &job.work {
+            Work::Agent(work) => self.play(&job, work, &link, &cancel).await.map(Outcome::Agent),
+            Work::Check(work) => self.check(&job.site, work, &cancel).await.map(Outcome::Checked),
+            Work::Land { old, new } => blocking(|| {
+                fail_point("landing-intended");
+                self.repo.land(old, new)?;
+                fail_point("landed");
+                Ok(Outcome::Landed(self.repo.publish()?))
+            }),
+        };
+        match result.or_else(|error| self.ensure_space().and(Err(error))) {
+            Ok(outcome) => outcome,
+            Err(Error::Cancelled) => Outcome::Interrupted,
+            Err(error) => Outcome::Fault(
+                error.hint().map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}")),
+            ),
+        }
+    }
+
+    /// Saves the work that this run's jobs left behind. `keep` must store each before it returns.
+    pub fn recover<E: From<rota_workspace::Error>>(
+        &self,
+        mut keep: impl FnMut(&Unsaved, Snapshot) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        self.repo.clear_locks()?;
+        for slot in self.pool.unsaved(&self.run)? {
+            if let Some(unsaved) = slot.unsaved()? {
+                keep(&unsaved, slot.snapshot(&self.repo, &unsaved)?)?;
+                fail_point("recovered");
+                slot.mark_saved()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With no room to write, a failure says nothing about the work.
+    fn ensure_space(&self) -> Result<()> {
+        const LEAST_BYTES: u64 = 4 << 20;
+        let disk = rustix::fs::statvfs(self.repo.path()).map_err(std::io::Error::from)?;
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_BYTES {
+            Err(Error::DiskFull)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Runs git or file work without holding up other jobs.
+fn blocking<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    tokio::task::block_in_place(work)
+}

@@ -1,0 +1,273 @@
+//! Makes a run's repository from the person's checkout, whatever state that is in.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use rota_core::CommitId;
+use rota_core::text::some_of;
+
+use crate::git::{self, Git, is_nested_repository};
+use crate::pool::copy_tree;
+use crate::repo::Origin;
+use crate::{Checkout, Error, Repo, Result};
+
+/// These hold paths of the folder that they were built in, so a copy would test that folder.
+const NEVER_INCLUDED: [&str; 4] = [".venv", "venv", "node_modules", "target"];
+
+/// What a run starts from.
+pub struct Start<'a> {
+    pub run: &'a str,
+    pub branch: &'a str,
+    /// A revision, in place of `HEAD`.
+    pub base: Option<&'a str>,
+    pub includes_dirty: bool,
+    /// Ignore patterns, beside the project's own.
+    pub ignored: Vec<String>,
+}
+
+pub struct Base {
+    pub repo: Repo,
+    pub commit: CommitId,
+    /// Uncommitted changes that the run does not have.
+    pub left_out: Vec<String>,
+    pub notices: Vec<String>,
+    /// The copy of the project's pre-commit hook.
+    pub pre_commit: Option<PathBuf>,
+}
+
+impl Checkout {
+    /// The commit that a run would start from; `None` if there is none yet.
+    pub fn base(&self, revision: Option<&str>) -> Result<Option<CommitId>> {
+        match revision {
+            None => self.head(),
+            Some(_) if !self.is_repository() => {
+                Err(Error::NoRepository { root: self.root.clone(), what: "it has no `--base`" })
+            }
+            Some(name) => self
+                .git()
+                .commit_of(name)
+                .ok()
+                .flatten()
+                .map(Some)
+                .ok_or_else(|| Error::UnknownBase(name.to_owned())),
+        }
+    }
+}
+
+impl Repo {
+    pub fn create(path: &Path, checkout: &Checkout, start: &Start<'_>) -> Result<Base> {
+        let head = checkout.base(start.base)?;
+        let origin = Origin {
+            checkout: checkout.clone(),
+            run: start.run.to_owned(),
+            branch: start.branch.to_owned(),
+            start_branch: checkout.current_branch()?,
+            head: head.clone(),
+            base: CommitId::default(),
+            lenders: Vec::new(),
+        };
+        let mut repo = Self { path: path.to_owned(), origin };
+        let mut notices = Vec::new();
+        repo.initialize(start, &mut notices)?;
+
+        let mut left_out = if head.is_some() { checkout.uncommitted()? } else { Vec::new() };
+        repo.origin.base = match &head {
+            Some(head) if !start.includes_dirty || left_out.is_empty() => head.clone(),
+            _ => {
+                let scratch = tempfile::tempdir_in(path)?;
+                let (_, tree, nested) = repo.stage_checkout(&scratch.path().join("index"))?;
+                left_out = nested;
+                let message = if head.is_some() { "Uncommitted changes" } else { "Initial files" };
+                repo.commit(&tree, &head.iter().collect::<Vec<_>>(), message)?
+            }
+        };
+        repo.save_origin()?;
+        repo.set_ref(&repo.branch_ref(), &repo.origin.base)?;
+        repo.pin_base()?;
+        let pre_commit = if checkout.is_repository() { repo.copy_hooks()? } else { None };
+        Ok(Base { commit: repo.origin.base.clone(), repo, left_out, notices, pre_commit })
+    }
+
+    fn initialize(&mut self, start: &Start<'_>, notices: &mut Vec<String>) -> Result<()> {
+        let checkout = self.origin.checkout.clone();
+        let format = if checkout.is_repository() {
+            checkout.git().text(&["rev-parse", "--show-object-format"])?
+        } else {
+            "sha1".to_owned()
+        };
+        fs::create_dir_all(self.path.join("info"))?;
+        self.git().run(&[
+            "init",
+            "--quiet",
+            "--bare",
+            "--template=",
+            &format!("--object-format={format}"),
+        ])?;
+
+        let (name, email) = identity(&checkout);
+        let mut settings =
+            vec![("user.name", name), ("user.email", email), ("gc.auto", "0".to_owned())];
+        let mut ignored = start.ignored.clone();
+        if let Some(common_dir) = &checkout.common_dir {
+            self.borrow_objects(common_dir, notices)?;
+            if common_dir.join("lfs").is_dir() && checkout.git().run(&["lfs", "version"]).is_ok() {
+                settings.extend(lfs_settings(common_dir));
+            }
+            let default = std::env::var_os("XDG_CONFIG_HOME")
+                .map(PathBuf::from)
+                .or_else(|| Some(std::env::home_dir()?.join(".config")));
+            let global = checkout
+                .setting("path", "core.excludesFile")?
+                .map(PathBuf::from)
+                .or_else(|| Some(default?.join("git/ignore")));
+            ignored.extend(
+                global
+                    .into_iter()
+                    .chain([common_dir.join("info/exclude")])
+                    .filter_map(|file| fs::read_to_string(file).ok()),
+            );
+            ignored
+                .extend(self.copy_included()?.iter().map(|path| crate::slot::ignore_pattern(path)));
+        }
+        fs::write(self.path.join("info/exclude"), ignored.join("\n") + "\n")?;
+        settings.iter().try_for_each(|(key, value)| self.git().run(&["config", key, value]))?;
+        // A crash must not leave a run whose repository cannot be read.
+        for name in ["HEAD", "config", "info/exclude", "objects/info/alternates", "shallow"] {
+            std::fs::File::open(self.path.join(name)).map_or(Ok(()), |file| file.sync_all())?;
+        }
+        Ok(())
+    }
+
+    fn borrow_objects(&mut self, common_dir: &Path, notices: &mut Vec<String>) -> Result<()> {
+        let checkout = &self.origin.checkout;
+        let mut lenders = vec![common_dir.join("objects")];
+        if checkout.root.join(".gitmodules").exists() {
+            let each = "git rev-parse --path-format=absolute --git-path objects";
+            lenders.extend(
+                checkout
+                    .git()
+                    .text(&["submodule", "foreach", "--quiet", "--recursive", each])?
+                    .lines()
+                    .map(PathBuf::from),
+            );
+            let status = checkout.git().text(&["submodule", "status"]).unwrap_or_default();
+            let absent: Vec<&str> = status
+                .lines()
+                .filter_map(|line| Some(line.strip_prefix('-')?.split_once(' ')?.1))
+                .collect();
+            if !absent.is_empty() {
+                notices.push(format!(
+                    "these submodules are empty here, and so in the run: {}",
+                    some_of(absent)
+                ));
+            }
+        }
+        let mut alternates = fs::File::create(self.path.join("objects/info/alternates"))?;
+        lenders.iter().try_for_each(|lender| writeln!(alternates, "{}", lender.display()))?;
+        if common_dir.join("shallow").exists() {
+            fs::copy(common_dir.join("shallow"), self.path.join("shallow"))?;
+        }
+        // Their repository may borrow in turn.
+        let counts = self.git().config("core.quotePath", "false").text(&["count-objects", "-v"])?;
+        self.origin.lenders = counts
+            .lines()
+            .filter_map(|line| line.strip_prefix("alternate: "))
+            .map(PathBuf::from)
+            .collect();
+        Ok(())
+    }
+
+    /// Stages the checkout as it is on disk into `index`, writing objects only to this repository.
+    /// Returns git for that index, the tree, and the nested repositories that were left out.
+    pub(crate) fn stage_checkout(&self, index: &Path) -> Result<(Git, String, Vec<String>)> {
+        let checkout = &self.origin.checkout;
+        let git = if checkout.is_repository() {
+            // Their git, since their filters and line endings made these files.
+            let git = checkout
+                .with_index_copy(index)?
+                .env("GIT_OBJECT_DIRECTORY", self.path.join("objects"));
+            git.config("core.excludesFile", self.path.join("info/exclude"))
+        } else {
+            self.git().work_tree(&checkout.root, index)
+        };
+        let nested = git.untracked()?.into_iter().filter(|path| is_nested_repository(path));
+        let nested: Vec<String> = nested.map(|path| path.to_string_lossy().into_owned()).collect();
+        let pathspecs = [".".to_owned()]
+            .into_iter()
+            .chain(nested.iter().map(|path| format!(":(exclude,literal){path}")));
+        git.input_paths(pathspecs).run(&[
+            "add",
+            "--all",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ])?;
+        let tree = git.text(&["write-tree"])?;
+        Ok((git, tree, nested))
+    }
+
+    /// Keeps the files that `.worktreeinclude` names and git ignores, such as `.env.local`.
+    fn copy_included(&self) -> Result<Vec<PathBuf>> {
+        let checkout = &self.origin.checkout;
+        if !checkout.root.join(".worktreeinclude").is_file() {
+            return Ok(Vec::new());
+        }
+        let mut named = checkout.git().paths(&[
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-from=.worktreeinclude",
+        ])?;
+        named.retain(|path| {
+            !path.iter().any(|part| NEVER_INCLUDED.iter().any(|name| part == *name))
+        });
+        let ignored =
+            checkout.git().input_paths(named).output(&["check-ignore", "-z", "--stdin"])?.stdout;
+        let paths =
+            git::fields(&ignored).map(|path| PathBuf::from(&*String::from_utf8_lossy(path)));
+        let paths: Vec<PathBuf> = paths.filter(|path| checkout.root.join(path).is_file()).collect();
+        for path in &paths {
+            fs::create_dir_all(self.included())?;
+            fs::copy(
+                checkout.root.join(path),
+                rota_sandbox::files::vacate(&self.included(), path)?,
+            )?;
+        }
+        Ok(paths)
+    }
+
+    fn copy_hooks(&self) -> Result<Option<PathBuf>> {
+        let checkout = &self.origin.checkout;
+        let hooks = checkout.git_path("hooks")?;
+        if rustix::fs::access(hooks.join("pre-commit"), rustix::fs::Access::EXEC_OK).is_err() {
+            return Ok(None);
+        }
+        // Husky's hooks are in `.husky/_`, and call the scripts one folder up.
+        let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(&hooks);
+        copy_tree(top, &self.hooks(), true, |from, to| fs::copy(from, to).map(drop))?;
+        Ok(Some(
+            self.hooks().join(hooks.strip_prefix(top).unwrap_or(Path::new(""))).join("pre-commit"),
+        ))
+    }
+}
+
+fn identity(checkout: &Checkout) -> (String, String) {
+    let git = checkout.git().config("user.useConfigOnly", "true");
+    let ident = git.text(&["var", "GIT_AUTHOR_IDENT"]).unwrap_or_default();
+    let parts =
+        ident.split_once(" <").and_then(|(name, rest)| Some((name, rest.split_once('>')?.0)));
+    let (name, email) = parts.unwrap_or(("Rota", "rota@localhost"));
+    (name.to_owned(), email.to_owned())
+}
+
+/// LFS works from the person's own store. It must never download: an agent could name the server.
+fn lfs_settings(common_dir: &Path) -> [(&'static str, String); 5] {
+    [
+        ("filter.lfs.process", "git-lfs filter-process".to_owned()),
+        ("filter.lfs.required", "true".to_owned()),
+        ("lfs.storage", common_dir.join("lfs").display().to_string()),
+        ("lfs.url", "file:///nonexistent".to_owned()),
+        ("lfs.skipdownloaderrors", "true".to_owned()),
+    ]
+}

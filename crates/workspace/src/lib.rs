@@ -1,0 +1,77 @@
+//! Rota's git. Work happens in a bare [`Repo`] that Rota owns and in the [`Slot`]s of a [`Pool`].
+//! The person's [`Checkout`] is only read, until they merge.
+
+mod base;
+mod checkout;
+mod git;
+mod hand_back;
+mod pool;
+mod publish;
+mod repo;
+mod signing;
+mod slot;
+mod snapshot;
+
+use std::path::PathBuf;
+
+use rota_core::text::some_of;
+
+pub use base::{Base, Start};
+pub use checkout::Checkout;
+pub use git::version as git_version;
+pub use hand_back::Handover;
+pub use pool::{Pool, Purpose};
+pub use repo::{Merge, Repo};
+pub use slot::{Conflict, Slot};
+pub use snapshot::Unsaved;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("git cannot be run: {0}")]
+    NoGit(std::io::Error),
+    #[error("git {0} is too old")]
+    OldGit(semver::Version),
+    #[error("`git {command}` failed: {message}")]
+    Git { command: String, message: String },
+    #[error("`{0}` is no commit of this repository")]
+    UnknownBase(String),
+    #[error("{} is no git repository, so {what}", root.display())]
+    NoRepository { root: PathBuf, what: &'static str },
+    #[error("the run's work conflicts with yours in {}", some_of(files))]
+    Conflict { files: Vec<String>, branch: Option<String> },
+    #[error("{branch} has commits of yours that conflict with the run's later work")]
+    Diverged { branch: String, other: String },
+    #[error("your uncommitted changes are in the way: {0}")]
+    InTheWay(String),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl rota_core::Advice for Error {
+    fn hint(&self) -> Option<String> {
+        Some(match self {
+            Self::NoGit(_) | Self::OldGit(_) => format!("install git {} or later", git::OLDEST),
+            Self::Conflict { branch: Some(branch), .. } => {
+                format!(
+                    "nothing was changed; merge your branch into {branch} and resolve the conflicts, then try again"
+                )
+            }
+            Self::Conflict { branch: None, .. } => {
+                "nothing was changed; `rota diff` shows the run's side".to_owned()
+            }
+            Self::Diverged { branch, other } => {
+                format!("on {branch}, run `git merge {other}` and resolve the conflicts")
+            }
+            Self::InTheWay(_) => {
+                "nothing was changed; commit or stash them, then try again".to_owned()
+            }
+            _ => return None,
+        })
+    }
+
+    fn is_bad_input(&self) -> bool {
+        matches!(self, Self::UnknownBase(_) | Self::NoRepository { .. })
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;

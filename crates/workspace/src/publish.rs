@@ -1,0 +1,163 @@
+//! The run's branch: moving it here, and keeping the person's copy of it in step.
+
+use rota_core::CommitId;
+use rota_sandbox::fail_point;
+
+use crate::{Error, Repo, Result};
+
+/// The last commit that the person's branch was known to be at.
+const PUBLISHED: &str = "refs/rota/published";
+
+impl Repo {
+    pub(crate) fn branch_ref(&self) -> String {
+        format!("refs/heads/{}", self.origin.branch)
+    }
+
+    /// A ref in the person's repository that keeps borrowed objects from its `gc`.
+    fn pin(&self, name: &str) -> String {
+        format!("refs/rota/{}/{name}", self.origin.run)
+    }
+
+    pub(crate) fn pin_base(&self) -> Result<()> {
+        self.origin.head.as_ref().map_or(Ok(()), |head| {
+            self.checkout().git().run(&["update-ref", &self.pin("base"), head])
+        })
+    }
+
+    pub fn tip(&self) -> Result<CommitId> {
+        Ok(self.git().text(&["rev-parse", "--verify", &self.branch_ref()])?.into())
+    }
+
+    /// Moves the branch from `old` to `new`, unless it is there already.
+    pub fn land(&self, old: &CommitId, new: &CommitId) -> Result<()> {
+        let swapped = self.git().run(&["update-ref", &self.branch_ref(), new, old]);
+        if swapped.is_err() && self.tip()? == *new { Ok(()) } else { swapped }
+    }
+
+    /// Brings objects, and with a `:` in the refspec a ref, into the person's repository.
+    pub(crate) fn send(&self, refspec: &str) -> Result<()> {
+        let git = self.checkout().git().config("protocol.file.allow", "always");
+        let quietly = [
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-auto-gc",
+            "--no-recurse-submodules",
+            "--no-prune",
+        ];
+        git.run(&[&["fetch"], &quietly[..], &[&self.path.to_string_lossy(), refspec]].concat())
+    }
+
+    /// Git itself refuses to move a branch that is checked out, or that has the person's own
+    /// commits. The work then goes to a ref beside it, and the note says so.
+    pub fn publish(&self) -> Result<Option<String>> {
+        if !self.checkout().is_repository() {
+            return Ok(None);
+        }
+        let branch = self.branch_ref();
+        if self.send(&format!("{branch}:{branch}")).is_ok() {
+            fail_point("published");
+            self.set_ref(PUBLISHED, &branch)?;
+            return Ok(None);
+        }
+        let beside = self.pin("tip");
+        self.send(&format!("+{branch}:{beside}"))?;
+        let name = &self.origin.branch;
+        Ok(Some(format!(
+            "{name} is checked out or has commits of yours, so it was left alone; update it with `git merge {beside}`"
+        )))
+    }
+
+    /// Takes in what the person has done to the branch, and returns the tip to go on from.
+    pub fn take_persons_commits(&self) -> Result<CommitId> {
+        let ours = self.tip()?;
+        let checkout = self.checkout();
+        let theirs = if checkout.is_repository() {
+            checkout.git().commit_of(&self.branch_ref())?
+        } else {
+            None
+        };
+        let published = self.git().commit_of(PUBLISHED)?;
+        let Some(theirs) = theirs.filter(|theirs| Some(theirs) != published.as_ref()) else {
+            return Ok(ours);
+        };
+        let tip = if published.as_ref() == Some(&ours) || self.is_ancestor(&ours, &theirs)? {
+            theirs.clone()
+        } else if self.is_ancestor(&theirs, &ours)? {
+            ours
+        } else {
+            let merge = self.merge(&theirs, &ours)?;
+            if !merge.conflicts.is_empty() {
+                return Err(Error::Diverged {
+                    branch: self.origin.branch.clone(),
+                    other: self.pin("tip"),
+                });
+            }
+            self.commit(
+                &merge.tree,
+                &[&theirs, &ours],
+                &format!("Merge the run's work into {}", self.origin.branch),
+            )?
+        };
+        checkout.git().run(&["update-ref", &self.pin(&theirs), &theirs])?;
+        self.set_ref(&self.branch_ref(), &tip)?;
+        self.set_ref(PUBLISHED, &theirs)?;
+        Ok(tip)
+    }
+
+    /// Pushes the tip, signed if the person signs, to their remote.
+    pub fn push(&self, remote: Option<&str>) -> Result<()> {
+        let checkout = self.checkout();
+        if !checkout.is_repository() {
+            return Err(Error::NoRepository {
+                root: checkout.root.clone(),
+                what: "there is nothing to push",
+            });
+        }
+        let git = checkout.git();
+        let configured = git.ask(&["config", "--get", "remote.pushDefault"])?;
+        let remote = remote.or(configured.as_deref()).unwrap_or("origin");
+        self.send(&self.branch_ref())?;
+        let tip = self.tip()?;
+        let signed = self.sign(&tip, self.origin.head.as_ref())?;
+        git.run(&[
+            "push",
+            "--quiet",
+            "--",
+            remote,
+            &format!("{}:{}", signed[&tip], self.branch_ref()),
+        ])?;
+        self.follow_signing(&tip, &signed[&tip])
+    }
+
+    /// Signing made new commits. The person's branch moves to them, unless it is checked out.
+    pub(crate) fn follow_signing(&self, tip: &CommitId, signed: &CommitId) -> Result<()> {
+        if tip != signed
+            && self
+                .checkout()
+                .git()
+                .run(&["branch", "--force", &self.origin.branch, signed])
+                .is_ok()
+        {
+            self.set_ref(&self.branch_ref(), signed)?;
+            self.set_ref(PUBLISHED, signed)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the run's refs from the person's repository, and its branch if that has no commits.
+    pub fn withdraw(&self) -> Result<()> {
+        let checkout = self.checkout();
+        if !checkout.common_dir.as_ref().is_some_and(|folder| folder.exists()) {
+            return Ok(());
+        }
+        let git = checkout.git();
+        let pins = git.text(&["for-each-ref", "--format=delete %(refname)%0a", &self.pin("")])?;
+        git.input(pins.replace("\n\n", "\n")).run(&["update-ref", "--stdin"])?;
+        if git.commit_of(&self.branch_ref())? == self.origin.head && self.origin.head.is_some() {
+            // This fails, rightly, if the branch is checked out.
+            let _ = git.run(&["branch", "--delete", &self.origin.branch]);
+        }
+        Ok(())
+    }
+}

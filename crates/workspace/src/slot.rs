@@ -1,0 +1,285 @@
+//! One worktree, held by one job at a time.
+//!
+//! ```text
+//! tree/ home/ tmp/   what the job's processes may write
+//! git/               a repository for them to look at; Rota never reads it
+//! index, ignored, …  Rota's own, out of their reach
+//! ```
+
+use std::ffi::OsStr;
+use std::fs::TryLockError;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use rota_core::CommitId;
+use rota_core::job::Snapshot;
+use rota_sandbox::files::{remove, resolve, vacate};
+
+use crate::git::{self, Git};
+use crate::{Repo, Result};
+
+const LOCK: &str = "lock";
+
+pub struct Slot {
+    pub(crate) path: PathBuf,
+    number: u32,
+    lock: std::fs::File,
+    pub(crate) submodules: Vec<Submodule>,
+}
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Submodule {
+    pub path: PathBuf,
+    /// What was checked out there.
+    pub tree: String,
+}
+
+/// Where earlier work did not merge into the commit that it is now on.
+pub struct Conflict {
+    pub files: Vec<String>,
+    pub details: String,
+}
+
+impl Slot {
+    pub(crate) fn lock(path: PathBuf, number: u32) -> Result<Option<Self>> {
+        let lock = fs::File::create(path.join(LOCK))?.into_file();
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Self { path, number, lock, submodules: Vec::new() })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
+    }
+
+    pub(crate) fn wait_for(path: PathBuf) -> Result<Self> {
+        let lock = fs::File::create(path.join(LOCK))?.into_file();
+        lock.lock()?;
+        let number =
+            path.file_name().and_then(|name| name.to_str()?.parse().ok()).unwrap_or_default();
+        Ok(Self { path, number, lock, submodules: Vec::new() })
+    }
+
+    pub(crate) fn last_user(path: &Path) -> String {
+        fs::read_to_string(path.join("user")).unwrap_or_default()
+    }
+
+    pub(crate) fn assign(&self, user: &str) -> Result<()> {
+        Ok(fs::write(self.path.join("user"), user)?)
+    }
+
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn tree(&self) -> PathBuf {
+        self.path.join("tree")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.path.join("home")
+    }
+
+    pub fn temp(&self) -> PathBuf {
+        self.path.join("tmp")
+    }
+
+    pub fn git_view(&self) -> PathBuf {
+        self.path.join("git")
+    }
+
+    /// A value that lasts for as long as the slot's ignored files do.
+    pub fn memo(&self, name: &str) -> String {
+        fs::read_to_string(self.path.join("memos").join(name)).unwrap_or_default()
+    }
+
+    pub fn set_memo(&self, name: &str, value: &str) -> Result<()> {
+        Ok(fs::write(vacate(&self.path, &Path::new("memos").join(name))?, value)?)
+    }
+
+    /// Deletes all but the slot's lock.
+    pub fn empty(&self) -> Result<()> {
+        for entry in fs::read_dir(&self.path)? {
+            let entry = entry?;
+            if entry.file_name() != LOCK && entry.file_name() != "user" {
+                remove(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn git(&self, repo: &Repo) -> Git {
+        let git = repo.git().work_tree(&self.tree(), &self.path.join("index"));
+        git.config("core.excludesFile", self.path.join("memos/ignored"))
+    }
+
+    pub(crate) fn submodule_git(&self, repo: &Repo, position: usize, path: &Path) -> Option<Git> {
+        let folder = self.tree().join(path);
+        let index = self.path.join(format!("index-{position}"));
+        (folder.is_dir() && resolve(&folder) == folder)
+            .then(|| repo.git().work_tree(&folder, &index))
+    }
+
+    /// Checks out `onto` with `work` merged into it. Returns the tree, and the conflict if there is one.
+    pub fn check_out_work(
+        &mut self,
+        repo: &Repo,
+        onto: &CommitId,
+        work: Option<&Snapshot>,
+    ) -> Result<(String, Option<Conflict>)> {
+        let (tree, conflict) = match work {
+            None => (onto.to_string(), None),
+            Some(work) if work.base == *onto => (work.commit.to_string(), None),
+            Some(work) => {
+                let merge = repo.merge(onto, &work.commit)?;
+                let conflict = Conflict { files: merge.conflicts, details: merge.details };
+                (merge.tree, Some(conflict).filter(|conflict| !conflict.files.is_empty()))
+            }
+        };
+        self.check_out(repo, onto, &tree)?;
+        Ok((tree, conflict))
+    }
+
+    /// Makes the worktree hold `tree`, shown to git there as changes staged on `head`.
+    pub fn check_out(&mut self, repo: &Repo, head: &CommitId, tree: &str) -> Result<()> {
+        // The last job may have left the folder in a state that git cannot mend.
+        if self.reset(repo, tree).is_err() {
+            self.empty()?;
+            self.reset(repo, tree)?;
+        }
+        self.check_out_submodules(repo)?;
+        for file in walkdir::WalkDir::new(repo.included())
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file())
+        {
+            let relative =
+                file.path().strip_prefix(repo.included()).map_err(std::io::Error::other)?;
+            fs::copy(file.path(), vacate(&self.tree(), relative)?)?;
+        }
+        self.write_view(repo, head)
+    }
+
+    fn reset(&self, repo: &Repo, tree: &str) -> Result<()> {
+        let is_new_run = self.memo("run") != repo.origin.run;
+        let leftovers: &[&str] = if is_new_run {
+            &["tmp", "index.lock", "memos", "home"]
+        } else {
+            &["tmp", "index.lock"]
+        };
+        leftovers.iter().try_for_each(|name| remove(&self.path.join(name)))?;
+        [self.tree(), self.home(), self.temp()].iter().try_for_each(fs::create_dir_all)?;
+        let git = self.git(repo);
+        git.run(&["read-tree", "--reset", "-u", tree])?;
+        if is_new_run {
+            // Of another run's ignored files, only the build output stays.
+            git.run(&["clean", "-ffdxq", "-e", "target/", "-e", "node_modules/"])?;
+            self.set_memo("run", &repo.origin.run)
+        } else {
+            git.run(&["clean", "-ffdq"])
+        }
+    }
+
+    fn check_out_submodules(&mut self, repo: &Repo) -> Result<()> {
+        self.submodules.clear();
+        let mut pending = vec![(PathBuf::new(), self.git(repo))];
+        while let Some((parent, git)) = pending.pop() {
+            if !self.tree().join(&parent).join(".gitmodules").exists() {
+                continue;
+            }
+            let entries = git.bytes(&["ls-files", "-z", "--stage"])?;
+            for entry in git::fields(&entries).filter_map(|entry| entry.strip_prefix(b"160000 ")) {
+                let mut parts = entry.splitn(2, |byte| *byte == b'\t');
+                let (Some(meta), Some(path)) = (parts.next(), parts.next()) else { continue };
+                let (meta, path) =
+                    (String::from_utf8_lossy(meta), parent.join(OsStr::from_bytes(path)));
+                let Some(inner) = self.submodule_git(repo, self.submodules.len(), &path) else {
+                    continue;
+                };
+                remove(&self.path.join(format!("index-{}.lock", self.submodules.len())))?;
+                let commit = inner.commit_of(meta.split(' ').next().unwrap_or_default())?;
+                let source: &[&str] = match &commit {
+                    Some(commit) => &["--reset", "-u", commit],
+                    None => &["--empty"],
+                };
+                inner.run(&[&["read-tree"], source].concat())?;
+                inner.run(&["clean", "-ffdq"])?;
+                self.submodules
+                    .push(Submodule { path: path.clone(), tree: inner.text(&["write-tree"])? });
+                pending.push((path, inner));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `git diff` and `git log` work in the worktree, through a repository with no refs.
+    fn write_view(&self, repo: &Repo, head: &CommitId) -> Result<()> {
+        let view = self.git_view();
+        remove(&view)?;
+        ["objects/info", "refs", "info"]
+            .iter()
+            .try_for_each(|folder| fs::create_dir_all(view.join(folder)))?;
+        fs::write(view.join("HEAD"), format!("{head}\n"))?;
+        fs::write(
+            view.join("objects/info/alternates"),
+            repo.path.join("objects").as_os_str().as_bytes(),
+        )?;
+        if head.len() > 40 {
+            fs::write(
+                view.join("config"),
+                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n",
+            )?;
+        }
+        let ignored = fs::read_to_string(repo.path.join("info/exclude"))? + &self.memo("ignored");
+        fs::write(view.join("info/exclude"), ignored)?;
+        for file in
+            [self.path.join("index"), repo.path.join("shallow")].iter().filter(|file| file.exists())
+        {
+            fs::copy(file, view.join(file.file_name().unwrap_or_default()))?;
+        }
+        let pointer = [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat();
+        Ok(fs::write(vacate(&self.tree(), Path::new(".git"))?, pointer)?)
+    }
+
+    /// The tracked files whose names pass `matters`, with their hashes.
+    pub fn fingerprint(&self, repo: &Repo, matters: impl Fn(&str) -> bool) -> Result<String> {
+        let entries = self.git(repo).bytes(&["ls-files", "-z", "--stage"])?;
+        let entries = git::fields(&entries).map(String::from_utf8_lossy);
+        Ok(entries
+            .filter(|entry| entry.split_once('\t').is_some_and(|(_, path)| matters(path)))
+            .collect::<Vec<_>>()
+            .join("\n"))
+    }
+
+    /// Follows the project's setup, so that nothing it made or changed counts as an agent's work.
+    pub fn disown_changes(&self, repo: &Repo, outputs: &[String]) -> Result<()> {
+        let mut ignored = self.memo("ignored") + &outputs.join("\n") + "\n";
+        self.set_memo("ignored", &ignored)?;
+        ignored.extend(self.git(repo).untracked()?.iter().map(|path| ignore_pattern(path) + "\n"));
+        self.set_memo("ignored", &ignored)?;
+        fs::write(
+            vacate(&self.git_view(), Path::new("info/exclude"))?,
+            fs::read_to_string(repo.path.join("info/exclude"))? + &ignored,
+        )?;
+        self.git(repo).run(&["checkout-index", "--all", "--force", "--index"])
+    }
+}
+
+impl Drop for Slot {
+    /// Closing is not enough: a child between its fork and its exec shares the lock.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
+
+/// A line of an ignore file that matches this path and no other.
+pub(crate) fn ignore_pattern(path: &Path) -> String {
+    let escape = |c: char| if "*?[\\ ".contains(c) { format!("\\{c}") } else { c.to_string() };
+    format!(
+        "/{}",
+        path.to_string_lossy().chars().map(escape).collect::<String>().replace('\n', "?")
+    )
+}
