@@ -81,9 +81,9 @@ impl Asker {
     }
 
     pub fn put(&mut self, question: Question) {
+        *self.open.lock().unwrap_or_else(PoisonError::into_inner) = Some(question.clone());
         out::progress(&format!("\n{}", question.text));
         question.prompt();
-        *self.open.lock().unwrap_or_else(PoisonError::into_inner) = Some(question);
         let (open, handle) = (Arc::clone(&self.open), self.handle.clone());
         self.reader.get_or_insert_with(|| std::thread::spawn(move || read_answers(&open, &handle)));
     }

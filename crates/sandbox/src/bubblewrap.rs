@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use crate::cell::Reach;
@@ -32,7 +33,17 @@ pub(crate) fn probe() -> io::Result<()> {
 pub(crate) fn run(cell: &Cell, shell: &[OsString]) -> io::Result<i32> {
     let mut command = cell.command(find("bwrap")?);
     command.args(ISOLATION).args(KERNEL_FOLDERS).args(["--tmpfs", "/tmp"]);
-    let layers = cell.layers();
+    let mut layers = cell.layers();
+    // The folders that lead to a path under /tmp would otherwise take writes, and lose them.
+    let mut leads: Vec<&Path> = layers
+        .iter()
+        .filter_map(|(path, _)| {
+            path.ancestors().skip(1).find(|lead| lead.parent() == Some(Path::new("/tmp")))
+        })
+        .collect();
+    leads.dedup();
+    leads.retain(|lead| !layers.iter().any(|(path, _)| lead.starts_with(path)));
+    layers.splice(..0, leads.into_iter().map(|lead| (lead, Reach::Hidden)));
     for (path, reach) in &layers {
         match reach {
             Reach::Write => command.arg("--bind").args([path, path]),

@@ -152,8 +152,8 @@ impl Repo {
             return Ok(());
         }
         let git = checkout.git();
-        let pins = git.text(&["for-each-ref", "--format=delete %(refname)%0a", &self.pin("")])?;
-        git.input(pins.replace("\n\n", "\n")).run(&["update-ref", "--stdin"])?;
+        let pins = git.bytes(&["for-each-ref", "--format=delete %(refname)", &self.pin("")])?;
+        git.input(pins).run(&["update-ref", "--stdin"])?;
         if git.commit_of(&self.branch_ref())? == self.origin.head && self.origin.head.is_some() {
             // This fails, rightly, if the branch is checked out.
             let _ = git.run(&["branch", "--delete", &self.origin.branch]);

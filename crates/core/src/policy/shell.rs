@@ -140,7 +140,7 @@ impl Script {
     pub fn is_plain_install(&self) -> bool {
         let is_install = |words: &&Vec<String>| {
             let line = words.join(" ");
-            let line = line.trim_start_matches("./").trim_start_matches(".venv/bin/");
+            let line = line.trim_start_matches("./.venv/bin/").trim_start_matches(".venv/bin/");
             INSTALLS.iter().any(|install| matches(&format!("{install}:*"), line))
         };
         let names_a_place =

@@ -81,6 +81,9 @@ fn claude_keys(front: &FrontMatter<'_>) -> Result<Role, Problem> {
         writes: (front.text("permissionMode") == Some("plan")).then(Vec::new),
         ..Role::default()
     };
+    role.tools
+        .iter_mut()
+        .for_each(|tools| tools.retain(|tool| !role.disallowed_tools.contains(tool)));
     let servers = first_of(&["mcpServers"]).map_or(&[][..], |value| {
         value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
     });

@@ -1,0 +1,178 @@
+//! Budgets, usage limits, outages, and agents that get nowhere.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use rota_script::{Reply, Scenario};
+use serde_json::json;
+
+use crate::world::*;
+
+fn spends(usd: f64, steps: &[&str]) -> Vec<Reply> {
+    steps.iter().map(|step| costing(usd).bash(&format!("echo {step} >> steps.txt"))).collect()
+}
+
+fn in_seconds(seconds: u64) -> (u64, Instant) {
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap();
+    let then = now.as_secs() + seconds;
+    (then, Instant::now() + (Duration::from_secs(then) - now))
+}
+
+fn subscribe(world: &mut World) {
+    world.env.remove("ANTHROPIC_API_KEY");
+    world.set("CLAUDE_CODE_OAUTH_TOKEN", "dummy-token");
+}
+
+#[test]
+fn at_the_cap_the_run_pauses_and_that_replys_tools_do_not_run() {
+    let world = World::new(
+        writers(&["b"])
+            .on("a", spends(0.4, &["one", "two", "three"]))
+            .on("a", [reply().done("Take steps")]),
+    );
+    let ran = world
+        .run(json!([{ "id": "a" }, { "id": "b" }]), &["--budget", "0.9", "--jobs", "1"])
+        .expect(3);
+    ran.says("estimate exceeds").says("rota resume --budget N");
+    let status = world.status();
+    assert_eq!(
+        (&status["state"], &status["tasks"][0]["state"]),
+        (&json!("paused"), &json!("paused"))
+    );
+    assert!((status["cost_usd"].as_f64().unwrap() - 1.2).abs() < 1e-9);
+    world.rota(&["resume", "--budget", "1.21"]).expect(3);
+    assert_eq!(world.model.requests().len(), 3, "a cent covers no reply");
+
+    world.rota(&["resume", "--budget", "2"]).expect(0);
+    assert_eq!(world.landed("steps.txt"), "one\ntwo");
+    assert_eq!(world.model.requests_of("a")[3].turn(), 3);
+}
+
+#[test]
+fn a_task_and_a_day_have_budgets_too() {
+    let mut world = World::new(
+        writers(&["b"]).on("a", spends(0.6, &["one", "two"])).on("a", [reply().done("Take steps")]),
+    );
+    world.role("thrifty", "model: sonnet\nrota:\n  budget: 1");
+    world.run(json!([{ "id": "a", "role": "thrifty" }, { "id": "b" }]), &[]).expect(3);
+    world.expect_task("a", "paused", "budget of $1.00");
+    assert_eq!(world.landed_tasks(), ["b"]);
+    world.rota(&["resume", "--budget", "5"]).expect(0);
+
+    world.rescript(writers(&["c"]));
+    world.user_config("daily_budget = 1.2");
+    world.run(json!([{ "id": "c" }]), &[]).expect(3).says("today's runs have cost $1.20");
+    assert!(world.model.requests().is_empty());
+    world.rota(&["resume", "--daily-budget", "2"]).expect(0);
+}
+
+#[test]
+fn cache_use_is_priced_apart_and_no_model_is_free() {
+    let usage = json!({
+        "input_tokens": 1_000, "output_tokens": 2_000, "cache_read_input_tokens": 100_000, "cache_creation_input_tokens": 30_000,
+        "cache_creation": { "ephemeral_5m_input_tokens": 20_000, "ephemeral_1h_input_tokens": 10_000 },
+    });
+    let world = World::new(
+        Scenario::new().with(move |request| Some(writes(&request.agent()).usage(usage.clone()))),
+    );
+    world.role("unknown", "model: teapot-2");
+    world.role("priced", "model: kettle-1");
+    world.user_config("[prices.kettle-1]\ninput = 1\noutput = 1");
+    world.run(json!([{ "id": "a" }, { "id": "b", "role": "unknown" }, { "id": "c", "role": "priced" }]), &[]).expect(0);
+    for (id, cost) in [("a", 0.122), ("b", 0.468), ("c", 0.058)] {
+        assert!(
+            (world.task(id)["cost_usd"].as_f64().unwrap() - cost).abs() < 1e-9,
+            "{}",
+            world.task(id)
+        );
+    }
+}
+
+#[test]
+fn a_usage_limit_is_waited_out_by_every_run() {
+    let (reset, at) = in_seconds(10);
+    let scenario = writers(&["b"])
+        .on("a", [reply().write("half.txt", ""), Reply::usage_limit(reset), writes("a")]);
+    let mut world = World::new(scenario);
+    subscribe(&mut world);
+    let first = world.start(json!([{ "id": "a" }]), &[]);
+    world.wait_for_state("a", "paused");
+    world.rota(&["status"]).says("usage limit").says("goes on by itself at");
+    assert!(world.processes().is_empty());
+    world.run(json!([{ "id": "b" }]), &[]).expect(0);
+    lacks(&first.wait().expect(0).says("2 files").stdout, "rework");
+
+    let (resumed, other) = (&world.model.requests_of("a")[2], &world.model.requests_of("b")[0]);
+    assert!(resumed.turn() >= 1 && resumed.received >= at && other.received >= at);
+}
+
+#[test]
+fn a_reserve_leaves_part_of_the_window() {
+    let (reset, at) = in_seconds(6);
+    let mut world =
+        World::new(writers(&["b"]).on("a", [writes("a").window("allowed_warning", 0.92, reset)]));
+    subscribe(&mut world);
+    world.user_config("reserve = 0.1");
+    world.run(json!([{ "id": "a" }, { "id": "b", "after": "a" }]), &[]).expect(0);
+    assert!(world.model.requests_of("b")[0].received >= at);
+}
+
+#[test]
+fn outages_are_waited_out_and_a_cut_off_reply_is_not_acted_on() {
+    let busy = [
+        Reply::error(529, "overloaded_error", "Overloaded"),
+        Reply::error(429, "rate_limit_error", "Slow down").header("retry-after", "600"),
+    ];
+    let world = World::new(
+        Scenario::new()
+            .on("a", busy)
+            .on("a", [reply().write("cut.txt", "").cut_off(), writes("a")]),
+    );
+    world.run(json!([{ "id": "a" }]), &[]).expect(0).says("going on at");
+    let requests = world.model.requests();
+    assert!(requests[2].received - requests[1].received >= Duration::from_secs(2));
+    assert_eq!(world.landed_files(), ["a.txt"]);
+}
+
+#[test]
+fn an_agent_that_repeats_itself_or_goes_silent_gets_one_more_try() {
+    let scenario =
+        Scenario::new().on("slow", [reply().bash("sleep 6"), writes("slow")]).with(|request| {
+            match request.agent().as_str() {
+                "loops" => Some(reply().read("README.md")),
+                "mute" => Some(reply().say("Too late.").after(Duration::from_secs(100))),
+                _ => None,
+            }
+        });
+    let world = World::new(scenario);
+    world.user_config("silence = '4s'");
+    world.run(json!([{ "id": "loops" }, { "id": "mute" }, { "id": "slow" }]), &[]).expect(3);
+    world.expect_task("loops", "needs_you", "stalled twice: it made the same Read call 10 times");
+    world.expect_task("mute", "needs_you", "stalled twice: it was silent");
+    world.expect_task("slow", "done", "");
+    assert_eq!(["loops", "mute", "slow"].map(|id| world.model.requests_of(id).len()), [20, 2, 2]);
+}
+
+#[test]
+fn a_job_has_limits_of_turns_and_time() {
+    let world = World::new(
+        Scenario::new()
+            .on("a", spends(0.0, &["one", "two"]))
+            .on("a", [reply().done("Take steps")])
+            .on("b", [reply().bash("touch b.txt; sleep 600")]),
+    );
+    world.role("brief", "maxTurns: 2");
+    world.run(json!([{ "id": "a", "role": "brief" }]), &[]).expect(3).says("limit of 2 turns");
+    assert_eq!(world.model.requests().len(), 2);
+    world.rota(&["retry", "a"]).expect(0);
+    world.rota(&["resume"]).expect(0);
+    assert_eq!(world.landed("steps.txt"), "one\ntwo");
+
+    world.user_config("job_time = '5s'");
+    world.run(json!([{ "id": "b" }]), &[]).expect(3).says("time limit of 5 s");
+    world.rota(&["diff", "b", "--stat"]).says("b.txt");
+    world.user_config("check_time = '1s'");
+    world
+        .run(json!([{ "id": "c" }]), &["--check", "sleep 600"])
+        .expect(3)
+        .says("stopped at the time limit");
+}

@@ -1,0 +1,203 @@
+//! Checkouts as people really have them.
+
+use rota_script::Scenario;
+use serde_json::json;
+
+use crate::world::*;
+
+fn runs(command: &str) -> Scenario {
+    Scenario::new().on("a", [reply().bash(command), reply().done("Change it")])
+}
+
+fn task() -> serde_json::Value {
+    json!([{ "id": "a" }])
+}
+
+#[test]
+fn uncommitted_changes_can_be_included_and_merged_back() {
+    let world = World::new(runs("cat new.txt >> README.md"));
+    world.sh("echo dirty >> README.md; echo new > new.txt");
+    let before = world.checkout_bytes();
+    world.run(task(), &["--include-dirty"]).expect(0);
+    assert_eq!(world.checkout_bytes(), before);
+    world.sh("echo since >> README.md");
+    let before = world.checkout_bytes();
+    world.rota(&["merge"]).expect(1).says("in the way");
+    assert_eq!(world.checkout_bytes(), before);
+    world.sh("sed -i /since/d README.md; echo since >> new.txt");
+    world.rota(&["merge"]).expect(0);
+    assert_eq!(
+        (world.read("README.md").as_str(), world.read("new.txt").as_str()),
+        ("A project.\ndirty\nnew\n", "new\nsince\n")
+    );
+    assert_eq!(world.git(&["show", "HEAD:new.txt"]), "new");
+}
+
+#[test]
+fn an_older_base_survives_gc() {
+    let world = World::new(runs("ls > a.txt"));
+    world.sh(
+        "git switch -qc side; touch side.txt; git add .; git commit -qm Side; git switch -q main",
+    );
+    world.run(task(), &["--base", "sidee"]).expect(2).says("`sidee` is no commit");
+    world.run(json!([{ "id": "a", "approve": true }]), &["--base", "side"]).expect(3);
+    world.sh("git branch -qD side rota/plan; git reflog expire --expire=now --all; git gc -q --prune=now");
+    world.rota(&["approve"]).expect(0);
+    world.rota(&["resume"]).expect(0);
+    has(&world.landed("a.txt"), "side.txt");
+}
+
+#[test]
+fn odd_checkouts_run_and_merge() {
+    let kinds = [
+        ("git switch -q --detach", "project"),
+        ("git worktree add -q ../linked -b linked", "linked"),
+        (
+            "git commit -q --allow-empty -m More; git clone -q --depth 1 file://$PWD ../shallow",
+            "shallow",
+        ),
+        ("git init -q ../unborn; cp README.md ../unborn", "unborn"),
+        (
+            "git init -q --object-format=sha256 '../with space'; cd ../with*; echo x > README.md; git add .; git commit -qm First",
+            "with space",
+        ),
+    ];
+    for (prepare, folder) in kinds {
+        let mut world = World::new(runs("git log --oneline && cp README.md a.txt"));
+        world.sh(prepare);
+        world.project = world.top.join(folder);
+        world.set("ROTA_HOME", world.top.join(format!("state {folder}")));
+        world.run(task(), &["--check", "test -f README.md"]).expect(0);
+        world.rota(&["merge"]).expect(0);
+        assert_eq!(
+            (world.git(&["ls-files"]).as_str(), world.git(&["status", "--short"]).as_str()),
+            ("README.md\na.txt", ""),
+            "{prepare}"
+        );
+        world.git(&["fsck"]);
+    }
+}
+
+#[test]
+fn a_subfolder_with_its_own_manifest_is_the_project() {
+    let world = World::new(writers(&["a"]));
+    world.commit(&[("web/.rota/config.toml", "check = 'test -d src'"), ("web/src/x.txt", "")]);
+    world
+        .run(json!([{ "id": "a", "files": "a.txt" }]), &["-C", "web/src"])
+        .expect(0)
+        .says("`test -d src` passed");
+    assert_eq!(world.landed_files(), ["web/a.txt"]);
+}
+
+#[test]
+fn a_plain_folder_of_articles_works_the_same_way() {
+    let mut world = World::plain(runs("echo more >> one.md; rm old.md; echo new > two.md"));
+    world.sh("printf '1\\n2\\n3\\n4\\n' > one.md; echo old > old.md");
+    world.set("ROTA_HOME", world.project.join("state"));
+    world.run(task(), &[]).expect(0).says("3 files");
+    world.sh("sed -i s/1/first/ one.md; echo mine > two.md");
+    world.rota(&["merge"]).expect(1).says("two.md");
+    assert_eq!(world.read("old.md"), "old\n");
+    world.sh("mv two.md three.md");
+    world.rota(&["merge"]).expect(0);
+    assert_eq!(
+        world.sh("ls -A; cat one.md"),
+        "README.md\none.md\nstate\nthree.md\ntwo.md\nfirst\n2\n3\n4\nmore"
+    );
+}
+
+#[test]
+fn every_kind_of_file_survives() {
+    let work = "printf '\\0\\377\\r\\n' > data.bin; chmod +x run.sh; ln -s README.md link; rm gone.txt; echo x > 'naïve 名前.txt'; \
+                rm swap; mkdir swap; echo x > swap/in; echo x > build.log; cat .env.local > seen; test ! -e .env.other";
+    let world = World::new(runs(work));
+    world.commit(&[
+        ("run.sh", ""),
+        ("gone.txt", ""),
+        ("swap", ""),
+        (".gitignore", ".env*\n"),
+        (".worktreeinclude", ".env.local\n"),
+    ]);
+    world.sh("echo local > .env.local; echo other > .env.other; echo '*.log' > .git/info/exclude");
+    world.run(task(), &["--check", "test -f .env.local"]).expect(0);
+    assert!(!world.results("a")[0].is_error);
+    assert_eq!(
+        world.landed_files(),
+        ["data.bin", "gone.txt", "link", "naïve 名前.txt", "run.sh", "seen", "swap", "swap/in"]
+    );
+    world.sh(&format!("{} diff | git apply --check", world.launch[0].display()));
+    world.rota(&["merge"]).expect(0);
+    world.sh("test -x run.sh; test -L link; test ! -e gone.txt; printf '\\0\\377\\r\\n' | cmp - data.bin; grep local seen");
+}
+
+#[test]
+fn edits_in_a_submodule_or_a_nested_repository_are_saved_and_reported() {
+    let world = World::new(runs(
+        "cat lib/lib.txt > a.txt; echo edited >> lib/lib.txt; git init -q inner; echo kept > inner/file",
+    ));
+    world.sh("git init -q ../lib; echo library > ../lib/lib.txt; git -C ../lib add .; git -C ../lib commit -qm Lib
+        git -c protocol.file.allow=always submodule add -q ../lib lib; git commit -qm Submodule");
+    world
+        .run(task(), &["--check", "grep -x library lib/lib.txt"])
+        .expect(3)
+        .says("inner was a repository of its own");
+    let reason = world.task("a")["reason"].as_str().unwrap().to_owned();
+    has(&world.sh(reason.split('`').nth(1).unwrap()), "+edited");
+    world.rota(&["approve"]).expect(0);
+    world.rota(&["resume"]).expect(0);
+    assert_eq!(world.landed_files(), ["a.txt", "inner/file"]);
+    assert_eq!(world.landed("a.txt"), "library");
+    world.rota(&["merge"]).expect(0);
+    world.rota(&["clean"]).expect(0).says("holds work that could not land");
+}
+
+#[test]
+fn lfs_files_are_present_and_new_ones_are_stored() {
+    let world = World::new(runs("cat old.big old.big > new.big"));
+    world.sh("git lfs install; git lfs track '*.big'; echo content > old.big; git add .; git commit -qm Big");
+    world.run(task(), &["--check", "grep -x content old.big"]).expect(0);
+    assert_eq!(world.landed_files(), ["new.big"]);
+    has(&world.landed("new.big"), "oid sha256:");
+    world.rota(&["merge"]).expect(0);
+    assert_eq!(world.read("new.big"), "content\ncontent\n");
+}
+
+#[test]
+fn the_pre_commit_hook_is_a_check_that_an_agent_cannot_change() {
+    let disarms = reply().bash("echo FIXME > a.txt; echo true > .husky/pre-commit").done("Add a");
+    let world = World::new(
+        Scenario::new().on("a", [disarms, reply().bash("echo fine > a.txt").done("Mend a")]),
+    );
+    world.commit(&[
+        (".husky/_/pre-commit", "#!/bin/sh\nsh \"$(dirname \"$0\")/../pre-commit\""),
+        (".husky/pre-commit", "! git diff --cached | grep ^+FIXME"),
+    ]);
+    world.git(&["config", "core.hooksPath", ".husky/_"]);
+    world.run(task(), &[]).expect(0);
+    has(&world.news("a", 1), "+FIXME");
+}
+
+#[test]
+fn runs_in_one_project_and_in_several_share_the_store() {
+    let notes_slot = || reply().bash("echo $ROTA_SLOT > slot").done("Note the slot");
+    let world = World::new(
+        writers(&["c"])
+            .with(together(&["a", "b", "c"]))
+            .on("a", [notes_slot()])
+            .on("b", [notes_slot()]),
+    );
+    world.sh("git clone -q . ../other");
+    let start = |id: &str, folder: &str| {
+        let plan = world.write(
+            &format!("../{id}/plan.yaml"),
+            format!("tasks: [{{ id: {id}, brief: Work., review: none }}]"),
+        );
+        world.spawn(&["-C", folder, "run", "--json", "--plan", plan.to_str().unwrap()])
+    };
+    let ended = [start("a", "."), start("b", "."), start("c", "../other")]
+        .map(|rota| rota.wait().expect(0).json());
+    assert_ne!(world.git(&["show", "rota/plan:slot"]), world.git(&["show", "rota/plan-2:slot"]));
+    assert_eq!(world.rota(&["status", "--all", "--json"]).json().as_array().unwrap().len(), 3);
+    assert_eq!(world.rota(&["-C", "../other", "status", "--json"]).json()["run"], ended[2]["run"]);
+    world.rota(&["log", "--run", ended[2]["run"].as_str().unwrap(), "c"]).expect(0);
+}

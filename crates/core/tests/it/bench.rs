@@ -1,0 +1,137 @@
+//! A board, with the test standing in for the supervisor and the workers.
+
+use rota_core::board::{Board, Charter, Now, Run, TaskState};
+use rota_core::config::Settings;
+use rota_core::job::{
+    AgentJob, CheckJob, CheckResult, CheckRun, Checked, Ending, FileChange, Job, Outcome, Signal,
+    Snapshot, Work,
+};
+use rota_core::plan::Draft;
+use rota_core::role::{Role, Roles};
+use rota_core::{CommitId, JobId};
+use serde_json::{Value, json};
+
+pub struct Bench {
+    pub board: Board,
+    /// The jobs that are out.
+    pub jobs: Vec<Job>,
+    pub time: i64,
+}
+
+pub fn role(name: &str, keys: &str) -> Role {
+    Role::parse(&format!("---\nname: {name}\ndescription: A role.\n{keys}\n---\n"), "test.md")
+        .unwrap()
+}
+
+impl Bench {
+    pub fn new(plan: Draft, jobs: usize) -> Self {
+        let mut roles = Roles::built_in();
+        roles.insert(role("loner", "rota:\n  exclusive: true"));
+        let settings = Settings { check: Some("check".into()), jobs, ..Settings::default() };
+        let run = Run::new("run".into(), "A test".into(), String::new(), settings, 0);
+        let mut board =
+            Board::new(Charter { roles, guidance: Vec::new(), skills: Vec::new() }, run, plan)
+                .unwrap();
+        board.begin("base".into(), "branch".into(), None);
+        Self { board, jobs: Vec::new(), time: 0 }
+    }
+
+    /// Schedules, and returns the jobs that start.
+    pub fn schedule(&mut self) -> Vec<Job> {
+        self.board.set_now(Now { time: self.time, ..Now::default() });
+        self.board.schedule();
+        let jobs = self.board.take_changes().jobs;
+        self.jobs.extend(jobs.clone());
+        jobs
+    }
+
+    pub fn finish(&mut self, job: JobId, outcome: Outcome) {
+        self.jobs.retain(|other| other.id != job);
+        self.board.finish(job, outcome);
+    }
+
+    /// The agent saves a change to `path`.
+    pub fn save(&mut self, job: JobId, work: &AgentJob, path: &str) -> CommitId {
+        let commit = CommitId::from(format!("work-{job}"));
+        let changes = vec![FileChange { path: path.to_owned(), ..FileChange::default() }];
+        self.board.signal(
+            job,
+            Signal::Saved(Snapshot {
+                base: work.onto.clone(),
+                commit: commit.clone(),
+                changes,
+                ..Snapshot::default()
+            }),
+        );
+        commit
+    }
+
+    pub fn report(&mut self, job: JobId, arguments: Value) {
+        self.board.signal(job, Signal::Report { arguments, is_final: true });
+        self.finish(job, Outcome::Agent(Ending::Yielded));
+    }
+
+    /// Returns the commits that the candidates became.
+    pub fn check(&mut self, job: JobId, work: &CheckJob, passes: bool) -> Vec<CommitId> {
+        let commits: Vec<CommitId> = work
+            .candidates
+            .iter()
+            .map(|candidate| format!("{}-{job}", candidate.task).into())
+            .collect();
+        let result = if passes { CheckResult::Passed } else { CheckResult::Failed };
+        let runs = vec![CheckRun {
+            command: "check".into(),
+            result,
+            output: String::new(),
+            log: String::new(),
+        }];
+        let merged = work
+            .candidates
+            .iter()
+            .map(|candidate| candidate.task.clone())
+            .zip(commits.clone())
+            .collect();
+        self.finish(job, Outcome::Checked(Checked::Ran { merged, runs }));
+        commits
+    }
+
+    /// Has every job that is not an agent's go well, and any that follow from it.
+    pub fn settle(&mut self) {
+        self.schedule();
+        while let Some(job) =
+            self.jobs.iter().find(|job| !matches!(job.work, Work::Agent(_))).cloned()
+        {
+            match &job.work {
+                Work::Check(work) => drop(self.check(job.id, work, true)),
+                _ => self.finish(job.id, Outcome::Landed(None)),
+            }
+            self.schedule();
+        }
+    }
+
+    /// Has the task's agent change `path` and report.
+    pub fn build(&mut self, task: &str, path: &str) {
+        let (job, work) = self
+            .agents()
+            .find(|(_, work)| work.task.as_str() == task)
+            .map(|(job, work)| (job, work.clone()))
+            .unwrap();
+        self.save(job, &work, path);
+        self.report(job, json!({ "status": "done", "summary": "Did it" }));
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = (JobId, &AgentJob)> {
+        self.jobs.iter().filter_map(|job| match &job.work {
+            Work::Agent(work) => Some((job.id, &**work)),
+            _ => None,
+        })
+    }
+
+    pub fn running(&self) -> Vec<&str> {
+        self.agents().map(|(_, work)| work.task.as_str()).collect()
+    }
+
+    pub fn state(&self, task: &str) -> TaskState {
+        self.board.task(task).unwrap().state
+    }
+}

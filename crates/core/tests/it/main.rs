@@ -1,0 +1,9 @@
+//! The core's rules, tested with no I/O.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers may fail as the test does")]
+
+mod bench;
+mod plans;
+mod policy;
+mod properties;
+mod scheduling;
