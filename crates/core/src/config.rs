@@ -136,7 +136,10 @@ impl Config {
             match (error.message().split(' ').take(2).collect::<Vec<_>>().as_slice(), quoted.next())
             {
                 (["unknown", "field"], Some(key)) => Problem::unknown("key", key, quoted),
-                _ => Problem::new(error.message()),
+                _ => Problem {
+                    hint: crate::yaml::pasting_hint(text).map(str::to_owned),
+                    ..Problem::new(error.message())
+                },
             }
             .at(line)
         })?;

@@ -33,6 +33,15 @@ pub fn parse<T: DeserializeOwned>(text: &str, options: Options) -> Result<T, Pro
     })
 }
 
+/// The cause of a syntax error, if it is one that copying from a page or a chat brings.
+pub fn pasting_hint(text: &str) -> Option<&'static str> {
+    if text.trim_start().starts_with("```") {
+        Some("remove the ``` lines around it")
+    } else {
+        text.contains('\u{a0}').then_some("it has no-break spaces; replace them with ordinary ones")
+    }
+}
+
 pub fn line_of<T>(value: &Spanned<T>) -> usize {
     value.referenced.line() as usize
 }

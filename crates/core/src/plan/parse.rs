@@ -52,7 +52,9 @@ impl Draft {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         const SHAPE: &str = "a plan is `tasks:` and a list, each with an `id` and a `brief`";
         let file: Option<File> = yaml::parse(text, yaml::options()).map_err(|mut problem| {
-            problem.hint.get_or_insert_with(|| SHAPE.to_owned());
+            problem
+                .hint
+                .get_or_insert_with(|| yaml::pasting_hint(text).unwrap_or(SHAPE).to_owned());
             problem
         })?;
         let file = file.ok_or_else(|| Problem::new("the plan is empty").at(1).hint(SHAPE))?;

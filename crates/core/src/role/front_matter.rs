@@ -26,7 +26,10 @@ impl<'a> FrontMatter<'a> {
                 let repaired = repair(block);
                 let keys = read(&repaired).map_err(|problem| Problem {
                     message: format!("the front matter is not valid YAML: {}", problem.message),
-                    ..problem.hint("put a value of several lines under `key: |`, indented")
+                    ..problem.hint(
+                        yaml::pasting_hint(block)
+                            .unwrap_or("put a value of several lines under `key: |`, indented"),
+                    )
                 })?;
                 (keys, repaired)
             }

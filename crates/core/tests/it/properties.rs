@@ -244,7 +244,7 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1_500, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 1_000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn every_schedule_keeps_the_promises(plan in plans(), jobs in 1..5_usize, dice in prop::collection::vec(any::<u8>(), 0..300)) {

@@ -34,15 +34,18 @@ impl Claude {
             std::path::absolute(which::which(name).map_err(|_| Error::Missing(name.to_owned()))?)?;
         let output = Command::new(&program).arg("--version").stdin(Stdio::null()).output()?;
         let answer = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        let Some(version) =
-            answer.split_whitespace().next().and_then(|word| Version::parse(word).ok())
-        else {
-            return Err(Error::Strange {
+        Self::from_answer(program, &answer)
+    }
+
+    fn from_answer(program: PathBuf, answer: &str) -> Result<Self, Error> {
+        match answer.split_whitespace().next().and_then(|word| Version::parse(word).ok()) {
+            Some(version) if version < OLDEST => Err(Error::TooOld(version)),
+            Some(version) => Ok(Self { program, version }),
+            None => Err(Error::Strange {
                 program: program.display().to_string(),
-                answer: headline(&answer, 200),
-            });
-        };
-        if version < OLDEST { Err(Error::TooOld(version)) } else { Ok(Self { program, version }) }
+                answer: headline(answer, 200),
+            }),
+        }
     }
 
     /// How it is signed in, in its own word. It is asked outside the project, as jobs run.
@@ -75,5 +78,18 @@ impl Claude {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        let judge = |answer| Claude::from_answer("claude".into(), answer);
+        assert!(matches!(judge("2.1.99 (Claude Code)\n"), Err(Error::TooOld(_))));
+        assert!(matches!(judge("command not found"), Err(Error::Strange { .. })));
+        assert_eq!(judge("2.10.0 (Claude Code)\n").unwrap().version, Version::new(2, 10, 0));
     }
 }
