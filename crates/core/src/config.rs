@@ -18,6 +18,7 @@ pub struct Settings {
     /// `None` is for Rota to detect; an empty text means that there is none.
     pub check: Option<String>,
     pub setup: Option<String>,
+    pub pre_commit: bool,
     pub jobs: usize,
     pub check_jobs: usize,
     pub budget: f64,
@@ -52,6 +53,7 @@ impl Default for Settings {
         Self {
             check: None,
             setup: None,
+            pre_commit: true,
             jobs: 4,
             check_jobs: 2,
             budget: 20.0,
@@ -80,6 +82,7 @@ impl Default for Settings {
 pub struct Config {
     check: Option<String>,
     setup: Option<String>,
+    pre_commit: Option<bool>,
     jobs: Option<usize>,
     check_jobs: Option<usize>,
     budget: Option<f64>,
@@ -224,7 +227,7 @@ impl Config {
         }
         replace!(check, setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
         replace!(max_turns, max_added_tasks, max_depth, job_time, check_time, silence);
-        replace!(notify, claude, sandbox);
+        replace!(pre_commit, notify, claude, sandbox);
         settings.protect.extend(self.protect.0);
         settings.prices.0.extend(self.prices);
         let grants = &mut settings.grants;

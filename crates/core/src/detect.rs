@@ -27,6 +27,10 @@ pub const MANIFESTS: [(&[&str], &[&str]); 6] = [
 
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
+pub fn is_lockfile(path: &str) -> bool {
+    MANIFESTS.iter().any(|(_, locks)| locks.contains(&path.rsplit('/').next().unwrap_or(path)))
+}
+
 /// Whether a change to the file at `path` means that setup must run again.
 pub fn affects_setup(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
@@ -49,11 +53,14 @@ pub fn ignore_patterns(outputs: &[&str], folder: &str) -> Vec<String> {
 
 /// The project's folder, as detection sees it.
 pub trait Files {
-    fn exists(&self, name: &str) -> bool;
+    fn names(&self) -> &[String];
+
     /// A file's text; empty if there is none.
     fn text(&self, name: &str) -> String;
-    /// The names in the folder.
-    fn names(&self) -> Vec<String>;
+
+    fn exists(&self, name: &str) -> bool {
+        self.names().iter().any(|other| other == name)
+    }
 }
 
 /// Whether the folder is the top of a project of any known kind.
@@ -203,22 +210,26 @@ fn make(files: &dyn Files) -> Option<String> {
 mod tests {
     use super::*;
 
-    impl Files for &[(&str, &str)] {
-        fn exists(&self, name: &str) -> bool {
-            self.iter().any(|(file, _)| *file == name)
+    struct Folder(Vec<String>, Vec<String>);
+
+    impl Files for Folder {
+        fn names(&self) -> &[String] {
+            &self.0
         }
 
         fn text(&self, name: &str) -> String {
-            self.iter().find(|(file, _)| *file == name).map_or("", |(_, text)| text).to_owned()
-        }
-
-        fn names(&self) -> Vec<String> {
-            self.iter().map(|(file, _)| file.to_string()).collect()
+            self.0
+                .iter()
+                .position(|other| other == name)
+                .map(|index| self.1[index].clone())
+                .unwrap_or_default()
         }
     }
 
     fn commands(files: &[(&str, &str)]) -> (String, String) {
-        let detected = detect(&files);
+        let (names, texts) =
+            files.iter().map(|(name, text)| (name.to_string(), text.to_string())).unzip();
+        let detected = detect(&Folder(names, texts));
         (detected.setup.unwrap_or_default(), detected.check.unwrap_or_default())
     }
 

@@ -137,6 +137,9 @@ pub struct CheckJob {
     pub checks: Vec<String>,
     /// Setup and the project's checks may fail without failing the job.
     pub is_advisory: bool,
+    /// The base had no check, but the merged tree may have one.
+    pub detects_check: bool,
+    pub is_of_base: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

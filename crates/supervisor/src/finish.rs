@@ -4,9 +4,9 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use rota_core::board::{Board, RunState};
-use rota_core::job::{CheckJob, CheckResult, CheckRun, Checked, FileChange};
+use rota_core::job::{CheckResult, CheckRun, Checked, FileChange};
 use rota_core::text::{count, inert};
-use rota_core::{Problem, RunId, handoff};
+use rota_core::{Problem, RunId, detect, handoff};
 use rota_workspace::Repo;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
@@ -63,12 +63,6 @@ impl Home {
         let (_lock, mut board, repo) = self.take_finished(run, is_partial)?;
         let refused =
             |message: String, hint: &str| Error::Refused(Problem::new(message).hint(hint));
-        if board.run().tip == board.run().base {
-            return Err(refused(
-                "the run has changed nothing".to_owned(),
-                "`rota status` shows why",
-            ));
-        }
         let gh = which::which("gh").map_err(|_| {
             refused(
                 "`gh` is not installed".to_owned(),
@@ -115,15 +109,25 @@ impl Home {
         let lock = RunLock::take(self, run)?;
         let (mut board, repo) = (self.store.board(run)?, self.repo(run)?);
         if board.is_landing() || (board.run().state != RunState::Done && !is_partial) {
-            let hint =
-                if board.is_landing() { "" } else { ", or take what has landed with `--partial`" };
-            return Err(Error::Refused(
-                Problem::new(format!("run {run} is not done"))
-                    .hint(format!("finish it with `rota resume`{hint}")),
-            ));
+            let hint = if board.is_landing() {
+                "finish it with `rota resume`"
+            } else {
+                "`rota status` shows what it needs; `--partial` takes what has landed"
+            };
+            return Err(Error::Refused(Problem::new(format!("run {run} is not done")).hint(hint)));
         }
         clock::tick(&self.store, &mut board)?;
         board.adopt_tip(repo.take_persons_commits()?);
+        if board.run().tip == board.run().base {
+            let others = self.store.runs(Some(&repo.checkout().root.to_string_lossy()), 100)?;
+            let other = others.iter().find(|other| other.run.tip != other.run.base);
+            let hint =
+                other.map(|other| format!("the latest run that did is `--run {}`", other.run.id));
+            return Err(Error::Refused(Problem {
+                hint,
+                ..Problem::new(format!("run {run} has changed nothing"))
+            }));
+        }
         Ok((lock, board, repo))
     }
 
@@ -135,13 +139,11 @@ impl Home {
         is_confined: bool,
     ) -> Result<Vec<CheckRun>> {
         let run = board.run();
-        let job = CheckJob {
-            onto: commit.clone(),
-            candidates: Vec::new(),
-            checks: run.checks(),
-            is_advisory: false,
-        };
-        if job.checks.is_empty() {
+        let job = run.check_of(commit.clone());
+        if job.checks.is_empty()
+            && (!job.detects_check
+                || detect::detect(&repo.view(commit, &run.folder)).check.is_none())
+        {
             return Ok(Vec::new());
         }
         let worker =

@@ -9,7 +9,7 @@ use rota_core::plan::{Draft, TaskSpec, playbook};
 use rota_core::report::Contract;
 use rota_core::role::{BUILDER, PLANNER};
 use rota_core::text::{head, headline, some_of};
-use rota_core::{Problem, RunId, detect};
+use rota_core::{Problem, RunId};
 use rota_sandbox::fail_point;
 use rota_workspace::{Repo, Start};
 
@@ -40,6 +40,7 @@ pub struct Request {
 pub struct Started {
     pub board: Board,
     request: Request,
+    ignored: Vec<String>,
 }
 
 impl Source {
@@ -109,16 +110,17 @@ impl Started {
             guidance: project.guidance.clone(),
             skills: project.skills.at(&home.run_folder(&id).join("skills")),
         };
-        let mut run =
-            Run::new(id, title, project.folder.clone(), project.settings.clone(), clock::now());
+        let (settings, ignored) =
+            project.detect(base.as_deref().filter(|_| !request.includes_dirty));
+        let mut run = Run::new(id, title, project.folder.clone(), settings, clock::now());
         run.depth = request.depth;
         let mut board = Board::new(charter, run, plan).map_err(|problem| match file {
             Some(file) => problem.in_file(file),
             None => problem,
         })?;
         let branch = free_branch(home, project, &board.run().title)?;
-        board.begin(base.unwrap_or_default(), branch, None);
-        Ok(Self { board, request })
+        board.begin(base.unwrap_or_default(), branch, None, false);
+        Ok(Self { board, request, ignored })
     }
 
     /// Makes the run's repository and branch, and stores it. Returns what the person should know.
@@ -143,10 +145,9 @@ impl Started {
     }
 
     fn fill(&mut self, home: &mut Home, project: &Project) -> Result<Vec<String>> {
-        let Self { board, request } = self;
+        let Self { board, request, ignored } = self;
         let id = board.run().id.clone();
         let branch = free_branch(home, project, &board.run().title)?;
-        let mut ignored = detect::ignore_patterns(&project.outputs, &project.folder);
         ignored.extend(
             home.root
                 .strip_prefix(&project.checkout.root)
@@ -158,7 +159,7 @@ impl Started {
             base: request.base.as_deref(),
             // A question is about the files as the person sees them.
             includes_dirty: request.includes_dirty || (!board.builds() && request.base.is_none()),
-            ignored,
+            ignored: ignored.clone(),
         };
         let base = Repo::create(&home.repo_path(&id), &project.checkout, &start)?;
         project.skills.copy_to(&home.run_folder(&id).join("skills"))?;
@@ -194,7 +195,12 @@ impl Started {
         };
         let pre_commit =
             base.pre_commit.map(quoted).transpose()?.map(|hook| format!("{from_top}{hook}"));
-        board.begin(base.commit, branch, pre_commit);
+        board.begin(
+            base.commit,
+            branch,
+            pre_commit,
+            base.holds_uncommitted && !request.includes_dirty,
+        );
         notices.iter().for_each(|notice| board.notice(notice.clone()));
         let changes = board.take_changes();
         home.store.create(&project.checkout.root.to_string_lossy(), board, &changes)?;

@@ -35,11 +35,11 @@ impl Worker {
         fail_point("checked-out");
 
         let mut notes = Vec::new();
-        if let (Some(conflict), Some(earlier)) = (conflict, &work.work) {
+        if let Some(conflict) = &conflict {
             notes.push(prompt::conflicts(
                 &conflict.files,
                 &conflict.details,
-                earlier.commit.short(),
+                conflict.own.short(),
                 &work.landed,
             ));
         }
@@ -59,7 +59,7 @@ impl Worker {
                 .collect::<Result<_>>()?;
             let opening = [vec![render(&work.opening)?], rest.clone()].concat().join("\n\n");
             let follow_up = if rest.is_empty() { opening.clone() } else { rest.join("\n\n") };
-            let mark = |_| slot.mark_unsaved(&self.repo, &work.task, job.id, &work.onto);
+            let mark = |_| slot.mark_unsaved(&self.repo, &work.task, job.id, &work.onto, conflict);
             Ok((opening, follow_up, work.policy.writes.as_ref().map(mark).transpose()?))
         })?;
         fail_point("marked-unsaved");
@@ -97,7 +97,8 @@ impl Worker {
     async fn save(&self, slot: &Slot, unsaved: &Unsaved, link: &Link) -> Result<()> {
         let snapshot = blocking(|| Ok(slot.snapshot(&self.repo, unsaved)?))?;
         if snapshot.changes.iter().any(|change| detect::affects_setup(&change.path)) {
-            Self::forget_setup(slot)?;
+            // The agent may have installed or removed packages.
+            slot.forget_setup()?;
         }
         fail_point("snapshot-named");
         if link.ask(Signal::Saved(snapshot)).await != Some(Answer::Go) {

@@ -2,7 +2,7 @@
 
 use fs_err as fs;
 use rota_core::job::{CheckJob, CheckResult, CheckRun, Checked, Site};
-use rota_core::{CommitId, TaskId};
+use rota_core::{CommitId, TaskId, detect};
 use rota_sandbox::{Cell, fail_point};
 use rota_workspace::{Purpose, Slot};
 use sha2::{Digest, Sha256};
@@ -29,6 +29,8 @@ struct Bench<'a> {
     /// A batch is halved when it fails, which tries it again anyway.
     retries: bool,
     place: Option<(Slot, Cell)>,
+    /// A pass after a failed setup must not stand in for both later.
+    remembers: bool,
 }
 
 enum Step<'a> {
@@ -48,9 +50,17 @@ impl Worker {
             Err(files) => return Ok(Checked::Conflict { files }),
         };
         fail_point("merged");
+        let detected = job
+            .detects_check
+            .then(|| {
+                blocking(|| Ok(detect::detect(&self.repo.view(&chain.tip, &site.folder)).check))
+            })
+            .transpose()?
+            .flatten();
         let mut commands: Vec<(&String, bool)> = Vec::new();
         let own = chain.own_checks.iter().map(|check| (*check, true));
-        for (command, gates) in own.chain(job.checks.iter().map(|check| (check, !job.is_advisory)))
+        for (command, gates) in
+            own.chain(detected.iter().chain(&job.checks).map(|check| (check, !job.is_advisory)))
         {
             if commands.iter().all(|(known, _)| *known != command) {
                 commands.push((command, gates));
@@ -58,7 +68,7 @@ impl Worker {
         }
         let mut runs = Vec::new();
         // On the base, setup is worth trying even with nothing to check.
-        if !commands.is_empty() || job.candidates.is_empty() {
+        if !commands.is_empty() || job.is_of_base {
             let tree = blocking(|| Ok(self.repo.tree_of(&chain.tip)?))?;
             let mut bench = Bench {
                 worker: self,
@@ -68,6 +78,7 @@ impl Worker {
                 tree,
                 retries: chain.merged.len() <= 1,
                 place: None,
+                remembers: true,
             };
             runs = bench.run_all(&commands, !job.is_advisory).await?;
         }
@@ -116,6 +127,7 @@ impl Bench<'_> {
         let is_known = !commands.is_empty()
             && commands.iter().all(|(command, _)| self.known(command).is_some());
         let failed_setup = if is_known { None } else { self.check_out().await? };
+        self.remembers = failed_setup.is_none();
         if failed_setup.is_none_or(|run| keep(run, setup_gates)) {
             for (command, gates) in commands {
                 let run = match self.known(command) {
@@ -182,10 +194,12 @@ impl Bench<'_> {
                 let passed = CheckRun { result: CheckResult::Passed, ..run };
                 let run = failure
                     .map_or(passed, |failure| CheckRun { result: CheckResult::Flaky, ..failure });
-                fs::write(
-                    self.worker.checks.join(format!("{key}.json")),
-                    serde_json::to_vec(&run).map_err(std::io::Error::from)?,
-                )?;
+                if self.remembers {
+                    fs::write(
+                        self.worker.checks.join(format!("{key}.json")),
+                        serde_json::to_vec(&run).map_err(std::io::Error::from)?,
+                    )?;
+                }
                 return Ok(run);
             }
             if failure.is_some() || !gates {

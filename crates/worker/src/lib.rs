@@ -18,8 +18,6 @@ use rota_sandbox::{Keeper, Sandbox, fail_point};
 use rota_workspace::{Pool, Repo, Unsaved};
 use tokio_util::sync::CancellationToken;
 
-pub use room::Folder;
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

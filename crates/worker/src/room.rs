@@ -2,41 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use fs_err as fs;
-use rota_core::detect::{self, Files};
+use rota_core::detect;
 use rota_core::job::Site;
 use rota_core::policy::Grants;
 use rota_sandbox::{Cell, Room};
-use rota_workspace::{Purpose, Slot};
+use rota_workspace::{Purpose, Slot, View};
 use tokio_util::sync::CancellationToken;
 
 use crate::shell::Finished;
 use crate::{Result, Worker, blocking};
-
-const SETUP_MEMO: &str = "setup";
-
-/// A folder on disk, as project detection sees it.
-pub struct Folder<'a>(pub &'a Path);
-
-impl Files for Folder<'_> {
-    fn exists(&self, name: &str) -> bool {
-        self.0.join(name).is_file()
-    }
-
-    fn text(&self, name: &str) -> String {
-        let bytes = if self.exists(name) {
-            fs::read(self.0.join(name)).unwrap_or_default()
-        } else {
-            Vec::new()
-        };
-        rota_core::text::decode(&bytes).0
-    }
-
-    fn names(&self) -> Vec<String> {
-        let entries = fs::read_dir(self.0).into_iter().flatten().flatten();
-        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
-    }
-}
 
 /// A setup that is due in a slot.
 pub(crate) struct Setup {
@@ -90,7 +64,7 @@ impl Worker {
 
     /// Setup runs once in a slot, and again when a manifest or lockfile has changed.
     pub(crate) fn due_setup(&self, slot: &Slot, site: &Site) -> Result<Option<Setup>> {
-        let detected = detect::detect(&Folder(&self.folder(slot, site)?));
+        let detected = detect::detect(&View::of_folder(self.folder(slot, site)?));
         let Some(command) =
             site.setup.clone().or(detected.setup).filter(|command| !command.is_empty())
         else {
@@ -98,7 +72,7 @@ impl Worker {
         };
         let stamp = format!("{command}\n{}", slot.fingerprint(&self.repo, detect::affects_setup)?);
         let outputs = detect::ignore_patterns(&detected.outputs, &site.folder);
-        Ok((slot.memo(SETUP_MEMO) != stamp).then_some(Setup { command, stamp, outputs }))
+        Ok((slot.setup_stamp() != stamp).then_some(Setup { command, stamp, outputs }))
     }
 
     pub(crate) async fn set_up(
@@ -109,19 +83,12 @@ impl Worker {
         cell: &Cell,
         cancel: &CancellationToken,
     ) -> Result<Finished> {
-        slot.set_memo(SETUP_MEMO, "")?;
+        slot.forget_setup()?;
         let log = self.checks.join(format!("setup-{}.log", slot.number()));
         let finished =
             self.shell(&setup.command, slot, site, &cell.with_network(), log, cancel).await?;
-        blocking(|| {
-            slot.disown_changes(&self.repo, &setup.outputs)?;
-            Ok(slot.set_memo(SETUP_MEMO, if finished.passed { &setup.stamp } else { "" })?)
-        })?;
+        let stamp = if finished.passed { &setup.stamp } else { "" };
+        blocking(|| Ok(slot.record_setup(&self.repo, &setup.outputs, stamp)?))?;
         Ok(finished)
-    }
-
-    /// An agent may have installed or removed packages, so the slot no longer matches its stamp.
-    pub(crate) fn forget_setup(slot: &Slot) -> Result<()> {
-        Ok(slot.set_memo(SETUP_MEMO, "")?)
     }
 }

@@ -31,6 +31,8 @@ pub struct Base {
     pub commit: CommitId,
     /// Uncommitted changes that the run does not have.
     pub left_out: Vec<String>,
+    /// Whether the base is the person's commit with uncommitted changes on top.
+    pub holds_uncommitted: bool,
     pub notices: Vec<String>,
     /// The copy of the project's pre-commit hook.
     pub pre_commit: Option<PathBuf>,
@@ -66,6 +68,8 @@ impl Repo {
             head: head.clone(),
             base: CommitId::default(),
             lenders: Vec::new(),
+            has_attributes: head.is_some()
+                && !checkout.git().bytes(&["ls-files", "--", "*.gitattributes"])?.is_empty(),
         };
         let mut repo = Self { path: path.to_owned(), origin };
         let mut notices = Vec::new();
@@ -86,7 +90,14 @@ impl Repo {
         repo.set_ref(&repo.branch_ref(), &repo.origin.base)?;
         repo.pin_base()?;
         let pre_commit = if checkout.is_repository() { repo.copy_hooks()? } else { None };
-        Ok(Base { commit: repo.origin.base.clone(), repo, left_out, notices, pre_commit })
+        Ok(Base {
+            holds_uncommitted: head.is_some_and(|head| head != repo.origin.base),
+            commit: repo.origin.base.clone(),
+            repo,
+            left_out,
+            notices,
+            pre_commit,
+        })
     }
 
     fn initialize(&mut self, start: &Start<'_>, notices: &mut Vec<String>) -> Result<()> {
@@ -191,19 +202,11 @@ impl Repo {
         } else {
             self.git().work_tree(&checkout.root, index)
         };
-        let nested = git.untracked()?.into_iter().filter(|path| is_nested_repository(path));
-        let nested: Vec<String> = nested.map(|path| path.to_string_lossy().into_owned()).collect();
-        let pathspecs = [".".to_owned()]
-            .into_iter()
-            .chain(nested.iter().map(|path| format!(":(exclude,literal){path}")));
-        git.input_paths(pathspecs).run(&[
-            "add",
-            "--all",
-            "--pathspec-from-file=-",
-            "--pathspec-file-nul",
-        ])?;
+        let nested: Vec<PathBuf> =
+            git.untracked()?.into_iter().filter(|path| is_nested_repository(path)).collect();
+        git.add_all_but(&nested)?;
         let tree = git.text(&["write-tree"])?;
-        Ok((git, tree, nested))
+        Ok((git, tree, nested.iter().map(|path| path.display().to_string()).collect()))
     }
 
     /// Keeps the files that `.worktreeinclude` names and git ignores, such as `.env.local`.

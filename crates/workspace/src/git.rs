@@ -1,5 +1,6 @@
 //! Runs git, either as the person has it or stripped of all that could run a script.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -169,6 +170,40 @@ impl Git {
             &format!("{name}^{{commit}}"),
         ])?;
         Ok(commit.map(Into::into))
+    }
+
+    pub fn add_all_but(&self, left_out: &[PathBuf]) -> Result<()> {
+        let excluded = left_out
+            .iter()
+            .map(|path| [OsStr::new(":(exclude,literal)"), path.as_os_str()].into_iter().collect());
+        self.input_paths([OsString::from(".")].into_iter().chain(excluded)).run(&[
+            "add",
+            "--all",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ])
+    }
+
+    /// The hashes of the very bytes of those `paths` under `root` that are files.
+    pub fn hash_bytes(&self, root: &Path, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, String>> {
+        let is_plain = |path: &&PathBuf| {
+            let file = root.join(path);
+            path.to_str().is_some_and(|name| !name.contains(['\n', '"']))
+                && file.is_file()
+                && rota_sandbox::files::resolve(&file) == file
+        };
+        let paths: Vec<&PathBuf> = paths.iter().filter(is_plain).collect();
+        if paths.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let input: String = paths.iter().map(|path| format!("{}\n", path.display())).collect();
+        let hashes =
+            self.input(input).output(&["hash-object", "--no-filters", "--stdin-paths"])?.stdout;
+        Ok(paths
+            .into_iter()
+            .cloned()
+            .zip(String::from_utf8_lossy(&hashes).lines().map(str::to_owned))
+            .collect())
     }
 
     /// The files that git neither tracks nor ignores. A nested repository ends in `/`.

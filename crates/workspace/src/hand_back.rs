@@ -50,7 +50,7 @@ impl Repo {
             _ if tip == self.origin.base => return Ok(None),
             Some(before) if self.is_ancestor(&tip, before)? => return Ok(None),
             Some(before) if !self.is_ancestor(before, &tip)? => {
-                let merge = self.merge(before, &tip)?;
+                let merge = self.merge(&self.with_base_as_parent(before)?, &tip)?;
                 let branch = &self.origin.branch;
                 if !merge.conflicts.is_empty() {
                     return Err(Error::Conflict {
@@ -67,6 +67,21 @@ impl Repo {
             _ => tip.clone(),
         };
         Ok(Some(Handover { commit, before, tip, folder, scratch }))
+    }
+
+    /// If the person has since committed the very changes that the run began with, the merge
+    /// must know that the two sides share them.
+    fn with_base_as_parent(&self, theirs: &CommitId) -> Result<CommitId> {
+        let base = &self.origin.base;
+        if self.origin.head.as_ref() == Some(base) || !self.checkout().is_repository() {
+            return Ok(theirs.clone());
+        }
+        let trees = self.git().text(&["log", "--format=%T", theirs, "--not", base])?;
+        if trees.contains(&self.tree_of(base)?) {
+            self.commit(&self.tree_of(theirs)?, &[theirs, base], "For merging")
+        } else {
+            Ok(theirs.clone())
+        }
     }
 
     pub fn hand_over(&self, handover: &Handover) -> Result<()> {

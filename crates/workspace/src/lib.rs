@@ -8,9 +8,12 @@ mod hand_back;
 mod pool;
 mod publish;
 mod repo;
+mod setup;
 mod signing;
 mod slot;
 mod snapshot;
+mod stage;
+mod view;
 
 use std::path::PathBuf;
 
@@ -24,6 +27,7 @@ pub use pool::{Pool, Purpose};
 pub use repo::{Merge, Repo};
 pub use slot::{Conflict, Slot};
 pub use snapshot::Unsaved;
+pub use view::View;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -72,7 +72,7 @@ impl Pool {
         let Some(donor) = self
             .idle()
             .flatten()
-            .find(|other| other.number() % 2 == Purpose::Check as u32 && other.tree().exists())
+            .find(|other| other.is_for(Purpose::Check) && other.tree().exists())
         else {
             return;
         };

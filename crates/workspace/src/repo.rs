@@ -31,6 +31,7 @@ pub(crate) struct Origin {
     pub base: CommitId,
     /// The object folders that it borrows from.
     pub lenders: Vec<PathBuf>,
+    pub has_attributes: bool,
 }
 
 /// The result of merging two commits.
@@ -184,6 +185,6 @@ impl Repo {
     pub fn has_work_set_aside(&self) -> Result<bool> {
         let refs =
             self.git().text(&["for-each-ref", "--count=1", crate::snapshot::SET_ASIDE_REFS])?;
-        Ok(!refs.is_empty() || self.path.join(crate::snapshot::NESTED).exists())
+        Ok(!refs.is_empty() || self.path.join(crate::snapshot::KEPT_FILES).exists())
     }
 }

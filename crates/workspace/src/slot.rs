@@ -17,7 +17,8 @@ use rota_core::job::Snapshot;
 use rota_sandbox::files::{remove, resolve, vacate};
 
 use crate::git::{self, Git};
-use crate::{Repo, Result};
+use crate::setup::IGNORED;
+use crate::{Purpose, Repo, Result};
 
 const LOCK: &str = "lock";
 
@@ -36,9 +37,13 @@ pub(crate) struct Submodule {
 }
 
 /// Where earlier work did not merge into the commit that it is now on.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Conflict {
     pub files: Vec<String>,
     pub details: String,
+    /// The earlier work.
+    pub own: CommitId,
+    pub(crate) tree: String,
 }
 
 impl Slot {
@@ -71,6 +76,10 @@ impl Slot {
         self.number
     }
 
+    pub(crate) fn is_for(&self, purpose: Purpose) -> bool {
+        self.number % 2 == purpose as u32
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -92,11 +101,11 @@ impl Slot {
     }
 
     /// A value that lasts for as long as the slot's ignored files do.
-    pub fn memo(&self, name: &str) -> String {
+    pub(crate) fn memo(&self, name: &str) -> String {
         fs::read_to_string(self.path.join("memos").join(name)).unwrap_or_default()
     }
 
-    pub fn set_memo(&self, name: &str, value: &str) -> Result<()> {
+    pub(crate) fn set_memo(&self, name: &str, value: &str) -> Result<()> {
         Ok(fs::write(vacate(&self.path, &Path::new("memos").join(name))?, value)?)
     }
 
@@ -113,7 +122,7 @@ impl Slot {
 
     pub(crate) fn git(&self, repo: &Repo) -> Git {
         let git = repo.git().work_tree(&self.tree(), &self.path.join("index"));
-        git.config("core.excludesFile", self.path.join("memos/ignored"))
+        git.config("core.excludesFile", self.path.join("memos").join(IGNORED))
     }
 
     pub(crate) fn submodule_git(&self, repo: &Repo, position: usize, path: &Path) -> Option<Git> {
@@ -135,7 +144,12 @@ impl Slot {
             Some(work) if work.base == *onto => (work.commit.to_string(), None),
             Some(work) => {
                 let merge = repo.merge(onto, &work.commit)?;
-                let conflict = Conflict { files: merge.conflicts, details: merge.details };
+                let conflict = Conflict {
+                    files: merge.conflicts,
+                    details: merge.details,
+                    own: work.commit.clone(),
+                    tree: merge.tree.clone(),
+                };
                 (merge.tree, Some(conflict).filter(|conflict| !conflict.files.is_empty()))
             }
         };
@@ -172,6 +186,9 @@ impl Slot {
         };
         leftovers.iter().try_for_each(|name| remove(&self.path.join(name)))?;
         [self.tree(), self.home(), self.temp()].iter().try_for_each(fs::create_dir_all)?;
+        if self.is_for(Purpose::Check) && !is_new_run {
+            self.remove_check_output(repo, tree)?;
+        }
         let git = self.git(repo);
         git.run(&["read-tree", "--reset", "-u", tree])?;
         if is_new_run {
@@ -233,8 +250,7 @@ impl Slot {
                 "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n",
             )?;
         }
-        let ignored = fs::read_to_string(repo.path.join("info/exclude"))? + &self.memo("ignored");
-        fs::write(view.join("info/exclude"), ignored)?;
+        self.write_view_ignores(repo)?;
         for file in
             [self.path.join("index"), repo.path.join("shallow")].iter().filter(|file| file.exists())
         {
@@ -244,27 +260,9 @@ impl Slot {
         Ok(fs::write(vacate(&self.tree(), Path::new(".git"))?, pointer)?)
     }
 
-    /// The tracked files whose names pass `matters`, with their hashes.
-    pub fn fingerprint(&self, repo: &Repo, matters: impl Fn(&str) -> bool) -> Result<String> {
-        let entries = self.git(repo).bytes(&["ls-files", "-z", "--stage"])?;
-        let entries = git::fields(&entries).map(String::from_utf8_lossy);
-        Ok(entries
-            .filter(|entry| entry.split_once('\t').is_some_and(|(_, path)| matters(path)))
-            .collect::<Vec<_>>()
-            .join("\n"))
-    }
-
-    /// Follows the project's setup, so that nothing it made or changed counts as an agent's work.
-    pub fn disown_changes(&self, repo: &Repo, outputs: &[String]) -> Result<()> {
-        let mut ignored = self.memo("ignored") + &outputs.join("\n") + "\n";
-        self.set_memo("ignored", &ignored)?;
-        ignored.extend(self.git(repo).untracked()?.iter().map(|path| ignore_pattern(path) + "\n"));
-        self.set_memo("ignored", &ignored)?;
-        fs::write(
-            vacate(&self.git_view(), Path::new("info/exclude"))?,
-            fs::read_to_string(repo.path.join("info/exclude"))? + &ignored,
-        )?;
-        self.git(repo).run(&["checkout-index", "--all", "--force", "--index"])
+    pub(crate) fn write_view_ignores(&self, repo: &Repo) -> Result<()> {
+        let ignored = fs::read_to_string(repo.path.join("info/exclude"))? + &self.memo(IGNORED);
+        Ok(fs::write(vacate(&self.git_view(), Path::new("info/exclude"))?, ignored)?)
     }
 }
 

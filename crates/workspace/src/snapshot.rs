@@ -1,24 +1,25 @@
 //! Saves what an agent wrote. A slot is marked unsaved before its agent starts, and the mark goes
 //! only once the board has the snapshot, so no crash lets the slot be reused too early.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use rota_core::job::{SetAside, Snapshot};
 use rota_core::{CommitId, JobId, TaskId};
 use rota_sandbox::fail_point;
-use rota_sandbox::files::{remove, vacate};
+use rota_sandbox::files::remove;
 use serde::{Deserialize, Serialize};
 
-use crate::git::{Git, is_nested_repository};
-use crate::slot::Submodule;
+use crate::slot::{Conflict, Submodule};
+use crate::stage::Stage;
 use crate::{Repo, Result, Slot};
 
 const MARK: &str = "unsaved.json";
 pub(crate) const SET_ASIDE_REFS: &str = "refs/rota/set-aside";
-/// The folder for the `.git` folders of repositories that agents made.
-pub(crate) const NESTED: &str = "nested";
+/// The folder for what no commit can hold, such as the `.git` of a repository that an agent made.
+pub(crate) const KEPT_FILES: &str = "kept";
 
 /// Merges label their markers with hashes, so a document that shows markers still lands.
 const MARKER: &str = "^(<{7}|>{7}) [0-9a-f]{40}";
@@ -32,6 +33,9 @@ pub struct Unsaved {
     pub job: JobId,
     base: CommitId,
     submodules: Vec<Submodule>,
+    /// Setup's files, which are ignored unless the agent edits them.
+    made: BTreeMap<PathBuf, String>,
+    conflict: Option<Conflict>,
 }
 
 impl Unsaved {
@@ -55,9 +59,18 @@ impl Slot {
         task: &TaskId,
         job: JobId,
         base: &CommitId,
+        conflict: Option<Conflict>,
     ) -> Result<Unsaved> {
         let (run, submodules) = (repo.origin.run.clone(), self.submodules.clone());
-        let unsaved = Unsaved { run, task: task.clone(), job, base: base.clone(), submodules };
+        let unsaved = Unsaved {
+            run,
+            task: task.clone(),
+            job,
+            base: base.clone(),
+            submodules,
+            made: self.hash_made(repo)?,
+            conflict,
+        };
         write_durably(&self.path.join(MARK), &unsaved)?;
         Ok(unsaved)
     }
@@ -77,8 +90,16 @@ impl Slot {
         for (position, submodule) in unsaved.submodules.iter().enumerate() {
             let Some(git) = self.submodule_git(repo, position, &submodule.path) else { continue };
             remove(&self.path.join(format!("index-{position}.lock")))?;
-            set_aside.extend(self.move_git_folder(repo, unsaved, &submodule.path)?);
-            let tree = self.stage(repo, &git, unsaved, &submodule.path, &mut set_aside)?;
+            let mut stage = Stage {
+                repo,
+                git,
+                tree: self.tree(),
+                folder: &submodule.path,
+                job: *job,
+                set_aside: &mut set_aside,
+            };
+            stage.move_git_folder(Path::new(""))?;
+            let tree = stage.write_tree()?;
             if tree != submodule.tree {
                 let name = format!("{SET_ASIDE_REFS}/{task}/{job}-{position}");
                 let before = repo.commit(&submodule.tree, &[], "The submodule as it was")?;
@@ -91,7 +112,28 @@ impl Slot {
             }
         }
         remove(&self.path.join("index.lock"))?;
-        let tree = self.stage(repo, &self.git(repo), unsaved, Path::new(""), &mut set_aside)?;
+        let git = self.git(repo);
+        let made = self.hash_made(repo)?.into_iter();
+        let edited: Vec<PathBuf> = made
+            .filter(|(path, hash)| unsaved.made.get(path) != Some(hash))
+            .map(|(path, _)| path)
+            .collect();
+        if !edited.is_empty() {
+            git.input_paths(edited).run(&["update-index", "--add", "-z", "--stdin"])?;
+            self.forget_setup()?;
+        }
+        let tree = Stage {
+            repo,
+            git,
+            tree: self.tree(),
+            folder: Path::new(""),
+            job: *job,
+            set_aside: &mut set_aside,
+        }
+        .write_tree()?;
+        if let Some(conflict) = &unsaved.conflict {
+            set_aside.extend(undecided(repo, conflict, base, &tree)?);
+        }
         let commit = repo.commit(&tree, &[base], &format!("Work on {task}"))?;
         fail_point("snapshot-committed");
         repo.set_ref(&format!("refs/rota/saved/{task}/{job}"), &commit)?;
@@ -110,50 +152,31 @@ impl Slot {
         }
         Ok(Snapshot { base: base.clone(), commit, changes, unresolved, set_aside })
     }
+}
 
-    /// Git would record a nested repository as a bare pointer, so it is made an ordinary folder.
-    fn stage(
-        &self,
-        repo: &Repo,
-        git: &Git,
-        unsaved: &Unsaved,
-        folder: &Path,
-        set_aside: &mut Vec<SetAside>,
-    ) -> Result<String> {
-        loop {
-            let before = set_aside.len();
-            for nested in git.untracked()?.iter().filter(|path| is_nested_repository(path)) {
-                set_aside.extend(self.move_git_folder(repo, unsaved, &folder.join(nested))?);
-            }
-            if set_aside.len() == before {
-                git.run(&["add", "--all"])?;
-                return git.text(&["write-tree"]);
-            }
-        }
-    }
-
-    fn move_git_folder(
-        &self,
-        repo: &Repo,
-        unsaved: &Unsaved,
-        folder: &Path,
-    ) -> Result<Option<SetAside>> {
-        let from = self.tree().join(folder).join(".git");
-        if from.symlink_metadata().is_err() {
-            return Ok(None);
-        }
-        let to = vacate(
-            &repo.path,
-            &Path::new(NESTED).join(unsaved.job.to_string()).join(folder).join("dot-git"),
-        )?;
-        fs::rename(from, &to)?;
-        let path = folder.components().as_path().display().to_string();
-        let note = format!(
-            "{path} was a repository of its own; its files are kept as ordinary ones, and its history is in {}",
-            to.display()
-        );
-        Ok(Some(SetAside { path, note, is_left_out: false }))
-    }
+/// A conflict over a binary or a deleted file has no markers. If the author then leaves the file
+/// as the merge had it, git has picked the side, which is for a person to accept.
+fn undecided(
+    repo: &Repo,
+    conflict: &Conflict,
+    base: &CommitId,
+    tree: &str,
+) -> Result<Vec<SetAside>> {
+    let marked = repo.changes_matching(base, &conflict.tree, MARKER)?;
+    let edited = repo.changes(&conflict.tree, tree)?;
+    let untouched = conflict
+        .files
+        .iter()
+        .filter(|path| !marked.contains(path) && edited.iter().all(|change| change.path != **path));
+    let note = |path| {
+        format!(
+            "it left the conflict in {path} as git had it; its own earlier version is in commit {}",
+            conflict.own.short()
+        )
+    };
+    Ok(untouched
+        .map(|path| SetAside { path: path.clone(), note: note(path), is_left_out: true })
+        .collect())
 }
 
 /// Writes `value` as JSON, whole or not at all, and onto the disk.

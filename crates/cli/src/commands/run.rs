@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rota_core::RunId;
-use rota_core::board::{Command, Resume, RunState};
+use rota_core::board::{Baseline, Command, Resume, RunState};
 use rota_core::text::some_of;
+use rota_supervisor::project::Project;
 use rota_supervisor::{Equipment, Handle, Request, Result, Source, Started, Status, Supervisor};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -133,13 +134,21 @@ fn supervise(
         return context
             .show(&status, |status| format!("Run {} goes on in the background.", status.run));
     }
+    let stored = context.home.find_run(&context.here, Some(run))?;
+    let project =
+        || Project::load(&context.home, &Path::new(&stored.project).join(&stored.run.folder));
+    let reread = matches!(stored.run.baseline, Baseline::Red(_))
+        .then(project)
+        .transpose()?
+        .map(|project| project.settings);
     let supervisor = Supervisor::take_over(&mut context.home, run, equipment)?;
     let _awake = detach::mark(&folder, options)?;
     let is_interrupted = stop_on_signals(supervisor.handle())?;
     let notify = supervisor.board().run().settings.notify.clone();
     let mut progress =
         Progress::new(supervisor.handle(), &folder, !context.json && !options.detached);
-    let result = supervisor.drive(resume_options(options), first, &mut progress);
+    let result =
+        supervisor.drive(Resume { reread, ..resume_options(options) }, first, &mut progress);
     drop(progress);
     let board = result
         .inspect_err(|error| notify::send(notify.as_deref(), run, "failed", &error.to_string()))?;
@@ -170,6 +179,7 @@ fn resume_options(options: &Supervision) -> Resume {
         check: options.check.clone(),
         approves_plans: options.yes,
         fixes_base: options.fix_base,
+        reread: None,
     }
 }
 

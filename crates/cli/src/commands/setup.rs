@@ -100,9 +100,10 @@ pub fn doctor(context: &Context) -> Result<Exit> {
                 .map_or("none".to_owned(), |command| format!("`{command}`"))
         };
         let waits_for_trust = !project.trust.is_granted && !project.trust.asks.is_empty();
+        let (settings, _) = project.detect(None);
         let mut details = vec![
-            format!("setup {}", command(project.settings.setup)),
-            format!("check {}", command(project.settings.check)),
+            format!("setup {}", command(settings.setup)),
+            format!("check {}", command(settings.check)),
         ];
         details.extend(
             waits_for_trust.then(|| "some of its settings wait for `rota trust`".to_owned()),

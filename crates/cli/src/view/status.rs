@@ -68,7 +68,7 @@ pub fn final_reports(tasks: &[Task]) -> String {
 
 pub fn hints(status: &Status) -> Vec<String> {
     if status.red_base.is_some() {
-        return vec!["fix the environment and `rota resume`, or have the run fix it with `rota resume --fix-base`".to_owned()];
+        return vec!["fix the environment, or `setup`, `check`, `services` or `pre_commit` in .rota/config.toml, then `rota resume`".to_owned(), "or have the run fix it, with `rota resume --fix-base`".to_owned()];
     }
     let for_task = |task: &rota_supervisor::TaskStatus| {
         let id = &task.id;

@@ -121,6 +121,13 @@ fn a_red_base_stops_the_run_unless_it_is_to_be_fixed() {
         .run(json!([{ "id": "a" }]), &["--check", "false", "--fix-base"])
         .expect(1)
         .says("`false` still fails");
+
+    let world = World::new(writers(&["a"]));
+    world.user_config("setup = 'false'");
+    world
+        .run(json!([{ "id": "a", "review": "reviewer" }]), &["--check", "true", "--fix-base"])
+        .expect(1)
+        .says("`false` still fails");
 }
 
 #[test]
@@ -302,4 +309,33 @@ fn pr_pushes_the_branch_and_opens_a_pull_request() {
         .iter()
         .for_each(|part| has(request["body"].as_str().unwrap(), part));
     assert_eq!(world.sh("git -C ../remote show rota/plan:a.txt"), "a");
+}
+
+#[test]
+fn a_conflict_with_no_markers_that_the_author_leaves_goes_to_the_person() {
+    let gate = Gate::default();
+    let changes = |id: &str| {
+        reply()
+            .bash(&format!("printf '\\0{id}' > data.bin; touch {id}.txt"))
+            .done("Change the data")
+    };
+    let scenario = Scenario::new().with(together(&["a", "b"])).with(gate.holds("b"));
+    let world = World::new(
+        scenario.on("a", [changes("a")]).on("b", [changes("b"), reply().done("Nothing to do")]),
+    );
+    let rota = world.start(json!([{ "id": "a" }, { "id": "b" }]), &[]);
+    world.wait_for_state("a", "done");
+    gate.open();
+    rota.wait().expect(3).says("left the conflict in data.bin");
+}
+
+#[test]
+fn the_person_can_accept_that_a_task_had_nothing_to_do() {
+    let world = World::new(writers(&["b"]).on("a", [reply().done("It is there already")]));
+    world
+        .run(json!([{ "id": "a" }, { "id": "b", "after": "a" }]), &["--yes"])
+        .expect(1)
+        .says("rota approve a");
+    world.rota(&["approve", "a"]).expect(0);
+    world.rota(&["resume"]).expect(0);
 }

@@ -201,3 +201,82 @@ fn runs_in_one_project_and_in_several_share_the_store() {
     assert_eq!(world.rota(&["-C", "../other", "status", "--json"]).json()["run"], ended[2]["run"]);
     world.rota(&["log", "--run", ended[2]["run"].as_str().unwrap(), "c"]).expect(0);
 }
+
+#[test]
+fn a_tree_cannot_pass_on_the_output_of_an_earlier_check() {
+    let build = "mkdir -p dist; cp src/* dist";
+    for (setup, check) in
+        [("", format!("{build}; cat dist/lib")), (build, "cat dist/lib".to_owned())]
+    {
+        let world = World::new(runs("rm src/lib"));
+        world.commit(&[("src/lib", ""), ("src/main", ""), (".gitignore", "dist\n")]);
+        world.user_config(&format!("setup = '{setup}'"));
+        world.run(task(), &["--check", &check]).expect(1).says("dist/lib` failed");
+    }
+}
+
+#[test]
+fn attributes_neither_invent_changes_nor_stop_a_snapshot() {
+    let mut world = World::new(runs("echo a > a.txt; echo not-utf-16 > b.wide"));
+    world.commit(&[("old.bat", "echo\r\n")]);
+    world.sh("printf '*.bat text eol=crlf\\n*.wide working-tree-encoding=UTF-16\\n' > .gitattributes; git add .gitattributes; git commit -qm Rules");
+    world.run(task(), &[]).expect(3).says("git cannot store b.wide");
+    assert_eq!(world.sh("cat ../state/runs/*/repo.git/kept/*/b.wide"), "not-utf-16");
+    world.rescript(runs("echo a > a.txt"));
+    world.run(task(), &[]).expect(0);
+    assert_eq!(world.landed_files(), ["a.txt"]);
+}
+
+#[test]
+fn what_setup_made_lands_only_if_the_agent_edits_it() {
+    let world = World::new(runs("echo edited >> settings.yml"));
+    world.user_config("setup = 'touch settings.yml generated.txt'");
+    world.run(task(), &[]).expect(0);
+    assert_eq!(world.landed_files(), ["settings.yml"]);
+}
+
+#[test]
+fn a_project_that_the_run_creates_is_checked_and_its_dependencies_stay_out() {
+    let manifest = |test: &str| {
+        format!(
+            r#"echo '{{"scripts":{{"test":"{test}"}}}}' > package.json; mkdir -p node_modules/x; touch node_modules/x/y"#
+        )
+    };
+    let world = World::new(
+        runs(&manifest("false")).on("a", [reply().bash(&manifest("true")).done("Mend it")]),
+    );
+    world.run(task(), &[]).expect(0).says("`npm test` failed").says("check passed");
+    assert_eq!(world.landed_files(), ["package.json"]);
+}
+
+#[test]
+fn detection_goes_by_the_base_and_a_red_base_rereads_the_config() {
+    let world = World::new(writers(&["a"]));
+    world.commit(&[("package.json", "{}"), (".gitignore", "package-lock.json\n")]);
+    world.write("package-lock.json", "{}");
+    world.write(".git/hooks/pre-commit", "#!/bin/sh\nfalse");
+    world.run(task(), &[]).expect(3).says("npm install --no-package-lock").says("pre_commit");
+    world.write(".rota/config.toml", "pre_commit = false");
+    world.rota(&["resume"]).expect(0);
+}
+
+#[test]
+fn uncommitted_files_that_a_question_read_never_reach_a_branch() {
+    let world = World::new(writers(&["a"]).on("asker", [reply().say("An answer.")]));
+    world.role("asker", "tools: Read");
+    world.run(task(), &[]).expect(0);
+    world.write("private.txt", "mine");
+    world.rota(&["run", "--role", "asker", "What is this?"]).expect(0);
+    world.rota(&["add", "Now do it"]).expect(2).says("--include-dirty");
+    world.rota(&["merge"]).expect(1).says("has changed nothing").says("the latest run that did");
+}
+
+#[test]
+fn included_changes_that_were_committed_since_do_not_conflict() {
+    let world = World::new(runs("echo agent > README.md"));
+    world.write("README.md", "dirty\n");
+    world.run(task(), &["--include-dirty"]).expect(0);
+    world.commit(&[]);
+    world.rota(&["merge"]).expect(0);
+    assert_eq!(world.read("README.md"), "agent\n");
+}

@@ -118,7 +118,7 @@ fn holds(kind: &str, is_root: bool) {
     world.user_config(&format!("sandbox = '{kind}'\nservices = 'localhost:{}'\nenv = 'GRANTED'\ncheck = './probe'\nsetup = '''{setup}'''", service.port));
     world.set("MY_SECRET", "SECRET-VALUE");
     world.set("GRANTED", "yes");
-    world.rescript(Scenario::new().on("a", [reply().bash("./probe; git() { command git \"$@\"; }; sh -c 'git add -A' || echo git-is-read-only"), reply().done("Add a")]));
+    world.rescript(Scenario::new().on("a", [reply().bash("./probe; touch locked; chmod 0 locked; sh -c 'git add -A' || echo git-is-read-only"), reply().done("Add a")]));
     become_user(&mut world, is_root);
 
     world.run(json!([{ "id": "a" }]), &[]).expect(0);

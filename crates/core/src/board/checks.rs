@@ -46,7 +46,7 @@ impl Board {
         {
             self.run.baseline = Baseline::Green;
         } else {
-            let job = CheckJob { is_advisory: false, ..self.check_job(&[]) };
+            let job = CheckJob { is_of_base: true, ..self.run.check_of(self.run.tip.clone()) };
             self.launch(Flight::Base, Work::Check(job));
         }
     }
@@ -93,11 +93,15 @@ impl Board {
         let candidates: Vec<Candidate> = slots.iter().map(candidate).collect();
         let changes_nothing =
             !candidates.is_empty() && candidates.iter().all(|candidate| candidate.commit.is_none());
-        CheckJob {
-            onto: self.run.tip.clone(),
+        let job = CheckJob {
             candidates,
-            checks: if changes_nothing { Vec::new() } else { self.run.checks() },
             is_advisory: matches!(self.run.baseline, Baseline::Fixing(_)),
+            ..self.run.check_of(self.run.tip.clone())
+        };
+        if changes_nothing {
+            CheckJob { checks: Vec::new(), detects_check: false, ..job }
+        } else {
+            job
         }
     }
 
@@ -148,7 +152,7 @@ impl Board {
             }
             return;
         }
-        slots.iter().for_each(|slot| self.record_runs(*slot, runs));
+        slots.iter().for_each(|slot| self.record_runs(*slot, &slots, runs));
         if let Some(run) = failure(runs) {
             let why = format!("`{}` failed", run.command);
             self.send_back(slots[0], Setback::Check, why, prompt::failed_check(run));
@@ -164,13 +168,12 @@ impl Board {
     }
 
     /// Keeps the runs that concern this task: all but other tasks' own checks.
-    fn record_runs(&mut self, slot: Slot, runs: &[CheckRun]) {
-        let own: Vec<String> =
-            self.run.checks().into_iter().chain(self.tasks[slot].spec.check.clone()).collect();
-        for run in runs
-            .iter()
-            .filter(|run| own.contains(&run.command) || run.result != CheckResult::Passed)
-        {
+    fn record_runs(&mut self, slot: Slot, batch: &[Slot], runs: &[CheckRun]) {
+        let is_anothers = |command: &String| {
+            let is_of = |slot: &Slot| self.tasks[*slot].spec.check.as_ref() == Some(command);
+            !is_of(&slot) && !self.run.checks().contains(command) && batch.iter().any(is_of)
+        };
+        for run in runs.iter().filter(|run| !is_anothers(&run.command)).collect::<Vec<_>>() {
             let checks = &mut self.edit(slot).checks;
             let earlier = checks
                 .iter()

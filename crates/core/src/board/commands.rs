@@ -52,10 +52,18 @@ pub struct Resume {
     pub check: Option<String>,
     pub approves_plans: bool,
     pub fixes_base: bool,
+    /// The config as it now is, for a run whose base is red: nothing has been built on the old one.
+    pub reread: Option<Settings>,
 }
 
 impl Resume {
     pub fn apply(&self, settings: &mut Settings) {
+        if let Some(new) = self.reread.clone() {
+            (settings.check, settings.setup) =
+                (new.check.or(settings.check.take()), new.setup.or(settings.setup.take()));
+            (settings.grants, settings.pre_commit, settings.check_time) =
+                (new.grants, new.pre_commit, new.check_time);
+        }
         settings.budget = self.budget.unwrap_or(settings.budget);
         settings.daily_budget = self.daily_budget.unwrap_or(settings.daily_budget);
         settings.jobs = self.jobs.unwrap_or(settings.jobs);
@@ -220,7 +228,11 @@ impl Board {
         } else {
             task.author.notes.clear();
             task.approvers.push(PERSON.to_owned());
-            self.gate(slot);
+            if kind == HoldKind::NoChange && task.spec.check.is_some() {
+                self.move_to(slot, Step::Check);
+            } else {
+                self.gate(slot);
+            }
         }
         self.settle(slot);
         Ok(format!("Approved `{id}`"))

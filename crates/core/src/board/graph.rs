@@ -161,10 +161,9 @@ impl Board {
 
 /// A task that only waits for a yes leaves those after it waiting.
 fn is_stuck(task: &Task) -> bool {
-    use HoldKind::{Cancelled, Dispute, Failed, Trouble};
+    use HoldKind::{Cancelled, Dispute, Failed, NoChange, Trouble};
     task.state == TaskState::Blocked
-        || task
-            .hold
-            .as_ref()
-            .is_some_and(|hold| matches!(hold.kind, Dispute | Trouble | Failed | Cancelled))
+        || task.hold.as_ref().is_some_and(|hold| {
+            matches!(hold.kind, Dispute | Trouble | Failed | NoChange | Cancelled)
+        })
 }

@@ -29,6 +29,7 @@ use self::run::{Flight, Halt};
 use crate::event::{Event, Kind};
 use crate::job::{Job, Outcome};
 use crate::plan::Draft;
+use crate::report::Contract;
 use crate::role::Role;
 use crate::{CommitId, JobId, Problem};
 
@@ -78,14 +79,27 @@ impl Board {
     }
 
     /// Gives a new run what is known only once its repository is made.
-    pub fn begin(&mut self, base: CommitId, branch: String, pre_commit: Option<String>) {
+    pub fn begin(
+        &mut self,
+        base: CommitId,
+        branch: String,
+        pre_commit: Option<String>,
+        is_private: bool,
+    ) {
+        self.run.is_on_private_base = is_private;
         (self.run.tip, self.run.base) = (base.clone(), base);
         (self.run.branch, self.run.pre_commit) = (branch, pre_commit);
     }
 
     /// Whether any task changes files, or may add one that does.
     pub fn builds(&self) -> bool {
-        self.graph.builds
+        self.tasks.iter().any(|task| self.may_build(task))
+    }
+
+    fn may_build(&self, task: &Task) -> bool {
+        task.can_write
+            || task.contract == Contract::Plan
+            || self.charter.roles.delegates_writing(&task.spec.role)
     }
 
     /// Puts something that the person should know on record.

@@ -63,7 +63,7 @@ impl Board {
             let task = self.edit(slot);
             task.first_summary.clear();
             task.author.notes.push(prompt::NO_DIFF.to_owned());
-            self.hold(slot, HoldKind::Failed, "it reported done, but changed no file");
+            self.hold(slot, HoldKind::NoChange, "it reported done, but changed no file");
         } else if task.reviews_itself && !task.has_reread {
             let task = self.edit(slot);
             task.has_reread = true;

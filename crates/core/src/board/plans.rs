@@ -103,6 +103,12 @@ impl Board {
         let specs = plan.validate(&self.context())?;
         let depth = self.run.depth.unwrap_or(Depth::Independent);
         let tasks: Vec<Task> = specs.into_iter().map(|spec| self.new_task(spec, depth)).collect();
+        if self.run.is_on_private_base && tasks.iter().any(|task| self.may_build(task)) {
+            let problem = Problem::new(
+                "this run has read your uncommitted changes, so work on top of it would commit them",
+            );
+            return Err(problem.hint("start a new run, with `--include-dirty` if you want that"));
+        }
         let first = self.tasks.len();
         self.tasks.extend(self.with_whole_review(tasks, depth));
         self.regraph(first..self.tasks.len());

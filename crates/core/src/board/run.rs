@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
 use crate::guidance::{Section, Skill};
-use crate::job::CheckRun;
+use crate::job::{CheckJob, CheckRun};
 use crate::plan::depth::Depth;
 use crate::role::Roles;
 use crate::{CommitId, JobId, Millis, RunId, TaskId};
@@ -34,6 +34,8 @@ pub struct Run {
     pub settings: Settings,
     /// The command that runs the project's pre-commit hook.
     pub pre_commit: Option<String>,
+    /// The base has uncommitted files that the person did not ask to put on a branch.
+    pub is_on_private_base: bool,
     pub approves_plans: bool,
     pub fixes_base: bool,
     /// The person's choice, in place of the depth that a plan's size gives.
@@ -128,8 +130,25 @@ impl Run {
 
     /// The commands that every change must pass.
     pub fn checks(&self) -> Vec<String> {
-        let all = self.settings.check.iter().chain(&self.pre_commit);
+        let all = self
+            .settings
+            .check
+            .iter()
+            .chain(self.pre_commit.iter().filter(|_| self.settings.pre_commit));
         all.filter(|check| !check.is_empty()).cloned().collect()
+    }
+
+    /// The project's checks on one commit.
+    pub fn check_of(&self, commit: CommitId) -> CheckJob {
+        let detects_check = self.settings.check.is_none();
+        CheckJob {
+            onto: commit,
+            candidates: Vec::new(),
+            checks: self.checks(),
+            is_advisory: false,
+            detects_check,
+            is_of_base: false,
+        }
     }
 
     pub(super) fn next_number(&mut self) -> u32 {

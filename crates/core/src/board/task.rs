@@ -109,6 +109,8 @@ pub enum HoldKind {
     OverBudget,
     /// Its agent keeps dying.
     Crashing,
+    /// It changed nothing, which only a person can say is right.
+    NoChange,
     Failed,
     Cancelled,
 }
@@ -148,13 +150,13 @@ pub(super) struct Strikes {
 
 impl HoldKind {
     pub fn can_be_approved(&self) -> bool {
-        matches!(self, Self::Plan | Self::Result | Self::Dispute | Self::Access(_))
+        matches!(self, Self::Plan | Self::Result | Self::Dispute | Self::Access(_) | Self::NoChange)
     }
 
     pub(super) fn state(&self) -> TaskState {
         match self {
             Self::OverBudget | Self::Crashing => TaskState::Paused,
-            Self::Failed => TaskState::Failed,
+            Self::Failed | Self::NoChange => TaskState::Failed,
             Self::Cancelled => TaskState::Cancelled,
             _ => TaskState::NeedsYou,
         }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use tools::ToolRule;
 
 use crate::Problem;
+use crate::policy::Policy;
 use crate::report::Contract;
 
 /// The `source` of a role that is embedded in the binary.
@@ -93,6 +94,27 @@ impl Roles {
         let names = || self.iter().map(|role| role.name.as_str());
         let role = self.get(name).ok_or_else(|| Problem::unknown("role", name, names()))?;
         role.fault.clone().map_or(Ok(role), Err)
+    }
+
+    /// The role's delegates, theirs, and so on.
+    fn all_delegates<'a>(&'a self, role: &'a Role) -> Vec<&'a Role> {
+        let (mut all, mut pending): (Vec<&Role>, Vec<&Role>) = (Vec::new(), vec![role]);
+        while let Some(role) = pending.pop() {
+            for delegate in role.delegates.iter().filter_map(|name| self.get(name)) {
+                if !all.iter().any(|known| std::ptr::eq(*known, delegate)) {
+                    all.push(delegate);
+                    pending.push(delegate);
+                }
+            }
+        }
+        all
+    }
+
+    /// Whether work that the role hands on can end up changing files.
+    pub fn delegates_writing(&self, name: &str) -> bool {
+        let writes =
+            |role: &Role| Policy::can_write(role, None) || role.report == Some(Contract::Plan);
+        self.get(name).is_some_and(|role| self.all_delegates(role).into_iter().any(writes))
     }
 
     /// One role for each name in force.

@@ -32,7 +32,7 @@ impl Bench {
         let mut board =
             Board::new(Charter { roles, guidance: Vec::new(), skills: Vec::new() }, run, plan)
                 .unwrap();
-        board.begin("base".into(), "branch".into(), None);
+        board.begin("base".into(), "branch".into(), None, false);
         Self { board, jobs: Vec::new(), time: 0 }
     }
 

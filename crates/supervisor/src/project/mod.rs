@@ -16,8 +16,7 @@ use rota_core::detect;
 use rota_core::guidance::Section;
 use rota_core::role::Roles;
 use rota_sandbox::Host;
-use rota_worker::Folder;
-use rota_workspace::Checkout;
+use rota_workspace::{Checkout, View};
 
 use self::skills::Skills;
 pub use self::text::read_strictly;
@@ -40,7 +39,6 @@ pub struct Project {
     pub(crate) guidance: Vec<Section>,
     pub(crate) skills: Skills,
     pub(crate) mcp_servers: serde_json::Map<String, serde_json::Value>,
-    pub(crate) outputs: Vec<&'static str>,
     /// The sources of the repository's roles that ask for more than the sandbox gives.
     wide_roles: Vec<String>,
     /// From the checkout's root down to where the person is.
@@ -70,8 +68,10 @@ impl Project {
             .map(Path::to_owned)
             .collect();
         levels.reverse();
-        let is_top =
-            |level: &&PathBuf| level.join(CONFIG).is_file() || detect::is_project(&Folder(level));
+        let is_top = |level: &&PathBuf| {
+            level.join(CONFIG).is_file()
+                || detect::is_project(&View::of_folder(level.to_path_buf()))
+        };
         let top = levels.iter().rfind(is_top).unwrap_or(&checkout.root).clone();
         let mut project = Self {
             folder: top
@@ -88,7 +88,6 @@ impl Project {
             guidance: Vec::new(),
             skills: Skills::default(),
             mcp_servers: serde_json::Map::new(),
-            outputs: Vec::new(),
             wide_roles: Vec::new(),
             levels,
         };
@@ -98,7 +97,6 @@ impl Project {
             .clone()
             .iter()
             .try_for_each(|level| project.read_config(&level.join(CONFIG), true))?;
-        project.detect(&top);
         project.read_roles();
         project.read_guidance();
         project.read_skills();
@@ -120,23 +118,26 @@ impl Project {
         Ok(())
     }
 
-    fn detect(&mut self, top: &Path) {
-        let mut detected = detect::detect(&Folder(top));
+    /// The settings, with what is detected in `commit` (or on disk) where they say nothing, and
+    /// the ignore patterns for what the project's tools generate.
+    pub fn detect(&self, commit: Option<&str>) -> (Settings, Vec<String>) {
+        let mut detected = detect::detect(&self.checkout.view(commit, &self.folder));
         // The pre-commit framework downloads its hooks, which only setup can.
         let hook = self
             .checkout
             .common_dir
             .as_ref()
             .and_then(|git| fs_err::read_to_string(git.join("hooks/pre-commit")).ok());
-        if hook.is_some_and(|hook| hook.contains("hook-impl")) {
+        if self.settings.pre_commit && hook.is_some_and(|hook| hook.contains("hook-impl")) {
             detected.setup = Some(
                 detected.setup.map(|setup| setup + " && ").unwrap_or_default()
                     + "pre-commit install-hooks",
             );
         }
-        self.settings.setup = self.settings.setup.take().or(detected.setup);
-        self.settings.check = self.settings.check.take().or(detected.check);
-        self.outputs = detected.outputs;
+        let mut settings = self.settings.clone();
+        (settings.setup, settings.check) =
+            (settings.setup.or(detected.setup), settings.check.or(detected.check));
+        (settings, detect::ignore_patterns(&detected.outputs, &self.folder))
     }
 
     /// The person's own Claude Code folder.
