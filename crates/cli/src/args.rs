@@ -63,6 +63,8 @@ pub enum Command {
         )]
         message: Option<String>,
     },
+    /// Write to a task, to `lead` or to `all`, or answer a task's question
+    Send { to: String, text: String },
     /// Add a task, or the tasks of a plan file, to a run
     Add(Add),
     /// Give a stuck, failed or cancelled task another go
@@ -120,6 +122,32 @@ pub enum Command {
     },
     /// List the roles, where each comes from, and what it overrides
     Roles,
+    /// List the playbooks, or print one to copy
+    Playbooks { name: Option<String> },
+    /// Write a short config for this project; nothing is overwritten
+    Init {
+        /// Also write the team, with a chief of staff, into .claude/agents
+        #[arg(long, visible_aliases = ["agents", "team"])]
+        roster: bool,
+        /// Also write a CLAUDE.md with a section for each role
+        #[arg(long)]
+        claude_md: bool,
+    },
+    /// Check the project's role files, and exit 1 if any has a problem
+    Lint {
+        /// Print GitHub annotations, as is the default in GitHub Actions
+        #[arg(long)]
+        github: bool,
+    },
+    /// List, search or forget the project's notes and past reports
+    Memory {
+        #[command(subcommand)]
+        action: Option<Memory>,
+    },
+    /// Watch a whole run on a toy project, with a scripted model; needs no key or network
+    Demo,
+    /// Serve MCP on stdio, so that Claude Code or another client can lead
+    Mcp,
     /// Check git, the sandbox, the runner and its sign-in
     Doctor,
     /// Allow what this repository's files ask for beyond the sandbox, until they change
@@ -133,15 +161,46 @@ pub enum Command {
     },
 }
 
+#[derive(Subcommand)]
+pub enum Memory {
+    /// List the newest
+    List,
+    /// List the best matches
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+    },
+    /// Remove one, by its number
+    Forget {
+        #[arg(required_unless_present = "all")]
+        id: Option<i64>,
+        /// Remove all of this project's
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
+    },
+}
+
 #[derive(Args)]
-#[command(group(ArgGroup::new("how").args(["plan", "role", "solo"])))]
+#[command(group(ArgGroup::new("how").args(["plan", "role", "solo", "playbook", "beads"])))]
 pub struct Run {
     /// What you want done
-    #[arg(required_unless_present = "plan", conflicts_with = "plan")]
+    #[arg(required_unless_present_any = ["plan", "playbook", "beads"], conflicts_with_all = ["plan", "beads"])]
     pub goal: Option<String>,
     /// Run a written plan, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     pub plan: Option<PathBuf>,
+    /// Run this playbook; `rota playbooks` lists them [default: feature]
+    #[arg(long, value_name = "NAME")]
+    pub playbook: Option<String>,
+    /// For a playbook about a diff: a branch or a range [default: your changes]
+    #[arg(long, value_name = "REV", requires = "playbook")]
+    pub diff: Option<String>,
+    /// For a playbook over many files: only these paths or globs
+    #[arg(long, value_name = "GLOB", requires = "playbook")]
+    pub files: Vec<String>,
+    /// Run the open beads of this epic
+    #[arg(long, value_name = "EPIC")]
+    pub beads: Option<String>,
     /// Give the goal to one agent of this role
     #[arg(long, value_name = "NAME")]
     pub role: Option<String>,
@@ -160,8 +219,8 @@ pub struct Run {
     /// Validate and show the plan, and call no model
     #[arg(long)]
     pub dry_run: bool,
-    /// What plays the roles
-    #[arg(long, value_name = "NAME", value_parser = ["claude"])]
+    /// What plays roles that name no runner: claude, api or an ACP agent [default: the first that works]
+    #[arg(long, value_name = "NAME")]
     pub runner: Option<String>,
     #[command(flatten)]
     pub supervision: Supervision,

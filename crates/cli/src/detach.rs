@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use fs_err as fs;
+use rota_core::board::RunState;
 use rota_core::{Problem, RunId};
 use rota_supervisor::{Error, Home, Result};
 
@@ -53,13 +54,14 @@ pub fn start(home: &Home, run: &RunId, options: &Supervision) -> Result<()> {
             None => std::thread::sleep(Duration::from_millis(10)),
         }
     }
+    std::thread::spawn(move || child.wait());
     Ok(())
 }
 
-/// Starts a detached run again. False if it is not one, or if the person stopped it.
+/// Starts a detached run again, if it has been given something to do and the person has not stopped it.
 pub fn restart(home: &Home, run: &RunId) -> Result<bool> {
     let Ok(mark) = fs::read_to_string(home.run_folder(run).join(MARK)) else { return Ok(false) };
-    if home.store.board(run)?.was_stopped() {
+    if home.is_supervised(run) || home.status(run)?.state != RunState::Paused {
         return Ok(false);
     }
     start(home, run, &Supervision { no_sandbox: mark == NO_SANDBOX, ..Supervision::default() })

@@ -4,6 +4,7 @@ mod args;
 mod ask;
 mod commands;
 mod detach;
+mod mcp;
 mod notify;
 mod out;
 mod progress;

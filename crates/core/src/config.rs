@@ -6,8 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
-use crate::policy::{Grants, Paths};
+use crate::policy::{self, Grants, Paths};
 use crate::price::{Prices, Rates};
+use crate::role::ToolRule;
+use crate::runners::{Agent, Provider, Runners};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -32,9 +34,14 @@ pub struct Settings {
     pub job_time: Duration,
     pub check_time: Duration,
     pub silence: Duration,
+    pub fetch_expiry: Duration,
+    /// The policy: tools that no role may have, and the highest budget of a run or a role.
+    pub forbidden_tools: Vec<String>,
+    pub max_budget: Option<f64>,
     pub protect: Vec<String>,
     pub grants: Grants,
     pub notify: Option<String>,
+    pub runners: Runners,
     pub claude: Option<String>,
     pub sandbox: Option<SandboxKind>,
     pub prices: Prices,
@@ -66,13 +73,30 @@ impl Default for Settings {
             job_time: 120 * MINUTE,
             check_time: 60 * MINUTE,
             silence: 5 * MINUTE,
+            fetch_expiry: 24 * 60 * MINUTE,
+            forbidden_tools: Vec::new(),
+            max_budget: None,
             protect: Vec::new(),
             grants: Grants::default(),
             notify: None,
+            runners: Runners::default(),
             claude: None,
             sandbox: None,
             prices: Prices::default(),
         }
+    }
+}
+
+impl Settings {
+    /// Whether the project's policy allows a budget of this much.
+    pub fn check_budget(&self, budget: f64) -> Result<(), Problem> {
+        let over = self.max_budget.filter(|most| budget > *most);
+        over.map_or(Ok(()), |most| {
+            Err(Problem::new(format!(
+                "the project's policy allows a budget of at most {}",
+                crate::text::usd(most)
+            )))
+        })
     }
 }
 
@@ -98,12 +122,23 @@ pub struct Config {
     check_time: Option<Duration>,
     #[serde(with = "humantime_serde")]
     silence: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    fetch_expiry: Option<Duration>,
+    forbidden_tools: List,
+    max_budget: Option<f64>,
+    /// The file of each one's JSON Schema, from the config's folder.
+    pub contracts: BTreeMap<String, String>,
     protect: List,
     services: List,
     network: Option<bool>,
     read: List,
     write: List,
     env: List,
+    runner: Option<String>,
+    models: BTreeMap<String, String>,
+    providers: BTreeMap<String, Provider>,
+    long_cache: Option<bool>,
+    agents: BTreeMap<String, Agent>,
     notify: Option<String>,
     claude: Option<String>,
     sandbox: Option<SandboxKind>,
@@ -112,7 +147,7 @@ pub struct Config {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "OneOrMany")]
-struct List(Vec<String>);
+pub(crate) struct List(pub Vec<String>);
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a string or a list of strings")]
@@ -165,6 +200,7 @@ impl Config {
             ("max_turns", self.max_turns.map(f64::from)),
             ("budget", self.budget),
             ("task_budget", self.task_budget),
+            ("max_budget", self.max_budget),
             ("daily_budget", self.daily_budget),
             ("job_time", seconds(self.job_time)),
             ("check_time", seconds(self.check_time)),
@@ -195,6 +231,13 @@ impl Config {
             let problem = Problem::new(format!("the service `{service}` has no port"));
             return Err(("services", problem.hint("write it as `localhost:5432`")));
         }
+        let rules = self.forbidden_tools.0.iter().map(|entry| ToolRule::parse(entry));
+        rules
+            .into_iter()
+            .try_for_each(|rule| {
+                crate::lint::known_tool(&rule.tool).and_then(|()| policy::enforceable(&rule))
+            })
+            .map_err(|problem| ("forbidden_tools", problem))?;
         Paths::validate(&self.protect.0).map_err(|problem| ("protect", problem))
     }
 
@@ -209,6 +252,9 @@ impl Config {
             ("read", json!(take(&mut self.read).0)),
             ("write", json!(take(&mut self.write).0)),
             ("env", json!(take(&mut self.env).0)),
+            ("models", json!(take(&mut self.models))),
+            ("providers", json!(take(&mut self.providers))),
+            ("agents", json!(take(&mut self.agents))),
             ("notify", json!(self.notify.take())),
             ("claude", json!(self.claude.take())),
             ("sandbox", json!(self.sandbox.take())),
@@ -227,9 +273,19 @@ impl Config {
         }
         replace!(check, setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
         replace!(max_turns, max_added_tasks, max_depth, job_time, check_time, silence);
-        replace!(pre_commit, notify, claude, sandbox);
+        replace!(fetch_expiry, pre_commit, notify, claude, sandbox);
+        settings.forbidden_tools.extend(self.forbidden_tools.0);
+        settings.max_budget =
+            settings.max_budget.into_iter().chain(self.max_budget).reduce(f64::min);
+        settings.budget = settings.budget.min(settings.max_budget.unwrap_or(f64::INFINITY));
         settings.protect.extend(self.protect.0);
         settings.prices.0.extend(self.prices);
+        let runners = &mut settings.runners;
+        runners.default = self.runner.or(runners.default.take());
+        runners.has_long_cache = self.long_cache.unwrap_or(runners.has_long_cache);
+        runners.models.extend(self.models);
+        runners.providers.extend(self.providers);
+        runners.agents.extend(self.agents);
         let grants = &mut settings.grants;
         grants.network = self.network.unwrap_or(grants.network);
         grants.services.extend(self.services.0);

@@ -62,6 +62,22 @@ pub enum Kind {
     Landed {
         commit: CommitId,
     },
+    Mail {
+        from: String,
+        to: String,
+        text: String,
+    },
+    /// It goes into the project's memory. `is_report` if it is a finished task's.
+    Remembered {
+        role: String,
+        text: String,
+        sources: Vec<String>,
+        is_report: bool,
+    },
+    Fetched {
+        url: String,
+        was_cached: bool,
+    },
     /// Something that the person should know.
     Notice {
         text: String,
@@ -104,6 +120,11 @@ impl fmt::Display for Kind {
             Self::Checked(run) => format!("`{}` {}", line(&run.command), run.result),
             Self::Reviewed { reviewer, review, .. } => {
                 format!("{reviewer}: {}: {}", review.verdict, line(&review.summary))
+            }
+            Self::Mail { from, to, text } => format!("{from} to {to}: {}", headline(text, 400)),
+            Self::Remembered { text, .. } => format!("noted: {}", line(text)),
+            Self::Fetched { url, was_cached } => {
+                format!("fetched {}{}", line(url), if *was_cached { " from the cache" } else { "" })
             }
             Self::SentBack { why } => format!("sent back: {why}"),
             Self::Approved { by } => format!("approved by {by}"),

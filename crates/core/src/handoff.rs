@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use crate::board::{Preview, Run, Task};
+use crate::board::{Preview, Run, Task, TaskState};
 use crate::job::{CheckResult, FileChange};
-use crate::report::Contract;
-use crate::text::{count, fenced, head, headline, usd};
+use crate::report::{Contract, Report, merge_reviews};
+use crate::text::{cost, count, fenced, head, headline, usd};
 
 impl Preview {
     /// ``3 tasks, 7 files, check `cargo test`, about $0.90 to $2.40``
@@ -24,7 +24,8 @@ impl Preview {
                 None => "unchecked".to_owned(),
             });
         }
-        parts.push(format!("about {} to {}", usd(self.low_usd), usd(self.high_usd)));
+        let source = if self.is_from_history { ", by earlier runs" } else { "" };
+        parts.push(format!("about {} to {}{source}", usd(self.low_usd), usd(self.high_usd)));
         parts.join(", ")
     }
 
@@ -35,7 +36,10 @@ impl Preview {
                 usd(self.budget_left_usd)
             )
         });
-        over.into_iter().collect()
+        let doubts = (!self.doubts.is_empty()).then(|| {
+            format!("a team may not pay here: {}; `--solo` uses one agent", self.doubts.join("; "))
+        });
+        over.into_iter().chain(doubts).collect()
     }
 }
 
@@ -112,6 +116,41 @@ pub fn review(task: &Task) -> String {
     out
 }
 
+/// What a run has to say beyond its changes: the reports that no other task has taken up.
+pub fn final_report(tasks: &[Task]) -> Option<String> {
+    let earlier: BTreeSet<_> = tasks.iter().flat_map(|task| &task.spec.after).collect();
+    let is_last = |task: &&Task| {
+        let is_for_reading =
+            task.landed.is_none() && task.contract != Contract::Plan && !task.is_whole_review;
+        task.state == TaskState::Done
+            && is_for_reading
+            && task.parent.is_none()
+            && !earlier.contains(task.id())
+    };
+    let last: Vec<&Task> = tasks.iter().filter(is_last).collect();
+    let reviews: Vec<_> = last
+        .iter()
+        .filter_map(|task| match &task.report {
+            Some(Report::Review(review)) => Some((task.id().as_str(), review)),
+            _ => None,
+        })
+        .collect();
+    let titled = |task: &&Task| {
+        format!(
+            "## {}: {}\n\n{}",
+            task.id(),
+            headline(&task.spec.brief, 120),
+            task.claim().unwrap_or_default()
+        )
+    };
+    match last.as_slice() {
+        [] => None,
+        [only] => only.claim(),
+        _ if reviews.len() == last.len() => Some(merge_reviews(reviews).to_string()),
+        several => Some(several.iter().map(titled).collect::<Vec<_>>().join("\n\n")),
+    }
+}
+
 /// `7 files, +212 -9`
 pub fn change_summary(changes: &[FileChange]) -> String {
     let added: u64 = changes.iter().map(|change| change.added).sum();
@@ -135,7 +174,13 @@ pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
         plans.reduce(|all, plan| format!("{all}\n\n{plan}")).unwrap_or_else(|| run.title.clone())
     );
     for task in tasks.iter().filter(|task| task.contract != Contract::Plan) {
-        let _ = writeln!(out, "\n## {}: {}, {}", task.id(), task.state, usd(task.cost_usd));
+        let _ = writeln!(
+            out,
+            "\n## {}: {}, {}",
+            task.id(),
+            task.state,
+            cost(task.cost_usd, task.has_unknown_cost)
+        );
         let _ = writeln!(out, "\n{}", task.claim().unwrap_or_else(|| task.note()));
         let unchecked = (task.can_write && task.checks.is_empty()).then(|| "Unchecked".to_owned());
         let checks =
@@ -152,5 +197,9 @@ pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
     }
     // A forge takes 65,536 characters, and an agent's `@name` must not notify anyone.
     let body = head(&out, 50_000).replace('@', "@\u{200b}");
-    format!("{body}\n## Cost\n\n{} in all, in Rota run {}.\n", usd(run.cost_usd), run.id)
+    format!(
+        "{body}\n## Cost\n\n{} in all, in Rota run {}.\n",
+        cost(run.cost_usd, tasks.iter().any(|task| task.has_unknown_cost)),
+        run.id
+    )
 }

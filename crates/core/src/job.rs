@@ -8,10 +8,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::hooks::Hook;
 use crate::policy::{Access, Grants, Policy};
-use crate::price::Tokens;
+use crate::price::{Cost, Tokens};
+use crate::prompt::TeamTool;
 use crate::report::Contract;
-use crate::{CommitId, JobId, Millis, TaskId};
+use crate::{CommitId, JobId, Millis, RunId, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -47,6 +49,7 @@ pub enum Work {
 pub struct AgentJob {
     pub task: TaskId,
     pub role: String,
+    pub runner: String,
     /// `None` is the runner's default.
     pub model: Option<String>,
     pub effort: Option<String>,
@@ -65,6 +68,22 @@ pub struct AgentJob {
     /// What has landed since that work began, to explain a conflict.
     pub landed: Vec<Neighbour>,
     pub limits: Limits,
+    pub team_tools: Vec<TeamTool>,
+    /// For its first message.
+    pub mail: Vec<Mail>,
+    pub hooks: Vec<Hook>,
+    /// For hooks.
+    pub run: RunId,
+    pub brief: String,
+    /// Every path in its prose must exist.
+    pub cites: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mail {
+    /// It stands in `text`, so a conversation that holds it has had the letter.
+    pub id: String,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,6 +113,7 @@ pub struct Limits {
     pub turns: u32,
     pub time: Duration,
     pub silence: Duration,
+    pub fetch_expiry: Duration,
 }
 
 /// An agent's work, saved as one commit.
@@ -113,6 +133,8 @@ pub struct Snapshot {
 pub struct FileChange {
     pub path: String,
     pub is_new: bool,
+    /// It was deleted, and not merely moved.
+    pub is_gone: bool,
     pub added: u64,
     pub removed: u64,
     /// Tests also live inside source files, where only their lines give them away.
@@ -148,7 +170,7 @@ pub struct Candidate {
     /// Its snapshot; `None` if it changed nothing.
     pub commit: Option<CommitId>,
     pub message: String,
-    pub check: Option<String>,
+    pub checks: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -199,6 +221,7 @@ pub enum Signal {
     Usage {
         model: String,
         tokens: Tokens,
+        cost: Cost,
     },
     /// How much of a usage window is spent, from 0 to 1.
     Window {
@@ -216,12 +239,45 @@ pub enum Signal {
         reason: String,
     },
     Saved(Snapshot),
+    Send {
+        to: String,
+        text: String,
+    },
+    /// Until `is_final` they are only validated.
+    AddTasks {
+        tasks: Value,
+        is_final: bool,
+    },
+    Board,
+    /// `is_implied` by a turn that ended with no report.
+    Wait {
+        is_implied: bool,
+    },
+    /// After a wait, from a job that can stay. The answer comes when there is mail for it.
+    Idle,
+    /// Asks for the mail that has come since.
+    Collect,
+    Remember {
+        text: String,
+        sources: Vec<String>,
+    },
+    Recall {
+        query: String,
+    },
+    Fetched {
+        url: String,
+        was_cached: bool,
+    },
+    /// A completion hook could not decide, so a person must.
+    Doubt(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Answer {
     Go,
     Stop,
+    /// For the agent to read.
+    Text(String),
     /// For the agent: what was wrong with its call.
     Refused(String),
 }

@@ -10,8 +10,10 @@ pub mod detect;
 pub mod event;
 pub mod guidance;
 pub mod handoff;
+pub mod hooks;
 mod ids;
 pub mod job;
+pub mod lint;
 pub mod plan;
 pub mod policy;
 pub mod price;
@@ -19,6 +21,7 @@ mod problem;
 pub mod prompt;
 pub mod report;
 pub mod role;
+pub mod runners;
 pub mod text;
 mod yaml;
 

@@ -50,7 +50,7 @@ pub struct Rates {
 }
 
 impl Rates {
-    const fn new(input: f64, output: f64, cache_read: f64) -> Self {
+    pub const fn new(input: f64, output: f64, cache_read: f64) -> Self {
         Self {
             input,
             output,
@@ -92,8 +92,7 @@ impl Prices {
     /// In USD. An unknown model costs as much as the dearest current one, so that caps still hold.
     pub fn cost(&self, model: &str, tokens: &Tokens, at: Millis) -> f64 {
         let name = model.trim_end_matches("[1m]");
-        let alias = ALIASES.iter().find(|(aliases, _)| aliases.contains(&name));
-        let id = alias.map_or(name, |(_, id)| id);
+        let id = model_id(name);
         let configured = self.0.get(name).or_else(|| self.0.get(id)).copied();
         let cost = match configured.or_else(|| newest(id, tokens)) {
             Some(rates) => rates.cost(tokens),
@@ -101,6 +100,21 @@ impl Prices {
         };
         cost + tokens.web_searches as f64 * WEB_SEARCH_USD
     }
+}
+
+/// The model that one of Claude Code's aliases stands for; any other name as it is.
+pub fn model_id(name: &str) -> &str {
+    ALIASES.iter().find(|(aliases, _)| aliases.contains(&name)).map_or(name, |(_, id)| id)
+}
+
+/// How the cost of some tokens is known.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cost {
+    /// By the model's prices.
+    Listed,
+    /// In USD, by the agent's own word.
+    Stated(f64),
+    Unknown,
 }
 
 /// Cloud providers put a region before an id and a version after it.

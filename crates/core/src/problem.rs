@@ -9,6 +9,11 @@ pub trait Advice: std::error::Error {
     /// What to do next.
     fn hint(&self) -> Option<String>;
 
+    /// The message and the hint as one text, for a reader with no `hint:` line.
+    fn with_hint(&self) -> String {
+        self.hint().map_or_else(|| self.to_string(), |hint| format!("{self}; {hint}"))
+    }
+
     /// Whether the cause is what the person typed or wrote.
     fn is_bad_input(&self) -> bool {
         false
@@ -62,12 +67,9 @@ impl Problem {
         self
     }
 
-    /// The message and the hint as one text, for a reader with no `hint:` line.
+    /// As [`Advice::with_hint`], whose `hint` the builder above hides.
     pub fn with_hint(&self) -> String {
-        match &self.hint {
-            Some(hint) => format!("{self}; {hint}"),
-            None => self.to_string(),
-        }
+        Advice::with_hint(self)
     }
 }
 

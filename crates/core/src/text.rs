@@ -18,6 +18,15 @@ pub fn usd(amount: f64) -> String {
     }
 }
 
+/// A cost of which a part may not have been metered.
+pub fn cost(known: f64, has_unknown: bool) -> String {
+    match has_unknown {
+        true if known == 0.0 => "unknown".to_owned(),
+        true => format!("{} + unknown", usd(known)),
+        false => usd(known),
+    }
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -41,6 +50,16 @@ pub fn headline(text: &str, width: usize) -> String {
     }
     let cut: String = line.chars().take(width.saturating_sub(1)).collect();
     format!("{}…", cut.trim_end())
+}
+
+/// The web addresses in prose.
+pub fn urls(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| c.is_whitespace() || "<>\"".contains(c));
+    words.filter_map(|word| {
+        let url = word[word.find("https://").or_else(|| word.find("http://"))?..]
+            .trim_end_matches(['.', ',', ';', ':', '?', '!']);
+        Some(if url.contains('(') { url } else { url.trim_end_matches(')') })
+    })
 }
 
 /// At most `bytes` from the start of `text`.

@@ -1,39 +1,25 @@
 //! What plays a role. A runner drives a model through one job; [`referee::Referee`] holds it to
 //! the job's policy, limits and contract, the same way for every runner.
 
-pub mod claude;
+mod acp;
+mod api;
+mod capture;
+mod claude;
 mod link;
 mod referee;
+mod runners;
+mod stage;
+mod web;
 
-use std::path::PathBuf;
-
-use rota_core::job::AgentJob;
-use rota_sandbox::{Cell, Host, Keeper};
-use tokio_util::sync::CancellationToken;
-
+pub use capture::Captured;
 pub use link::{Link, Post};
+pub use runners::Runners;
+pub use stage::Stage;
 
-/// A job, and the place that is ready for it.
-pub struct Stage<'a> {
-    pub job: &'a AgentJob,
-    /// The first message of a new conversation.
-    pub opening: String,
-    /// The next message of one that goes on.
-    pub follow_up: String,
-    pub tree: PathBuf,
-    /// The agent's working directory.
-    pub folder: PathBuf,
-    pub temp: PathBuf,
-    pub git_view: PathBuf,
-    /// For the runner's own files; out of the agent's reach.
-    pub control: PathBuf,
-    pub cell: Cell,
-    /// The definitions of the MCP servers that the job may use.
-    pub mcp_servers: serde_json::Map<String, serde_json::Value>,
-    pub host: &'a Host,
-    pub keeper: &'a Keeper,
-    pub link: &'a Link,
-    pub cancel: &'a CancellationToken,
+/// An error with its causes, which is where an HTTP client says what went wrong.
+fn causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 /// Something that stops every agent, not just this one.
@@ -47,10 +33,18 @@ pub enum Error {
     Strange { program: String, answer: String },
     #[error("Claude Code is not signed in")]
     SignedOut,
-    #[error("Claude Code cannot use the API: {0}")]
+    #[error("the model cannot be used: {0}")]
     Refused(String),
     #[error("Claude Code did not start as it was told to: {0}")]
     Unconfined(String),
+    #[error("{0}, and ANTHROPIC_API_KEY is not set")]
+    NoRunner(Box<Error>),
+    #[error("the API runner needs a key in {0}")]
+    NoKey(String),
+    #[error("the ACP agent `{0}` is not installed")]
+    NoAgent(String),
+    #[error(transparent)]
+    Config(#[from] rota_core::Problem),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
@@ -62,9 +56,13 @@ impl rota_core::Advice for Error {
                 "install it with `npm install -g @anthropic-ai/claude-code`, or set `claude` in your config".to_owned()
             }
             Self::TooOld(_) => format!("Rota needs {} or later; run `claude update`", claude::OLDEST),
-            Self::SignedOut => "run `claude auth login`, or set ANTHROPIC_API_KEY".to_owned(),
+            Self::SignedOut => "run `claude auth login`".to_owned(),
             Self::Refused(_) => "fix the sign-in or the credit, then `rota resume`".to_owned(),
             Self::Unconfined(_) => "a managed setting or a newer Claude Code may be the cause; see `rota doctor`".to_owned(),
+            Self::NoRunner(error) => format!("{}; or set that key, to use the API directly. `rota demo` needs neither", error.hint().unwrap_or_default()),
+            Self::NoKey(_) => "set it, or map `opus`, `sonnet` and `haiku` to other models under [models] in your config".to_owned(),
+            Self::NoAgent(_) => "install it, or set its `command` under [agents] in your config".to_owned(),
+            Self::Config(problem) => return problem.hint.clone(),
             Self::Io(_) => return None,
         })
     }

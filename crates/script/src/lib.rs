@@ -1,6 +1,7 @@
-//! A scripted model: a server on loopback that speaks the Messages API and replays a scenario.
+//! A scripted model: a server on loopback that speaks the Messages API, or OpenAI's, and replays a scenario.
 //! The tests, the benchmark and the demo all use it. Nothing else is ever faked.
 
+mod openai;
 mod reply;
 mod request;
 mod scenario;

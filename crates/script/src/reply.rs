@@ -16,6 +16,8 @@ pub struct Reply {
     pub(crate) headers: Vec<(String, String)>,
     /// The stream ends before the reply does.
     pub(crate) is_cut_off: bool,
+    /// It stops at the limit on output.
+    pub(crate) is_too_long: bool,
 }
 
 impl Default for Reply {
@@ -27,6 +29,7 @@ impl Default for Reply {
             error: None,
             headers: Vec::new(),
             is_cut_off: false,
+            is_too_long: false,
         }
     }
 }
@@ -79,6 +82,15 @@ impl Reply {
         Self { is_cut_off: true, ..self }
     }
 
+    pub fn too_long(self) -> Self {
+        Self { is_too_long: true, ..self }
+    }
+
+    pub fn think(mut self, thought: &str) -> Self {
+        self.blocks.push(json!({ "type": "thinking", "thinking": thought, "signature": "signed" }));
+        self
+    }
+
     pub fn say(mut self, text: &str) -> Self {
         self.blocks.push(json!({ "type": "text", "text": text }));
         self
@@ -119,6 +131,14 @@ impl Reply {
 
     pub fn plan(self, summary: &str, tasks: Value) -> Self {
         self.team("report", json!({ "summary": summary, "tasks": tasks }))
+    }
+
+    pub fn send(self, to: &str, text: &str) -> Self {
+        self.team("send", json!({ "to": to, "text": text }))
+    }
+
+    pub fn wait(self) -> Self {
+        self.team("wait", json!({}))
     }
 
     pub fn approve(self) -> Self {

@@ -74,15 +74,19 @@ impl Request {
             .join("\n")
     }
 
-    /// The results of its last reply's calls.
+    /// The results of its last reply's calls, in the order of the calls.
     pub fn results(&self) -> Vec<ToolResult> {
         let blocks = self
             .since_last_reply()
             .iter()
             .filter_map(|message| message["content"].as_array())
             .flatten();
-        let results = blocks.filter(|block| block["type"] == "tool_result");
+        let mut results: Vec<&Value> =
+            blocks.filter(|block| block["type"] == "tool_result").collect();
+        let body = self.body.to_string();
+        results.sort_by_key(|result| body.find(&format!("\"id\":{}", result["tool_use_id"])));
         results
+            .into_iter()
             .map(|block| ToolResult { text: text_of(block), is_error: block["is_error"] == true })
             .collect()
     }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, Response};
+use axum::http::{HeaderMap, Response, Uri};
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 use uuid::Uuid;
 
 use crate::reply::CWD;
-use crate::{Reply, Request, Scenario};
+use crate::{Reply, Request, Scenario, openai};
 
 struct Shared {
     scenario: Scenario,
@@ -38,6 +38,7 @@ impl Model {
         let shared = Arc::new(Shared { scenario, requests: Mutex::default() });
         let router = Router::new()
             .route("/v1/messages", post(answer))
+            .route("/v1/chat/completions", post(answer))
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&shared));
         let runtime =
@@ -74,20 +75,28 @@ impl Drop for Model {
 
 async fn answer(
     State(shared): State<Arc<Shared>>,
+    uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response<Body> {
     let headers = headers.iter().map(|(name, value)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
     });
+    let (is_openai, json): (bool, Value) =
+        (uri.path().contains("chat"), serde_json::from_slice(&body).unwrap_or_default());
     let request = Request {
-        body: serde_json::from_slice(&body).unwrap_or_default(),
+        body: if is_openai { openai::to_messages(&json) } else { json },
         bytes: body.len(),
         headers: headers.collect(),
         received: Instant::now(),
     };
-    shared.requests.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
-    let reply = tokio::task::block_in_place(|| shared.scenario.answer(&request));
+    // Some agents ask for a title on the side.
+    let reply = if request.tools().is_empty() && request.system().contains("title generator") {
+        Reply::new().say("A title")
+    } else {
+        shared.requests.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
+        tokio::task::block_in_place(|| shared.scenario.answer(&request))
+    };
     tokio::time::sleep_until((request.received + reply.delay).into()).await;
 
     let response = reply
@@ -96,6 +105,9 @@ async fn answer(
         .fold(Response::builder(), |response, (name, value)| response.header(name, value));
     let (status, kind, text) = match &reply.error {
         Some((status, error)) => (*status, "application/json", error.to_string()),
+        None if is_openai => {
+            (200, "text/event-stream", openai::stream(&message(&reply, &request), reply.is_cut_off))
+        }
         None if request.body["stream"] == true => {
             (200, "text/event-stream", stream(&reply, message(&reply, &request)))
         }
@@ -112,14 +124,9 @@ fn message(reply: &Reply, request: &Request) -> Value {
     for call in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
         stop_reason = "tool_use";
         call["id"] = format!("toolu_{}", Uuid::new_v4().simple()).into();
-        let bare = call["name"]
-            .as_str()
-            .and_then(|name| name.strip_prefix("mcp__rota__"))
-            .map(str::to_owned);
-        if let Some(bare) = bare.filter(|bare| request.tools().contains(&bare.as_str())) {
-            call["name"] = bare.into();
-        }
+        adapt(call, &request.tools());
     }
+    let stop_reason = if reply.is_too_long { "max_tokens" } else { stop_reason };
     json!({
         "id": format!("msg_{}", Uuid::new_v4().simple()),
         "type": "message",
@@ -131,13 +138,45 @@ fn message(reply: &Reply, request: &Request) -> Value {
     })
 }
 
+/// Gives a call the names that this agent has for the tool and its arguments.
+fn adapt(call: &mut Value, offered: &[&str]) {
+    let name = call["name"].as_str().unwrap_or_default().to_owned();
+    let spellings = [
+        name.clone(),
+        name.replace("mcp__rota__", ""),
+        name.replace("mcp__rota__", "rota_"),
+        name.to_lowercase(),
+    ];
+    let Some(known) = spellings.into_iter().find(|spelling| offered.contains(&spelling.as_str()))
+    else {
+        return;
+    };
+    if known != name && known == name.to_lowercase() {
+        let keys = [
+            ("\"file_path\"", "\"filePath\""),
+            ("\"old_string\"", "\"oldString\""),
+            ("\"new_string\"", "\"newString\""),
+        ];
+        let input = keys
+            .iter()
+            .fold(call["input"].to_string(), |input, (snake, camel)| input.replace(snake, camel));
+        call["input"] = serde_json::from_str(&input).unwrap_or_default();
+        call["input"]["description"] = "A step".into();
+    }
+    call["name"] = known.into();
+}
+
 fn stream(reply: &Reply, mut message: Value) -> String {
     let blocks = std::mem::replace(&mut message["content"], json!([]));
     let stop_reason = message["stop_reason"].take();
     let output_tokens = std::mem::replace(&mut message["usage"]["output_tokens"], json!(1));
     let mut events = vec![json!({ "type": "message_start", "message": message })];
     for (index, mut block) in blocks.as_array().into_iter().flatten().cloned().enumerate() {
-        let delta = if block["type"] == "text" {
+        let signature = (block["type"] == "thinking")
+            .then(|| std::mem::replace(&mut block["signature"], json!("")));
+        let delta = if signature.is_some() {
+            json!({ "type": "thinking_delta", "thinking": std::mem::replace(&mut block["thinking"], json!("")) })
+        } else if block["type"] == "text" {
             json!({ "type": "text_delta", "text": std::mem::replace(&mut block["text"], json!("")) })
         } else {
             json!({ "type": "input_json_delta", "partial_json": std::mem::replace(&mut block["input"], json!({})).to_string() })
@@ -145,6 +184,7 @@ fn stream(reply: &Reply, mut message: Value) -> String {
         events
             .push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
         events.push(json!({ "type": "content_block_delta", "index": index, "delta": delta }));
+        events.extend(signature.map(|signature| json!({ "type": "content_block_delta", "index": index, "delta": { "type": "signature_delta", "signature": signature } })));
         events.push(json!({ "type": "content_block_stop", "index": index }));
     }
     if reply.is_cut_off {

@@ -1,5 +1,7 @@
 //! What has been spent, and the usage limit that all runs share.
 
+use std::collections::BTreeMap;
+
 use rota_core::Millis;
 use rota_core::board::{Changes, Now, Wait};
 use rota_core::event::Kind;
@@ -36,6 +38,27 @@ impl Store {
 
     pub fn forget_usage_limit(&self) -> Result<()> {
         Ok(self.connection.execute_batch("DELETE FROM usage_limit")?)
+    }
+
+    /// What each role's part in a task has cost in the project's recent runs: the 20th and 80th
+    /// percentiles, for roles with enough to go by.
+    pub fn history(&self, project: &str) -> Result<BTreeMap<String, (f64, f64)>> {
+        const LEAST_TASKS: usize = 3;
+        let mut statement = self.connection.prepare(
+            "SELECT role, sum(cost_usd) AS cost FROM usage
+             WHERE run IN (SELECT id FROM runs WHERE project = ? ORDER BY number DESC LIMIT 30)
+             GROUP BY run, task, role ORDER BY cost",
+        )?;
+        let mut costs: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+        for row in statement.query_map([project], |row| Ok((row.get(0)?, row.get(1)?)))? {
+            let (role, cost) = row?;
+            costs.entry(role).or_default().push(cost);
+        }
+        costs.retain(|_, costs| costs.len() >= LEAST_TASKS);
+        Ok(costs
+            .into_iter()
+            .map(|(role, costs)| (role, (costs[costs.len() / 5], costs[costs.len() * 4 / 5])))
+            .collect())
     }
 
     /// A run's ledger, in the order in which its parts began.

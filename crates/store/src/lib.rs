@@ -2,6 +2,7 @@
 
 mod commands;
 mod ledger;
+mod memory;
 mod runs;
 
 use std::path::Path;
@@ -13,10 +14,14 @@ use serde::de::DeserializeOwned;
 
 pub use commands::CommandAnswer;
 pub use ledger::Spending;
+pub use memory::Note;
 pub use runs::StoredRun;
 
 /// Released migrations never change. A new one goes at the end.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("../migrations/001-runs.sql"))];
+const MIGRATIONS: &[M<'static>] = &[
+    M::up(include_str!("../migrations/001-runs.sql")),
+    M::up(include_str!("../migrations/002-memory.sql")),
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,11 +1,11 @@
 //! Runs, their tasks and their events.
 
 use rota_core::board::{Board, Changes, Charter, Run, Task};
-use rota_core::event::Event;
+use rota_core::event::{Event, Kind};
 use rusqlite::{Transaction, TransactionBehavior, params};
 use serde_json::to_string as json;
 
-use crate::{CommandAnswer, Result, Store, commands, ledger};
+use crate::{CommandAnswer, Result, Store, commands, ledger, memory};
 
 /// A run, and the root of the project that it is for.
 #[derive(Clone, Debug)]
@@ -34,10 +34,21 @@ impl Store {
         day: &str,
         answers: &[(i64, CommandAnswer)],
     ) -> Result<()> {
+        // A step that only logs what an agent did need not wait for the disk. The next one that does takes it along.
+        let is_log_only = changes.tasks.is_empty()
+            && changes.jobs.is_empty()
+            && answers.is_empty()
+            && changes.events.iter().all(|event| matches!(event.kind, Kind::Activity(_)));
+        self.connection.pragma_update(
+            None,
+            "synchronous",
+            if is_log_only { "NORMAL" } else { "FULL" },
+        )?;
         let transaction =
             self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         write(&transaction, board, changes)?;
         ledger::write(&transaction, &board.run().id, changes, day)?;
+        memory::write(&transaction, &board.run().id, changes)?;
         commands::write_answers(&transaction, answers)?;
         Ok(transaction.commit()?)
     }

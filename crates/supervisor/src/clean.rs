@@ -72,7 +72,7 @@ impl Home {
         } else {
             repo.withdraw()?;
             cleaning.remove(repo.path(), format!("the repository of run {id}, which is merged"))?;
-            return ["skills", crate::equipment::MCP_FILE]
+            return ["skills", "hooks", crate::equipment::MCP_FILE]
                 .iter()
                 .try_for_each(|name| Ok(remove(&folder.join(name))?));
         };

@@ -15,6 +15,7 @@ use rota_worker::Worker;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use crate::beads::Updater;
 use crate::lock::RunLock;
 use crate::{Equipment, Error, Home, Result, clock, equipment, handoffs, steer};
 
@@ -61,6 +62,9 @@ pub struct Supervisor<'a> {
     worker: Arc<Worker>,
     runtime: tokio::runtime::Runtime,
     jobs: HashMap<JobId, CancellationToken>,
+    /// Where to send the mail that wakes each parked job.
+    parked: HashMap<JobId, oneshot::Sender<Answer>>,
+    beads: Option<Updater>,
     handle: Handle,
     inbox: mpsc::Receiver<Input>,
     _lock: RunLock,
@@ -87,7 +91,22 @@ impl<'a> Supervisor<'a> {
         let waker = handle.clone();
         lock.listen(move || waker.wake())?;
         let (worker, runtime) = (Arc::new(worker), equipment::runtime()?);
-        Ok(Self { home, board, worker, runtime, jobs: HashMap::new(), handle, inbox, _lock: lock })
+        let root = || worker.repo.checkout().root.clone();
+        let beads = (!board.run().beads.is_empty())
+            .then(|| Updater::start(root(), home.run_folder(run).join("beads")));
+        beads.iter().for_each(|beads| beads.update(&board, board.tasks().iter()));
+        Ok(Self {
+            parked: HashMap::new(),
+            beads,
+            home,
+            board,
+            worker,
+            runtime,
+            jobs: HashMap::new(),
+            handle,
+            inbox,
+            _lock: lock,
+        })
     }
 
     pub fn handle(&self) -> Handle {
@@ -105,6 +124,7 @@ impl<'a> Supervisor<'a> {
         first: Option<Command>,
         observer: &mut dyn Observer,
     ) -> Result<Board> {
+        resume.budget.map(|budget| self.board.run().settings.check_budget(budget)).transpose()?;
         self.board.resume(resume);
         first.map(|command| self.board.command(command)).transpose()?;
         let mut inputs = vec![Input::Wake];
@@ -115,6 +135,10 @@ impl<'a> Supervisor<'a> {
             }
             let wakes_at = self.board.run().wakes_at;
             if !self.board.is_busy() && wakes_at.is_none() && !observer.is_asking() {
+                let failures = self.beads.take().map(Updater::finish).unwrap_or_default();
+                failures.into_iter().for_each(|failure| self.board.notice(failure));
+                let changes = clock::commit(&mut self.home.store, &mut self.board, &[])?;
+                observer.update(&self.board, &changes.events);
                 return Ok(self.board);
             }
             let first = match wakes_at {
@@ -130,18 +154,31 @@ impl<'a> Supervisor<'a> {
     }
 
     fn step(&mut self, inputs: Vec<Input>, observer: &mut dyn Observer) -> Result<()> {
-        let (store, board) = (&mut self.home.store, &mut self.board);
-        clock::tick(store, board)?;
+        let board = &mut self.board;
+        clock::tick(&self.home.store, board)?;
         let mut replies: Vec<Box<dyn FnOnce()>> = Vec::new();
         let mut is_woken = false;
         for input in inputs {
             match input {
                 Input::Signal(job, signal, reply) => {
-                    let answer = board.signal(job, signal);
+                    let is_idle = signal == Signal::Idle;
+                    let answer =
+                        match signal {
+                            Signal::Recall { query } => Answer::Text(self.home.recall(
+                                &self.worker.repo.checkout().root.to_string_lossy(),
+                                &query,
+                            )?),
+                            signal => board.signal(job, signal),
+                        };
+                    if is_idle && answer == Answer::Go {
+                        self.parked.extend(reply.map(|reply| (job, reply)));
+                        continue;
+                    }
                     replies.push(Box::new(|| drop(reply.map(|reply| reply.send(answer)))));
                 }
                 Input::Finished(job, outcome) => {
                     self.jobs.remove(&job);
+                    self.parked.remove(&job);
                     board.finish(job, outcome);
                 }
                 Input::Command(command, reply) => {
@@ -151,15 +188,23 @@ impl<'a> Supervisor<'a> {
                 Input::Wake => is_woken = true,
             }
         }
+        let store = &mut self.home.store;
         let answers = if is_woken { steer::apply_open_commands(store, board)? } else { Vec::new() };
         board.schedule();
         fail_point("before-commit");
-        let Changes { events, jobs, cancelled, .. } = clock::commit(store, board, &answers)?;
+        let Changes { events, jobs, cancelled, woken, tasks, .. } =
+            clock::commit(store, board, &answers)?;
         fail_point("after-commit");
 
         replies.into_iter().for_each(|reply| reply());
         cancelled.iter().filter_map(|job| self.jobs.get(job)).for_each(CancellationToken::cancel);
+        woken.into_iter().for_each(|(job, mail)| {
+            drop(self.parked.remove(&job).map(|reply| reply.send(Answer::Text(mail))))
+        });
         jobs.into_iter().for_each(|job| self.spawn(job));
+        self.beads.iter().for_each(|beads| {
+            beads.update(&self.board, tasks.iter().map(|position| &self.board.tasks()[*position]))
+        });
         handoffs::write(&self.home.run_folder(&self.board.run().id), &self.board, &events)?;
         observer.update(&self.board, &events);
         Ok(())

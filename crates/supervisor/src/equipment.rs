@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use rota_core::board::Run;
+use rota_core::board::{Board, Run};
 use rota_core::config::Settings;
-use rota_runner::claude::Claude;
+use rota_runner::Runners;
 use rota_sandbox::{Host, Keeper, Sandbox};
 use rota_worker::Worker;
 use rota_workspace::Pool;
@@ -15,7 +15,7 @@ pub(crate) const MCP_FILE: &str = "mcp.json";
 
 pub struct Equipment {
     pub sandbox: Sandbox,
-    claude: Option<Claude>,
+    pub runners: Runners,
     exe: PathBuf,
 }
 
@@ -34,20 +34,24 @@ impl Equipment {
         } else {
             Sandbox::none(&exe, host)
         };
-        Ok(Self { sandbox, claude: None, exe })
+        Ok(Self { sandbox, runners: Runners::new(settings), exe })
     }
 
+    /// Chooses a runner if none is set, and makes sure that each role of the board has a working one.
     pub fn for_agents(
         home: &Home,
         root: &Path,
-        settings: &Settings,
+        board: &mut Board,
         is_confined: bool,
     ) -> Result<Self> {
         rota_workspace::git_version()?;
-        let equipment = Self::for_checks(home, root, settings, is_confined)?;
-        let claude = Claude::find(settings.claude.as_deref())?;
-        claude.sign_in()?;
-        Ok(Self { claude: Some(claude), ..equipment })
+        let mut equipment = Self::for_checks(home, root, &board.run().settings, is_confined)?;
+        if board.roles().iter().any(|role| role.runner.is_none()) {
+            equipment.runners.choose_default()?;
+            board.set_default_runner(equipment.runners.config.default.clone());
+        }
+        board.roles().into_iter().try_for_each(|role| equipment.runners.check(role).map(drop))?;
+        Ok(equipment)
     }
 
     /// For the holder of the run's lock. Waits until an earlier holder's processes are gone.
@@ -63,10 +67,12 @@ impl Equipment {
             pool: Pool::new(&project.join("slots")),
             keeper: Keeper::new(&self.exe, &folder.join("processes"))?,
             sandbox: self.sandbox,
-            claude: self.claude,
+            runners: self.runners,
+            conversations: folder.join("conversations"),
             checks: folder.join("checks"),
             caches: project.join("caches"),
             skills: folder.join("skills"),
+            hook_scripts: folder.join("hooks"),
             mcp_servers: mcp_servers.unwrap_or_default(),
             failures: Default::default(),
         })

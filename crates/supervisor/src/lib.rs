@@ -3,6 +3,7 @@
 //! There is no daemon. The process that holds a run's lock is its [`Supervisor`]; any other
 //! writes a command to the store and wakes it.
 
+mod beads;
 mod clean;
 mod clock;
 mod drive;
@@ -11,7 +12,9 @@ mod finish;
 mod handoffs;
 mod home;
 mod lock;
+pub mod memory;
 pub mod project;
+mod source;
 mod start;
 mod status;
 mod steer;
@@ -23,7 +26,8 @@ pub use drive::{Handle, Observer, Supervisor};
 pub use equipment::Equipment;
 pub use finish::{Merged, PullRequest};
 pub use home::Home;
-pub use start::{Request, Source, Started};
+pub use source::{PlaybookRun, Source};
+pub use start::{Request, Started};
 pub use status::{Status, TaskStatus};
 
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +37,9 @@ pub enum Error {
     /// Nothing is wrong with what was asked, but it cannot be done as things stand.
     #[error(transparent)]
     Refused(Problem),
+    /// No fault: a playbook has nothing to work on.
+    #[error("{0}")]
+    NothingToDo(&'static str),
     #[error("run {0} already has a supervisor")]
     Supervised(RunId),
     #[error(transparent)]
@@ -61,14 +68,14 @@ impl Advice for Error {
             Self::Sandbox(error) => error.hint(),
             Self::Runner(error) => error.hint(),
             Self::Worker(error) => error.hint(),
-            Self::Io(_) => None,
+            Self::Io(_) | Self::NothingToDo(_) => None,
         }
     }
 
     fn is_bad_input(&self) -> bool {
         match self {
             Self::Workspace(error) => error.is_bad_input(),
-            other => matches!(other, Self::Input(_)),
+            other => matches!(other, Self::Input(_) | Self::Runner(rota_runner::Error::Config(_))),
         }
     }
 }

@@ -5,35 +5,23 @@ use std::path::PathBuf;
 use fs_err as fs;
 use rota_core::board::{Board, Charter, Run};
 use rota_core::plan::depth::Depth;
-use rota_core::plan::{Draft, TaskSpec, playbook};
-use rota_core::report::Contract;
-use rota_core::role::{BUILDER, PLANNER};
-use rota_core::text::{head, headline, some_of};
+use rota_core::text::{head, some_of};
 use rota_core::{Problem, RunId};
 use rota_sandbox::fail_point;
 use rota_workspace::{Repo, Start};
 
 use crate::equipment::MCP_FILE;
 use crate::home::make_private;
-use crate::project::{Project, read_strictly};
+use crate::project::Project;
+use crate::source::{Source, Written};
 use crate::{Error, Home, Result, clock};
-
-pub enum Source {
-    /// To be planned.
-    Goal(String),
-    /// For one agent of this role.
-    Role {
-        role: String,
-        goal: String,
-    },
-    Plan(PathBuf),
-}
 
 pub struct Request {
     pub source: Source,
     pub base: Option<String>,
     pub includes_dirty: bool,
     pub depth: Option<Depth>,
+    pub has_outside_lead: bool,
 }
 
 /// A run that is valid, and has touched nothing yet.
@@ -43,55 +31,21 @@ pub struct Started {
     ignored: Vec<String>,
 }
 
-impl Source {
-    pub fn solo(goal: String) -> Self {
-        Self::Role { role: BUILDER.to_owned(), goal }
-    }
-
-    /// The plan, a title for the run, and the file to name in errors.
-    fn read(
-        &self,
-        project: &Project,
-    ) -> std::result::Result<(Draft, String, Option<String>), Problem> {
-        match self {
-            Self::Goal(goal) | Self::Role { goal, .. } if goal.trim().is_empty() => {
-                Err(Problem::new("the goal is empty")
-                    .hint("say what you want done: `rota run \"add a --verbose flag\"`"))
-            }
-            Self::Goal(goal) => {
-                Ok((playbook::instantiate(playbook::FEATURE, goal)?, headline(goal, 100), None))
-            }
-            Self::Role { role, goal } => {
-                let name = &project.roles.usable(role)?.name;
-                let id = Some(slug::slugify(head(name, 60)))
-                    .filter(|id| !["", "user", "all"].contains(&id.as_str()));
-                let report = (name == PLANNER).then_some(Contract::Plan);
-                let task = TaskSpec {
-                    role: role.clone(),
-                    report,
-                    approve: report.is_some(),
-                    ..TaskSpec::new(id.unwrap_or_else(|| "task".to_owned()), goal)
-                };
-                Ok((vec![task].into(), headline(goal, 100), None))
-            }
-            Self::Plan(file) => {
-                let name = file.display().to_string();
-                let plan = Draft::parse(&read_strictly(file)?)
-                    .map_err(|problem| problem.in_file(&name))?;
-                Ok((
-                    plan,
-                    file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-                    Some(name),
-                ))
-            }
-        }
+impl Request {
+    pub fn new(source: Source) -> Self {
+        Self { source, base: None, includes_dirty: false, depth: None, has_outside_lead: false }
     }
 }
 
 impl Started {
     /// Reads and validates. This is all that a dry run does.
-    pub fn new(home: &Home, project: &Project, request: Request) -> Result<Self> {
-        let (plan, title, file) = request.source.read(project)?;
+    pub fn new(home: &Home, project: &Project, mut request: Request) -> Result<Self> {
+        let Written { plan, title, file, subject, updates_beads } =
+            request.source.read(home, project, request.base.as_deref())?;
+        if let Some(subject) = &subject {
+            request.base = subject.to.as_ref().map(ToString::to_string);
+        }
+        project.settings.check_budget(project.settings.budget)?;
         let base = project.checkout.base(request.base.as_deref())?;
         if request.base.is_some() && request.includes_dirty {
             return Err(Problem::new(
@@ -105,15 +59,21 @@ impl Started {
             now.strftime("%m%d"),
             head(&uuid::Uuid::new_v4().simple().to_string(), 6)
         ));
+        let mut roles = project.roles_in_force();
+        roles.check_runners(&project.settings.runners);
         let charter = Charter {
-            roles: project.roles_in_force(),
+            roles,
             guidance: project.guidance.clone(),
             skills: project.skills.at(&home.run_folder(&id).join("skills")),
+            hooks: project.hooks.clone(),
+            history: home.store.history(&project.checkout.root.to_string_lossy())?,
         };
         let (settings, ignored) =
             project.detect(base.as_deref().filter(|_| !request.includes_dirty));
         let mut run = Run::new(id, title, project.folder.clone(), settings, clock::now());
-        run.depth = request.depth;
+        (run.depth, run.has_outside_lead) = (request.depth, request.has_outside_lead);
+        run.diff_from = subject.map(|subject| subject.from);
+        run.beads = plan.ids().filter(|_| updates_beads).cloned().collect();
         let mut board = Board::new(charter, run, plan).map_err(|problem| match file {
             Some(file) => problem.in_file(file),
             None => problem,
@@ -163,6 +123,7 @@ impl Started {
         };
         let base = Repo::create(&home.repo_path(&id), &project.checkout, &start)?;
         project.skills.copy_to(&home.run_folder(&id).join("skills"))?;
+        project.copy_hook_scripts(&home.run_folder(&id).join("hooks"))?;
         if !project.mcp_servers.is_empty() {
             fs::write(
                 home.run_folder(&id).join(MCP_FILE),

@@ -2,6 +2,7 @@
 
 use rota_core::board::{Baseline, HoldKind, Run, RunState, Task, TaskState};
 use rota_core::job::CheckRun;
+use rota_core::report::Report;
 use rota_core::{CommitId, Millis, RunId, TaskId};
 use serde::Serialize;
 
@@ -17,6 +18,8 @@ pub struct Status {
     pub tip: CommitId,
     pub branch: String,
     pub cost_usd: f64,
+    /// Some agent could not be metered, so the run cost more than `cost_usd`.
+    pub has_unknown_cost: bool,
     pub budget_usd: f64,
     pub started_at: Millis,
     /// When a run that waits out a limit goes on by itself.
@@ -25,6 +28,12 @@ pub struct Status {
     pub red_base: Option<CheckRun>,
     /// Where `plan.md` and the other hand-offs are.
     pub folder: String,
+    /// What a finished run has to say beyond its changes.
+    pub report: Option<String>,
+    /// False if a task that gates the run has reported against what it judged.
+    pub is_favourable: bool,
+    pub fetches: u32,
+    pub cached_fetches: u32,
     pub tasks: Vec<TaskStatus>,
 }
 
@@ -36,9 +45,12 @@ pub struct TaskStatus {
     pub state: TaskState,
     pub reason: Option<String>,
     pub cost_usd: f64,
+    pub has_unknown_cost: bool,
     /// The reason, or for a finished task, how it was checked and reviewed.
     pub note: String,
     pub can_be_approved: bool,
+    /// It has written to the person, and waits for `rota send`.
+    pub has_question: bool,
     pub commit: Option<CommitId>,
 }
 
@@ -58,12 +70,17 @@ impl Status {
                 state: if is_cut_off { TaskState::Paused } else { task.state },
                 reason: if is_cut_off { cut_off() } else { task.reason.clone() },
                 cost_usd: task.cost_usd,
+                has_unknown_cost: task.has_unknown_cost,
                 note: task.note(),
                 can_be_approved: task
                     .hold
                     .as_ref()
                     .map(|hold| &hold.kind)
                     .is_some_and(HoldKind::can_be_approved),
+                has_question: task
+                    .hold
+                    .as_ref()
+                    .is_some_and(|hold| hold.kind == HoldKind::Question),
                 commit: task.landed.clone(),
             }
         };
@@ -76,6 +93,7 @@ impl Status {
             tip: run.tip.clone(),
             branch: run.branch.clone(),
             cost_usd: run.cost_usd,
+            has_unknown_cost: tasks.iter().any(|task| task.has_unknown_cost),
             budget_usd: run.settings.budget,
             started_at: run.started_at,
             resumes_at: run.wakes_at.filter(|_| is_live),
@@ -84,6 +102,16 @@ impl Status {
                 _ => None,
             },
             folder: home.run_folder(&run.id).display().to_string(),
+            report: (run.state == RunState::Done)
+                .then(|| rota_core::handoff::final_report(tasks))
+                .flatten(),
+            is_favourable: tasks
+                .iter()
+                .filter(|task| task.spec.gates)
+                .filter_map(|task| task.report.as_ref())
+                .all(Report::is_favourable),
+            fetches: run.fetches,
+            cached_fetches: run.cached_fetches,
             tasks: tasks.iter().map(task).collect(),
         }
     }

@@ -1,6 +1,9 @@
 //! An agent job: a worktree is made ready, a runner plays the role, and what it wrote is saved.
 
+use std::path::Path;
+
 use fs_err as fs;
+use rota_core::hooks::Moment;
 use rota_core::job::{AgentJob, Answer, Ending, Job, Message, Signal};
 use rota_core::{detect, prompt, text};
 use rota_runner::{Link, Stage};
@@ -21,15 +24,19 @@ impl Worker {
         link: &Link,
         cancel: &CancellationToken,
     ) -> Result<Ending> {
-        let claude =
-            self.claude.as_ref().ok_or_else(|| rota_runner::Error::Missing("claude".to_owned()))?;
         let site = &job.site;
         let (slot, tree, conflict, cell, setup) = blocking(|| {
             let mut slot = self.acquire(Purpose::Agent, &work.task, site)?;
             let (tree, conflict) =
                 slot.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
             let cell = self.cell(&slot, site, &work.policy.grants, Purpose::Agent)?;
-            let setup = if work.policy.has_shell() { self.due_setup(&slot, site)? } else { None };
+            let setup = if work.policy.has_shell()
+                || work.hooks.iter().any(|hook| hook.moment == Moment::TaskCompleted)
+            {
+                self.due_setup(&slot, site)?
+            } else {
+                None
+            };
             Ok((slot, tree, conflict, cell, setup))
         })?;
         fail_point("checked-out");
@@ -58,7 +65,7 @@ impl Worker {
                 .chain(notes.into_iter().map(Ok))
                 .collect::<Result<_>>()?;
             let opening = [vec![render(&work.opening)?], rest.clone()].concat().join("\n\n");
-            let follow_up = if rest.is_empty() { opening.clone() } else { rest.join("\n\n") };
+            let follow_up = rest.join("\n\n");
             let mark = |_| slot.mark_unsaved(&self.repo, &work.task, job.id, &work.onto, conflict);
             Ok((opening, follow_up, work.policy.writes.as_ref().map(mark).transpose()?))
         })?;
@@ -68,7 +75,27 @@ impl Worker {
         fs::create_dir_all(&control)?;
         let servers =
             self.mcp_servers.iter().filter(|(name, _)| work.policy.mcp_servers.contains(name));
+        // A review may cite a file that the diff deletes, and a writer one of its own.
+        let committed = |path: &Path| {
+            let mut commits = [tree.as_str()].into_iter().chain(work.opening.diff_from.as_deref());
+            let on_disk = || {
+                fs::read(slot.tree().join(path))
+                    .ok()
+                    .filter(|_| unsaved.is_some() || slot.is_in_submodule(path))
+            };
+            Some(
+                text::decode(
+                    &on_disk()
+                        .or_else(|| commits.find_map(|commit| self.repo.read(commit, path)))?,
+                )
+                .0,
+            )
+        };
         let stage = Stage {
+            hook_scripts: self.hook_scripts.clone(),
+            web_cache: self.caches.join("web"),
+            conversations: self.conversations.clone(),
+            committed: &committed,
             job: work,
             opening,
             follow_up,
@@ -84,11 +111,11 @@ impl Worker {
             link,
             cancel,
         };
-        let ending = claude.run(&stage).await;
+        let ending = self.runners.run(&stage).await;
         fail_point("agent-ended");
         rota_sandbox::files::remove(&control)?;
-        if let Some(unsaved) = unsaved {
-            self.save(&slot, &unsaved, link).await?;
+        if let Some(unsaved) = &unsaved {
+            self.save(&slot, unsaved, link).await?;
         }
         self.ensure_space()?;
         Ok(ending?)

@@ -102,7 +102,7 @@ impl Worker {
                 }
             }
             chain.merged.push((candidate.task.clone(), chain.tip.clone()));
-            chain.own_checks.extend(&candidate.check);
+            chain.own_checks.extend(&candidate.checks);
         }
         Ok(Ok(chain))
     }

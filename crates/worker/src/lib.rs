@@ -12,8 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use rota_core::Advice;
 use rota_core::job::{Job, Outcome, Snapshot, Work};
-use rota_runner::Link;
-use rota_runner::claude::Claude;
+use rota_runner::{Link, Runners};
 use rota_sandbox::{Keeper, Sandbox, fail_point};
 use rota_workspace::{Pool, Repo, Unsaved};
 use tokio_util::sync::CancellationToken;
@@ -52,12 +51,13 @@ pub struct Worker {
     pub pool: Pool,
     pub sandbox: Sandbox,
     pub keeper: Keeper,
-    /// `None` where only checks are run.
-    pub claude: Option<Claude>,
+    pub runners: Runners,
+    pub conversations: PathBuf,
     /// For the logs and results of checks.
     pub checks: PathBuf,
     pub caches: PathBuf,
     pub skills: PathBuf,
+    pub hook_scripts: PathBuf,
     /// The definitions of the run's MCP servers, by name.
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// The failures of each check on each tree, in this process.
@@ -79,9 +79,7 @@ impl Worker {
         match result.or_else(|error| self.ensure_space().and(Err(error))) {
             Ok(outcome) => outcome,
             Err(Error::Cancelled) => Outcome::Interrupted,
-            Err(error) => Outcome::Fault(
-                error.hint().map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}")),
-            ),
+            Err(error) => Outcome::Fault(error.with_hint()),
         }
     }
 

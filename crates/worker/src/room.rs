@@ -52,7 +52,12 @@ impl Worker {
             caches: self.caches.clone(),
             read: [
                 self.repo.object_folders(),
-                vec![self.repo.hooks(), self.skills.clone(), slot.git_view()],
+                vec![
+                    self.repo.hooks(),
+                    self.skills.clone(),
+                    self.hook_scripts.clone(),
+                    slot.git_view(),
+                ],
             ]
             .concat(),
             write: Vec::new(),

@@ -13,6 +13,7 @@ mod signing;
 mod slot;
 mod snapshot;
 mod stage;
+mod subject;
 mod view;
 
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ pub use pool::{Pool, Purpose};
 pub use repo::{Merge, Repo};
 pub use slot::{Conflict, Slot};
 pub use snapshot::Unsaved;
+pub use subject::Subject;
 pub use view::View;
 
 #[derive(Debug, thiserror::Error)]

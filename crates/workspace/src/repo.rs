@@ -1,5 +1,6 @@
 //! The bare repository in which one run's commits are made.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
@@ -100,6 +101,11 @@ impl Repo {
         self.git().commit_of(revision)
     }
 
+    /// A file's bytes, or a folder's listing.
+    pub fn read(&self, commit: &str, path: &Path) -> Option<Vec<u8>> {
+        self.git().bytes(&["cat-file", "-p", &format!("{commit}:{}", path.display())]).ok()
+    }
+
     pub fn tree_of(&self, commit: &str) -> Result<String> {
         self.git().text(&["rev-parse", &format!("{commit}^{{tree}}")])
     }
@@ -151,8 +157,12 @@ impl Repo {
         let output =
             self.git().bytes(&["diff-tree", "-r", "-z", "--raw", "--numstat", from, to])?;
         let mut fields = git::fields(&output).map(String::from_utf8_lossy).peekable();
-        let mut changes = Vec::new();
+        let (mut changes, mut deleted, mut written) = (Vec::new(), Vec::new(), HashSet::new());
         while let Some(status) = fields.next_if(|field| field.starts_with(':')) {
+            if let [_, _, old, new, kind] = status.split(' ').collect::<Vec<_>>()[..] {
+                deleted.extend((kind == "D").then(|| (changes.len(), old.to_owned())));
+                written.insert(new.to_owned());
+            }
             let path = fields.next().unwrap_or_default().into_owned();
             changes.push(FileChange {
                 path,
@@ -160,6 +170,7 @@ impl Repo {
                 ..FileChange::default()
             });
         }
+        deleted.iter().for_each(|(index, blob)| changes[*index].is_gone = !written.contains(blob));
         for (change, counts) in changes.iter_mut().zip(fields) {
             // A binary file has `-` for both.
             let mut counts = counts.split('\t').map(|count| count.parse().unwrap_or(0));

@@ -80,6 +80,10 @@ impl Slot {
         self.number % 2 == purpose as u32
     }
 
+    pub fn is_in_submodule(&self, path: &Path) -> bool {
+        self.submodules.iter().any(|submodule| path.starts_with(&submodule.path))
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

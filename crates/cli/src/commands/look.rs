@@ -50,11 +50,13 @@ fn describe(context: &Context, status: &Status) -> Result<String> {
             text = format!("{}\n\n{text}", view::plan::full(&preview));
             preview.warnings().iter().for_each(|warning| out::warning(warning));
         }
-    } else if status.state == RunState::Done && !has_changes {
+    } else if let Some(report) = &status.report {
+        if has_changes {
+            return Ok(format!("{report}\n\n{text}"));
+        }
         // What such a run is for is its last word.
-        let (_, tasks) = context.home.store.snapshot(&status.run)?;
         out::progress(&text);
-        text = view::status::final_reports(&tasks);
+        text.clone_from(report);
     }
     Ok(text)
 }
@@ -72,7 +74,7 @@ pub fn all_runs(context: &Context) -> Result<Exit> {
     context.show(&runs, |runs| view::status::all(runs))
 }
 
-fn find<'a>(tasks: &'a [Task], id: &str) -> std::result::Result<&'a Task, Problem> {
+pub fn find_task<'a>(tasks: &'a [Task], id: &str) -> std::result::Result<&'a Task, Problem> {
     let task = tasks.iter().find(|task| task.id().as_str() == id);
     task.ok_or_else(|| Problem::unknown("task", id, tasks.iter().map(|task| task.id().as_str())))
 }
@@ -108,7 +110,7 @@ pub fn log(context: &Context, arguments: &Log) -> Result<Exit> {
     };
 
     let (_, tasks) = context.home.store.snapshot(&run)?;
-    let task = find(&tasks, id)?;
+    let task = find_task(&tasks, id)?;
     let mut events = Vec::new();
     each_event(&mut |event| events.push(event))?;
     let repo = context.home.repo(&run).ok();
@@ -137,7 +139,7 @@ pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit
     let ((run, tasks), repo) = (context.home.store.snapshot(&id)?, context.home.repo(&id)?);
     let whole = (run.base.to_string(), run.tip.to_string());
     let (from, to) = match task {
-        Some(id) => range(find(&tasks, id)?).unwrap_or((whole.1.clone(), whole.1)),
+        Some(id) => range(find_task(&tasks, id)?).unwrap_or((whole.1.clone(), whole.1)),
         None => whole,
     };
     let changes = repo.changes(&from, &to)?;

@@ -1,10 +1,12 @@
 //! One function for each command.
 
+mod demo;
 mod finish;
 mod look;
 mod run;
 mod setup;
 mod steer;
+mod team;
 
 use std::path::PathBuf;
 
@@ -12,6 +14,7 @@ use rota_core::{Problem, RunId};
 use rota_supervisor::project::Project;
 use rota_supervisor::{Home, Result};
 
+pub use self::look::find_task;
 use crate::args::{Cli, Command};
 use crate::{Exit, out};
 
@@ -78,6 +81,13 @@ pub fn run(cli: Cli) -> Result<Exit> {
         }
         Command::Add(arguments) => steer::add(context, arguments),
         Command::Retry { task, comment } => steer::retry(context, task, comment),
+        Command::Send { to, text } => steer::send(context, to, text),
+        Command::Playbooks { name } => team::playbooks(context, name.as_deref()),
+        Command::Init { roster, claude_md } => team::init(context, roster, claude_md),
+        Command::Lint { github } => team::lint(context, github),
+        Command::Memory { action } => team::memory(context, action),
+        Command::Demo => demo::demo(context),
+        Command::Mcp => Ok(crate::mcp::serve(context.here.clone()).map(|()| Exit::Done)?),
         Command::Stop => steer::stop(context),
         Command::Merge { partial, no_sandbox } => finish::merge(context, partial, !no_sandbox),
         Command::Pr { partial, remote, options } => {

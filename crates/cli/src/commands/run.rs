@@ -8,7 +8,10 @@ use rota_core::RunId;
 use rota_core::board::{Baseline, Command, Resume, RunState};
 use rota_core::text::some_of;
 use rota_supervisor::project::Project;
-use rota_supervisor::{Equipment, Handle, Request, Result, Source, Started, Status, Supervisor};
+use rota_supervisor::{
+    Equipment, Error, Handle, PlaybookRun, Request, Result, Source, Started, Status, Supervisor,
+};
+use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{Context, look};
@@ -26,33 +29,61 @@ pub fn start(context: &mut Context, arguments: Run) -> Result<Exit> {
         ));
     }
     resume_options(supervision).apply(&mut project.settings);
-    let goal = arguments.goal.unwrap_or_default();
-    let source = match (arguments.plan, arguments.role) {
-        (Some(file), _) => Source::Plan(file),
-        (_, Some(role)) => Source::Role { role, goal },
-        _ if arguments.solo => Source::solo(goal),
-        _ => Source::Goal(goal),
+    project.settings.runners.default = arguments.runner.or(project.settings.runners.default);
+    let goal = arguments.goal;
+    let source = match (arguments.plan, arguments.role, arguments.playbook, arguments.beads) {
+        (Some(file), ..) => Source::Plan(file),
+        (_, Some(role), ..) => Source::Role { role, goal: goal.unwrap_or_default() },
+        (_, _, Some(name), _) => Source::Playbook(PlaybookRun {
+            name,
+            goal,
+            files: arguments.files,
+            diff: arguments.diff,
+        }),
+        (.., Some(epic)) => Source::Epic(epic),
+        _ if arguments.solo => Source::solo(goal.unwrap_or_default()),
+        _ => Source::goal(goal.unwrap_or_default()),
     };
-    let is_planned = matches!(source, Source::Goal(_));
     let request = Request {
-        source,
         base: arguments.base,
         includes_dirty: arguments.include_dirty,
         depth: arguments.review,
+        ..Request::new(source)
     };
-    let mut started = Started::new(&context.home, &project, request)?;
-    if arguments.dry_run {
+    launch(context, project, request, supervision, arguments.dry_run)
+}
+
+pub fn launch(
+    context: &mut Context,
+    project: Project,
+    request: Request,
+    supervision: &Supervision,
+    is_dry: bool,
+) -> Result<Exit> {
+    let is_epic = matches!(request.source, Source::Epic(_));
+    let mut started = match Started::new(&context.home, &project, request) {
+        Err(Error::NothingToDo(why)) => {
+            let status = json!({ "run": null, "state": RunState::Done, "reason": why, "base": null, "branch": null, "cost_usd": 0, "tasks": [] });
+            return context.show(&status, |_| format!("Nothing to do: {why}."));
+        }
+        started => started?,
+    };
+    if is_epic && started.board.run().beads.is_empty() {
+        out::warning("`bd` is not installed, so the beads are read but not claimed or closed");
+    }
+    if is_dry {
         return dry_run(context, &started);
     }
 
     let equipment = Equipment::for_agents(
         &context.home,
         &project.checkout.root,
-        &project.settings,
+        &mut started.board,
         !supervision.no_sandbox,
     )?;
     started.create(&mut context.home, &project)?.iter().for_each(|notice| out::warning(notice));
     let run = started.board.run();
+    let is_planned = started.board.tasks().iter().all(|task| !task.can_write);
     out::progress(&format!("Run {}: {}", run.id, run.title));
     if let Some(preview) = started.board.preview(None).filter(|_| started.board.builds()) {
         out::progress(&if is_planned {
@@ -69,8 +100,8 @@ fn dry_run(context: &Context, started: &Started) -> Result<Exit> {
     let (board, preview) = (&started.board, started.board.preview(None));
     if context.json {
         let status = Status::new(&context.home, board.run(), board.tasks(), false);
-        let mut json = serde_json::json!(Status { reason: Some("a dry run".to_owned()), ..status });
-        json["plan"] = serde_json::json!(preview);
+        let mut json = json!(Status { reason: Some("a dry run".to_owned()), ..status });
+        json["plan"] = json!(preview);
         out::json(&json);
     } else {
         preview.iter().for_each(|preview| out::data(&view::plan::full(preview)));
@@ -111,7 +142,7 @@ fn go_on(context: &mut Context, first: Option<Command>, supervision: &Supervisio
     let equipment = Equipment::for_agents(
         &context.home,
         Path::new(&stored.project),
-        &run.settings,
+        &mut context.home.store.board(&run.id)?,
         !supervision.no_sandbox,
     )?;
     supervise(context, &run.id, equipment, first, supervision)
@@ -168,7 +199,11 @@ fn supervise(
             status.reason.as_deref().unwrap_or(&status.title),
         );
     }
-    Ok(status.state.into())
+    Ok(if status.state == RunState::Done && !status.is_favourable {
+        Exit::Failed
+    } else {
+        status.state.into()
+    })
 }
 
 fn resume_options(options: &Supervision) -> Resume {

@@ -3,7 +3,7 @@
 use rota_core::Advice;
 use rota_core::role::Role;
 use rota_core::text::headline;
-use rota_runner::claude::Claude;
+use rota_runner::Runners;
 use rota_supervisor::{Equipment, Error, Result};
 use serde::Serialize;
 use serde_json::json;
@@ -87,11 +87,14 @@ pub fn doctor(context: &Context) -> Result<Exit> {
                 .chain(equipment.sandbox.guarantees().into_iter().map(str::to_owned))
                 .collect()
         });
-    let claude = Claude::find(settings.claude.as_deref()).and_then(|claude| {
-        Ok(vec![
-            format!("{} at {}", claude.version, claude.program.display()),
-            format!("signed in by {}", claude.sign_in()?),
-        ])
+    let mut runners = Runners::new(&settings);
+    let runner = runners.choose_default().and_then(|()| {
+        let own = project
+            .iter()
+            .flat_map(|project| project.roles.iter())
+            .filter(|role| role.runner.is_some());
+        let own = own.map(|role| Ok(format!("{}: {}", role.name, runners.check(role)?)));
+        [runners.check(&Role::default())].into_iter().chain(own).collect()
     });
     let project = project.map(|project| {
         let command = |command: Option<String>| {
@@ -113,7 +116,7 @@ pub fn doctor(context: &Context) -> Result<Exit> {
     let findings = [
         git,
         Finding::new("sandbox", sandbox),
-        Finding::new("claude", claude),
+        Finding::new("runner", runner),
         Finding::new("project", project),
     ];
     context.show(&findings, |findings| {

@@ -1,6 +1,6 @@
 //! The commands that answer or change a run, live or ended.
 
-use rota_core::board::{Command, RunState};
+use rota_core::board::{Caller, Command, RunState};
 use rota_core::plan::{Draft, TaskSpec};
 use rota_core::{Problem, RunId};
 use rota_supervisor::Result;
@@ -13,13 +13,17 @@ use crate::{Exit, ask, detach, out};
 
 fn steer(context: &mut Context, run: &RunId, command: &Command) -> Result<Exit> {
     let done = context.home.steer(run, command)?;
-    let status = context.home.status(run)?;
-    let can_go_on = !context.home.is_supervised(run)
-        && !matches!(status.state, RunState::Done | RunState::NeedsYou);
-    if can_go_on && !detach::restart(&context.home, run)? && status.state == RunState::Paused {
+    if !detach::restart(&context.home, run)?
+        && !context.home.is_supervised(run)
+        && context.home.status(run)?.state == RunState::Paused
+    {
         out::hint("go on with `rota resume`");
     }
-    context.show(&json!({ "run": run, "done": done }), |_| format!("{done}."))
+    context.show(&json!({ "run": run, "done": done }), |_| done.clone())
+}
+
+pub fn send(context: &mut Context, to: String, text: String) -> Result<Exit> {
+    steer(context, &context.run_id()?, &Command::Send { to, text, by: Caller::Person })
 }
 
 pub fn approve(context: &mut Context, arguments: Approve) -> Result<Exit> {
@@ -76,7 +80,7 @@ pub fn add(context: &mut Context, arguments: Add) -> Result<Exit> {
             )
         }],
     };
-    steer(context, &run, &Command::Add(tasks))
+    steer(context, &run, &Command::Add { tasks, by: Caller::Person })
 }
 
 pub fn stop(context: &mut Context) -> Result<Exit> {

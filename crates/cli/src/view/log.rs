@@ -5,7 +5,7 @@ use rota_core::board::{Task, TaskState};
 use rota_core::event::{Event, Kind};
 use rota_core::handoff;
 use rota_core::job::Activity;
-use rota_core::text::usd;
+use rota_core::text::cost;
 
 use super::{indented, local_time, table};
 
@@ -18,7 +18,7 @@ pub fn is_notable(kind: &Kind) -> bool {
         Kind::Activity(activity) => {
             matches!(activity, Activity::Refused { .. } | Activity::Noted { .. })
         }
-        Kind::Usage { .. } => false,
+        Kind::Usage { .. } | Kind::Remembered { is_report: true, .. } => false,
         _ => true,
     }
 }
@@ -49,7 +49,7 @@ pub fn receipt(task: &Task, base: Option<&CommitId>, events: &[Event], is_verbos
         ("state", format!("{}  {}", task.state, task.note())),
         ("base", commit(base)),
         ("landed as", commit(task.landed.as_ref())),
-        ("cost", usd(task.cost_usd)),
+        ("cost", cost(task.cost_usd, task.has_unknown_cost)),
         (
             "approved by",
             if task.approvers.is_empty() { "nobody".to_owned() } else { task.approvers.join(", ") },

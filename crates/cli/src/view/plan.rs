@@ -1,7 +1,7 @@
 //! A plan, as it is shown before it runs.
 
 use rota_core::board::{Preview, PreviewTask};
-use rota_core::text::some_of;
+use rota_core::text::{some_of, usd};
 
 use super::{indented, table};
 
@@ -10,10 +10,23 @@ pub fn commands(preview: &Preview) -> String {
     let mut rows: Vec<(&str, String)> =
         preview.setup.iter().map(|setup| ("setup", setup.clone())).collect();
     rows.extend(preview.checks.iter().map(|check| ("check", check.clone())));
-    if preview.checks.is_empty() && preview.tasks.iter().all(|task| task.spec.check.is_none()) {
+    if preview.checks.is_empty()
+        && preview.tasks.iter().all(|task| task.spec.check.is_none())
+        && preview.tasks.iter().any(|task| task.can_write || task.spec.approve)
+    {
         rows.push((
             "check",
             "none was found, so results are unchecked; give one with --check".to_owned(),
+        ));
+    }
+    if preview.tasks.len() > 1 {
+        rows.push((
+            "alone",
+            format!(
+                "one agent would cost about {} to {}",
+                usd(preview.solo_usd.0),
+                usd(preview.solo_usd.1)
+            ),
         ));
     }
     rows.extend(preview.depth.map(|depth| ("review", depth.describe().to_owned())));

@@ -1,11 +1,9 @@
 //! Where a run stands, and what to do next.
 
-use std::collections::HashSet;
-
-use rota_core::board::{RunState, Task, TaskState};
+use rota_core::board::{RunState, TaskState};
 use rota_core::handoff::change_summary;
 use rota_core::job::FileChange;
-use rota_core::text::{headline, usd};
+use rota_core::text::{cost, headline, usd};
 use rota_supervisor::Status;
 use serde::Serialize;
 
@@ -25,11 +23,16 @@ fn words(state: impl ToString) -> String {
 /// `changes` is what has landed.
 pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
     let row = |task: &rota_supervisor::TaskStatus| {
-        vec![task.id.to_string(), words(task.state), usd(task.cost_usd), headline(&task.note, 300)]
+        vec![
+            task.id.to_string(),
+            words(task.state),
+            cost(task.cost_usd, task.has_unknown_cost),
+            headline(&task.note, 300),
+        ]
     };
     let mut text = table(status.tasks.iter().map(row), "  ");
     let totals = changes.map(|changes| change_summary(changes) + ", ").unwrap_or_default()
-        + &usd(status.cost_usd);
+        + &cost(status.cost_usd, status.has_unknown_cost);
     let (run, reason) = (&status.run, status.reason.as_deref().unwrap_or_default());
     text += &match status.state {
         RunState::Done if status.tip != status.base => {
@@ -45,6 +48,14 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
             format!("Run {run} is {} ({totals}): {reason}", status.state)
         }
     };
+    if status.fetches > 0 {
+        text += &format!(
+            "\n{} of {} fetches came from the cache ({}%).",
+            status.cached_fetches,
+            status.fetches,
+            status.cached_fetches * 100 / status.fetches
+        );
+    }
     if let Some(time) = status.resumes_at {
         text += &format!("\nIt goes on by itself at {}.", local_time(time, "%a %H:%M:%S %Z"));
     }
@@ -52,18 +63,6 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
         text += &format!("\n{}", indented(&check.output, "    "));
     }
     text
-}
-
-/// The reports of the tasks that nothing comes after.
-pub fn final_reports(tasks: &[Task]) -> String {
-    let earlier: HashSet<_> = tasks.iter().flat_map(|task| &task.spec.after).collect();
-    let last: Vec<&Task> = tasks.iter().filter(|task| !earlier.contains(task.id())).collect();
-    let titled =
-        |task: &&Task| format!("## {}\n\n{}\n\n", task.id(), task.claim().unwrap_or_default());
-    match last.as_slice() {
-        [only] => only.claim().unwrap_or_default(),
-        several => several.iter().map(titled).collect(),
-    }
 }
 
 pub fn hints(status: &Status) -> Vec<String> {
@@ -76,6 +75,15 @@ pub fn hints(status: &Status) -> Vec<String> {
             _ if task.can_be_approved => Some(format!(
                 "answer with `rota approve {id}`, or `rota reject {id} \"what to change\"`"
             )),
+            _ if task.has_question => Some(format!("answer with `rota send {id} \"…\"`")),
+            TaskState::Blocked
+                if status
+                    .reason
+                    .as_ref()
+                    .is_some_and(|reason| reason.starts_with(&format!("{id}:"))) =>
+            {
+                Some(format!("once it is free, `rota retry {id}`"))
+            }
             TaskState::NeedsYou | TaskState::Failed => {
                 Some(format!("see `rota log {id}`, then `rota retry {id} \"what to try\"`"))
             }
@@ -105,7 +113,7 @@ pub fn all(runs: &[Listed]) -> String {
             status.run.to_string(),
             words(status.state),
             tasks,
-            usd(status.cost_usd),
+            cost(status.cost_usd, status.has_unknown_cost),
             project.clone(),
             headline(&status.title, 50),
         ]

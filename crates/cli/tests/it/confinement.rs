@@ -1,14 +1,10 @@
 //! Agents that overstep their roles, their files or their tools.
 
-use rota_script::{Scenario, ToolResult};
+use rota_script::Scenario;
 use serde_json::json;
 
 use crate::sandbox::Server;
 use crate::world::*;
-
-fn refused(results: &[ToolResult]) -> Vec<bool> {
-    results.iter().map(|result| result.is_error).collect()
-}
 
 #[test]
 fn a_reader_with_a_shell_changes_nothing() {
@@ -20,10 +16,7 @@ fn a_reader_with_a_shell_changes_nothing() {
     world.role("reader", "tools: Read, Bash, Agent, Task\nmemory: project");
     let before = world.checkout_bytes();
     world.run(json!([{ "id": "a", "role": "reader" }, { "id": "b", "after": "a" }]), &[]).expect(0);
-    assert_eq!(
-        world.model.requests_of("a")[0].tools(),
-        ["Bash", "Read", "mcp__rota__request_access"]
-    );
+    assert_eq!(own_tools(&world.model.requests_of("a")[0]), ["Bash", "Read"]);
     assert_eq!(refused(&world.results("a")), [false, true, true]);
     assert_eq!((world.landed_files(), world.checkout_bytes()), (vec!["b.txt".to_owned()], before));
 }
@@ -185,15 +178,15 @@ fn an_agents_plan_can_only_narrow() {
 
 #[test]
 fn delegation_has_a_depth() {
-    let delegates = |id: &str| {
-        reply().plan("Pass it on.", json!([{ "id": id, "role": "boss", "brief": "Plan it." }]))
+    let delegates = |id: &str, role: &str| {
+        reply().plan("Pass it on.", json!([{ "id": id, "role": role, "brief": "Do it." }]))
     };
     let world = World::new(
         Scenario::new()
-            .on("boss", [delegates("second")])
-            .on("second", [delegates("third"), reply().say("No."), reply().say("No.")]),
+            .on("boss", [delegates("second", "planner")])
+            .on("second", [delegates("third", "builder"), reply().say("No."), reply().say("No.")]),
     );
-    world.role("boss", "rota:\n  report: plan\n  delegates: boss");
+    world.role("boss", "rota:\n  report: plan\n  delegates: planner");
     world.user_config("max_depth = 1");
     world.rota(&["run", "--role", "boss", "Go"]).expect(1);
     has(&world.news("second", 1), "only 1 level deep");

@@ -2,15 +2,24 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers may fail as the test does")]
 
+mod api;
 mod confinement;
+mod conformance;
 mod crashes;
+mod hooks;
 mod landing;
 mod limits;
 mod main_job;
+mod mcp;
+mod memory;
+mod playbooks;
 mod projects;
 mod roles;
+mod roster;
 mod sandbox;
+mod setup;
 mod sign_in;
+mod teams;
 mod terminal;
 mod toolchains;
 mod world;

@@ -171,7 +171,7 @@ fn a_wide_plan_also_gets_a_review_of_the_whole() {
         .on("a", [touches(&files)])
         .on(
             "final-review",
-            [reply().require("fix.txt", 1, "This file is missing."), reply().approve()],
+            [reply().require("x/1.txt", 1, "This file is missing."), reply().approve()],
         );
     let world = World::new(scenario);
     world.rota(&["run", "A goal", "--yes"]).expect(0);
@@ -198,7 +198,7 @@ fn solo_and_role_skip_planning() {
         "It says \u{fffd}[31mhello.\n"
     );
     has(&world.news("scribe", 1), "uncommitted hello");
-    assert_eq!(world.model.requests_of("scribe")[0].tools(), ["Read"]);
+    assert_eq!(own_tools(&world.model.requests_of("scribe")[0]), ["Read"]);
     assert_eq!(world.git(&["branch", "--list", "rota/*"]).trim(), "rota/write-a-file");
 }
 

@@ -32,7 +32,7 @@ fn every_file_that_claude_code_loads_is_loaded_alike() {
         let facts = |role: &Value| json!([role["name"], role["description"], role["tools"]]);
         assert_eq!(found.map(facts), (wanted["loaded"] == true).then(|| facts(wanted)), "{file}");
     }
-    assert_eq!(roles.len(), 38 + 3);
+    assert_eq!(roles.len(), 38 + 12);
     let ran = world
         .rota(&["roles"])
         .says("name-colon.md:2:")
@@ -77,7 +77,7 @@ fn a_limit_that_cannot_be_read_or_enforced_is_refused() {
     let world = World::new(Scenario::new());
     world.role("typo", "rota:\n  write: [drafts/**]");
     world.role("wishful", "disallowedTools: Read(secrets/**)");
-    assert_eq!(listed(&world, &[]).len(), 5);
+    assert_eq!(listed(&world, &[]).len(), 2 + 12);
     world
         .rota(&["run", "--role", "typo", "Go"])
         .expect(2)
@@ -165,7 +165,7 @@ for line in sys.stdin:
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
 "#;
 
-fn pantry(world: &World) -> String {
+pub fn pantry(world: &World) -> String {
     let script = world.write("../pantry.py", SERVER);
     json!({ "mcpServers": { "pantry": { "command": "python3", "args": [script, world.top.join("started")] } } }).to_string()
 }
@@ -186,7 +186,7 @@ fn a_role_gets_just_the_mcp_tools_that_it_names() {
     world
         .run(json!([{ "id": "some", "role": "some" }, { "id": "whole", "role": "whole" }]), &[])
         .expect(0);
-    assert_eq!(world.model.requests_of("some")[0].tools(), ["mcp__pantry__count"]);
+    assert_eq!(own_tools(&world.model.requests_of("some")[0]), ["mcp__pantry__count"]);
     assert_eq!(
         world.results("some").iter().map(|result| result.text == "seven jars").collect::<Vec<_>>(),
         [true, false]

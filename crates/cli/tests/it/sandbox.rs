@@ -22,15 +22,21 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
+        Self::answering(|_| "HTTP/1.0 200 OK\r\n\r\nSERVED".to_owned())
+    }
+
+    /// `respond` gets the request's text, and gives the whole response.
+    pub fn answering(respond: impl Fn(&str) -> String + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (port, hits) = (listener.local_addr().unwrap().port(), Arc::<AtomicUsize>::default());
         let counter = Arc::clone(&hits);
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 counter.fetch_add(1, Ordering::SeqCst);
-                let _ = stream
-                    .read(&mut [0; 4096])
-                    .and_then(|_| stream.write_all(b"HTTP/1.0 200 OK\r\n\r\nSERVED"));
+                let mut request = [0; 4096];
+                let _ = stream.read(&mut request).and_then(|_| {
+                    stream.write_all(respond(&String::from_utf8_lossy(&request)).as_bytes())
+                });
             }
         });
         Self { port, hits }

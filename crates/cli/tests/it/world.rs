@@ -416,6 +416,16 @@ pub fn lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "`{part}` is in:\n{text}");
 }
 
+/// The tools on offer, less Rota's team tools.
+pub fn own_tools(request: &rota_script::Request) -> Vec<&str> {
+    request.tools().into_iter().filter(|tool| !tool.starts_with("mcp__rota__")).collect()
+}
+
+/// Whether each call was refused or failed.
+pub fn refused(results: &[rota_script::ToolResult]) -> Vec<bool> {
+    results.iter().map(|result| result.is_error).collect()
+}
+
 pub fn reply() -> Reply {
     Reply::new()
 }

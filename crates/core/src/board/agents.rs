@@ -1,12 +1,13 @@
 //! What running agents tell the board, and how their jobs end.
 
+use super::mail::{MAX_LETTER_BYTES, Sender};
 use super::run::Flight;
-use super::task::Step;
+use super::task::{Step, Talk};
 use super::{Board, HoldKind, Slot};
 use crate::event::Kind;
 use crate::job::{Answer, Ending, Outcome, Signal, Snapshot};
 use crate::report::{Contract, Report};
-use crate::{JobId, prompt};
+use crate::{JobId, Problem, prompt};
 
 /// An agent that stalls gets one more try.
 const MAX_STALLS: u32 = 2;
@@ -21,11 +22,15 @@ impl Board {
         let (slot, role) = (self.graph.expect(task), role.clone());
         match signal {
             Signal::Conversation(id) => self.edit(slot).talk().conversation = Some(id),
-            Signal::Usage { model, tokens } => {
+            Signal::Usage { model, tokens, cost } => {
                 // A reply proves that the agent has had its notes.
                 let talk = self.edit(slot).talk();
                 (talk.notes, talk.shows_diff, talk.was_interrupted) = (Vec::new(), false, true);
-                return self.spend(slot, role, model, tokens);
+                let task = self.edit(slot);
+                if task.step == Step::Build {
+                    task.inbox.retain(|letter| !letter.is_handed_over);
+                }
+                return self.spend(slot, role, model, tokens, cost);
             }
             Signal::Window { used, resets_at } => self.note_window(used, resets_at),
             Signal::Activity(activity) => self.emit(slot, Kind::Activity(activity)),
@@ -38,6 +43,32 @@ impl Board {
                 self.edit(slot).talk().request = Some((access, reason))
             }
             Signal::Saved(snapshot) => self.save(slot, job, snapshot),
+            Signal::Send { to, text } => return answer(self.send(Sender::Task(slot), &to, &text)),
+            Signal::AddTasks { tasks, is_final } => {
+                return answer(self.add_tasks(slot, &tasks, is_final));
+            }
+            Signal::Board => return Answer::Text(self.describe()),
+            Signal::Wait { is_implied } => return answer(self.ask_to_wait(slot, is_implied)),
+            Signal::Idle => self.park(slot, job),
+            Signal::Collect => return Answer::Text(self.new_mail(slot)),
+            Signal::Remember { text, .. }
+                if text.trim().is_empty() || text.len() > MAX_LETTER_BYTES =>
+            {
+                return Answer::Refused(
+                    "a note must have some text, and at most 64 KiB".to_owned(),
+                );
+            }
+            Signal::Remember { text, sources } => {
+                self.emit(slot, Kind::Remembered { role, text, sources, is_report: false })
+            }
+            // The supervisor answers this from the store.
+            Signal::Recall { .. } => {}
+            Signal::Fetched { url, was_cached } => {
+                self.run.fetches += 1;
+                self.run.cached_fetches += u32::from(was_cached);
+                self.emit(slot, Kind::Fetched { url, was_cached });
+            }
+            Signal::Doubt(reason) => self.edit(slot).author.doubt = Some(reason),
         }
         Answer::Go
     }
@@ -71,9 +102,7 @@ impl Board {
             // After a fault the work may not be saved yet. A stored report waits for the resume.
             Outcome::Fault(_) => {}
             _ if task.hold.is_some() => task.talk().report = None,
-            _ if task.talk().report.is_some() || task.talk().request.is_some() => {
-                self.act_on_last_words(slot)
-            }
+            _ if task.talk().has_last_words() => self.act_on_last_words(slot),
             Outcome::Agent(Ending::Text(text)) if expects_text && !text.trim().is_empty() => {
                 task.author.report = Some(Report::Text { text });
                 self.act_on_last_words(slot);
@@ -88,21 +117,45 @@ impl Board {
     pub(super) fn act_on_last_words(&mut self, slot: Slot) {
         let task = self.edit(slot);
         let talk = task.talk();
-        let (request, report) = (talk.request.take(), talk.report.take());
-        if request.is_some() || report.is_some() {
-            (talk.notes, talk.shows_diff, talk.was_interrupted) = (Vec::new(), false, false);
-            (task.strikes.stalls, task.strikes.crashes) = (0, 0);
+        if !talk.has_last_words() {
+            return;
         }
-        match (request, report) {
-            (Some((access, why)), _) => {
+        let Talk { conversation, report, request, question, doubt, .. } = std::mem::take(talk);
+        talk.conversation = conversation;
+        (task.strikes.stalls, task.strikes.crashes) = (0, 0);
+        match (request, question, report) {
+            (Some((access, why)), ..) => {
                 let reason = format!("it asks for {access}: {why}");
                 self.hold(slot, HoldKind::Access(access), reason);
             }
-            (None, Some(Report::Review(review))) if task.step == Step::Review => {
+            (_, Some(question), _) => {
+                self.hold(slot, HoldKind::Question, format!("it asks: {question}"))
+            }
+            (.., Some(Report::Review(review))) if task.step == Step::Review => {
                 self.take_review(slot, review)
             }
-            (None, Some(report)) => self.take_report(slot, report),
-            (None, None) => {}
+            (.., Some(report)) => {
+                task.doubt = doubt;
+                self.take_report(slot, report);
+            }
+            (None, None, None) => self.fall_asleep(slot),
+        }
+        self.settle(slot);
+    }
+
+    /// A finished task's report joins the project's memory.
+    pub(super) fn remember_report(&mut self, slot: Slot) {
+        let task = &self.tasks[slot];
+        let (role, Some(text)) = (self.role(&task.spec.role), task.claim()) else { return };
+        let sources = match &task.report {
+            Some(Report::Research(research)) => research.sources.clone(),
+            _ => task.changes().iter().take(20).map(|change| change.path.clone()).collect(),
+        };
+        if !role.has_no_memory {
+            self.emit(
+                slot,
+                Kind::Remembered { role: role.name.clone(), text, sources, is_report: true },
+            );
         }
     }
 
@@ -158,4 +211,8 @@ impl Board {
             }
         }
     }
+}
+
+fn answer(result: Result<String, Problem>) -> Answer {
+    result.map_or_else(|problem| Answer::Refused(problem.with_hint()), Answer::Text)
 }

@@ -2,21 +2,29 @@
 
 use super::task::{Step, Talk};
 use super::{Baseline, Board, Slot, Task};
+use crate::hooks::Moment;
 use crate::job::{AgentJob, Conversation, Limits, Message, Neighbour};
 use crate::policy::{Policy, Terms};
-use crate::prompt::{self, Assignment, Submission};
+use crate::prompt::{self, Assignment, Seat, Submission};
 use crate::report::{Contract, Report};
 
 impl Board {
     /// The policy for the task's next or current agent job.
     pub(super) fn policy(&self, slot: Slot) -> Policy {
         let task = &self.tasks[slot];
+        // An ACP agent is sandboxed whole, so it needs its model's API and its own state inside.
+        let (runners, mut grants) = (&self.run.settings.runners, self.run.settings.grants.clone());
+        if let Ok(agent) = runners.agent(runners.of(self.role(task.acting_role()))) {
+            grants.network = true;
+            grants.env.extend(agent.env);
+            grants.write.extend(agent.write);
+        }
         Policy::new(&Terms {
             role: self.role(task.acting_role()),
             contract: task.acting_contract(),
             folder: &self.run.folder,
             files: &task.spec.files,
-            grants: &self.run.settings.grants,
+            grants: &grants,
             granted: &task.granted,
         })
     }
@@ -29,10 +37,15 @@ impl Board {
         let talk = if is_review { &task.reviewer } else { &task.author };
         let reviewed = task.work.as_ref().filter(|_| is_review);
         let settings = &self.run.settings;
+        // Planning, leading and reviewing are about other tasks, which have the hooks.
+        let completes_a_task = !(is_review
+            || task.is_whole_review
+            || matches!(contract, Contract::Plan | Contract::Status));
         AgentJob {
             task: task.id().clone(),
             role: task.acting_role().to_owned(),
             model: role.model.clone().filter(|model| model != "inherit"),
+            runner: settings.runners.of(role).to_owned(),
             effort: role.effort.clone(),
             contract,
             system_prompt: prompt::system(&self.charter, role, contract, &policy),
@@ -51,7 +64,29 @@ impl Board {
                 turns: role.max_turns.unwrap_or(settings.max_turns),
                 time: settings.job_time,
                 silence: settings.silence,
+                fetch_expiry: settings.fetch_expiry,
             },
+            team_tools: prompt::team_tools(&Seat {
+                role,
+                contract,
+                policy: &policy,
+                has_teammates: !is_review && self.tasks.len() > 1,
+                leads: !is_review && self.leads(slot),
+            }),
+            mail: Vec::new(),
+            hooks: self
+                .charter
+                .hooks
+                .iter()
+                .filter(|hook| {
+                    completes_a_task
+                        || !matches!(hook.moment, Moment::TaskCompleted | Moment::TeammateIdle)
+                })
+                .cloned()
+                .collect(),
+            run: self.run.id.clone(),
+            brief: task.spec.brief.clone(),
+            cites: role.cites,
             policy,
         }
     }
@@ -75,26 +110,37 @@ impl Board {
         let earlier = self.graph.dependencies[slot].iter().map(|slot| &self.tasks[*slot]);
         let earlier = earlier.filter(|other| Some(other.id()) != task.parent.as_ref());
         let delegates = self.delegates(slot);
+        let has_plan = task.parent.is_some() || task.is_whole_review;
         let text = Assignment {
             spec: &task.spec,
             scope: policy.writes.as_ref(),
             folder: &self.run.folder,
-            checks: if task.can_write || task.contract == Contract::Plan {
-                self.run.checks()
-            } else {
-                Vec::new()
-            },
+            checks: (self
+                .run
+                .checks()
+                .into_iter()
+                .filter(|_| task.can_write || task.contract == Contract::Plan))
+            .chain(task.spec.check.clone())
+            .collect(),
             red_base: match &self.run.baseline {
                 Baseline::Fixing(run) => Some(run),
                 _ => None,
             },
-            plan: (task.parent.is_some() || task.is_whole_review).then(|| self.outline(task)),
+            plan: has_plan.then(|| self.outline(task)),
+            teammates: self
+                .tasks
+                .iter()
+                .take(if has_plan || task.can_write { 0 } else { 12 })
+                .filter(|other| other.id() != task.id() && other.step != Step::Done)
+                .map(Task::id)
+                .collect(),
             reports: earlier.filter_map(|other| Some((other.id(), other.claim()?))).collect(),
             delegates: delegates.iter().filter_map(|name| self.charter.roles.get(name)).collect(),
         };
         Message {
             text: text.to_string(),
-            diff_from: task.is_whole_review.then(|| self.run.base.clone()),
+            diff_from: (task.is_whole_review || task.spec.diff)
+                .then(|| self.run.diff_from.as_ref().unwrap_or(&self.run.base).clone()),
         }
     }
 

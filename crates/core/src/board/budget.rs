@@ -4,7 +4,7 @@ use super::{Board, HoldKind, Slot, Wait};
 use crate::Millis;
 use crate::event::Kind;
 use crate::job::Answer;
-use crate::price::Tokens;
+use crate::price::{Cost, Tokens};
 use crate::text::usd;
 
 /// A modest reply. A job starts only if one of these can be paid for, beside one for each
@@ -29,8 +29,14 @@ impl Board {
         role: String,
         model: String,
         tokens: Tokens,
+        cost: Cost,
     ) -> Answer {
-        let cost_usd = self.run.settings.prices.cost(&model, &tokens, self.now.time);
+        let cost_usd = match cost {
+            Cost::Listed => self.run.settings.prices.cost(&model, &tokens, self.now.time),
+            Cost::Stated(amount) => amount,
+            Cost::Unknown => 0.0,
+        };
+        self.edit(slot).has_unknown_cost |= cost == Cost::Unknown;
         self.run.cost_usd += cost_usd;
         self.changes.spent_usd += cost_usd;
         self.edit(slot).cost_usd += cost_usd;

@@ -87,7 +87,7 @@ impl Board {
                     .filter(|work| !work.changes.is_empty())
                     .map(|work| work.commit.clone()),
                 message: self.commit_message(*slot),
-                check: task.spec.check.clone(),
+                checks: task.own_checks.clone(),
             }
         };
         let candidates: Vec<Candidate> = slots.iter().map(candidate).collect();
@@ -170,7 +170,7 @@ impl Board {
     /// Keeps the runs that concern this task: all but other tasks' own checks.
     fn record_runs(&mut self, slot: Slot, batch: &[Slot], runs: &[CheckRun]) {
         let is_anothers = |command: &String| {
-            let is_of = |slot: &Slot| self.tasks[*slot].spec.check.as_ref() == Some(command);
+            let is_of = |slot: &Slot| self.tasks[*slot].own_checks.contains(command);
             !is_of(&slot) && !self.run.checks().contains(command) && batch.iter().any(is_of)
         };
         for run in runs.iter().filter(|run| !is_anothers(&run.command)).collect::<Vec<_>>() {

@@ -2,14 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::mail::Sender;
 use super::run::{Flight, Halt};
 use super::task::{Step, Strikes};
 use super::{Baseline, Board, HoldKind, PERSON, Slot, Task};
 use crate::config::Settings;
 use crate::event::Kind;
 use crate::job::Outcome;
-use crate::plan::TaskSpec;
 use crate::plan::depth::Depth;
+use crate::plan::{Author, TaskSpec};
 use crate::report::Contract;
 use crate::text::some_of;
 use crate::{CommitId, Problem, TaskId, prompt};
@@ -35,12 +36,27 @@ pub enum Command {
         comment: Option<String>,
     },
     /// A task with an empty id is given one.
-    Add(Vec<TaskSpec>),
+    Add {
+        tasks: Vec<TaskSpec>,
+        by: Caller,
+    },
+    Send {
+        to: String,
+        text: String,
+        by: Caller,
+    },
     Revise {
         task: Option<TaskId>,
         text: String,
     },
     Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Caller {
+    Person,
+    /// An MCP client. It is an agent, so its plans can only narrow, and its mail is not the person's.
+    Lead,
 }
 
 /// What may change when a run goes on.
@@ -83,12 +99,17 @@ impl Board {
                 self.approve(slot, depth, plan)
             }
             Command::Reject { task, comment } => {
-                let needs_you =
-                    |kind: &HoldKind| kind.can_be_approved() || *kind == HoldKind::Trouble;
+                let needs_you = |kind: &HoldKind| {
+                    kind.can_be_approved() || matches!(kind, HoldKind::Trouble | HoldKind::Question)
+                };
                 self.reject(self.pick(task.as_deref(), "an answer", needs_you)?, comment.as_deref())
             }
             Command::Retry { task, comment } => self.retry(self.find(&task)?, comment.as_deref()),
-            Command::Add(specs) => self.add(specs),
+            Command::Add { tasks, by } => self.add(tasks, by),
+            Command::Send { to, text, by: Caller::Person } => self.send(Sender::Person, &to, &text),
+            Command::Send { to, text, by: Caller::Lead } => {
+                self.send(Sender::OutsideLead, &to, &text)
+            }
             Command::Revise { task, text } => self.revise(task.as_deref(), text),
             Command::Stop => {
                 self.halt(Halt::Stopped);
@@ -184,12 +205,12 @@ impl Board {
     }
 
     /// Lifts a hold, with a clean slate.
-    fn release(&mut self, slot: Slot) {
+    pub(super) fn release(&mut self, slot: Slot) {
         let task = self.edit(slot);
         if task.hold.take().is_some_and(|hold| hold.kind == HoldKind::OverBudget) {
             task.forgiven_usd = task.cost_usd;
         }
-        task.strikes = Strikes::default();
+        (task.strikes, task.is_waiting) = (Strikes::default(), false);
         self.settle(slot);
     }
 
@@ -228,7 +249,7 @@ impl Board {
         } else {
             task.author.notes.clear();
             task.approvers.push(PERSON.to_owned());
-            if kind == HoldKind::NoChange && task.spec.check.is_some() {
+            if kind == HoldKind::NoChange && !task.own_checks.is_empty() {
                 self.move_to(slot, Step::Check);
             } else {
                 self.gate(slot);
@@ -255,7 +276,7 @@ impl Board {
             (None, Some(_)) => Err(Problem::new(format!("`{id}` is not waiting for you"))
                 .hint("leave the comment out to cancel it")),
             (_, None) => {
-                self.changes.cancelled.extend(task.job);
+                self.changes.cancelled.extend(task.job.or(task.parked));
                 self.hold(slot, HoldKind::Cancelled, "you rejected it");
                 Ok(format!("Cancelled `{id}`"))
             }
@@ -293,19 +314,27 @@ impl Board {
             let task = self.edit(slot);
             task.author.notes.push(prompt::comment(comment));
             task.step = Step::Build;
-        } else if task.step == Step::Build {
+        } else if task.step == Step::Build && task.has_started {
             self.edit(slot).author.was_interrupted = true;
         }
         self.release(slot);
         Ok(format!("`{id}` goes back to its {}", self.tasks[slot].acting_role()))
     }
 
-    fn add(&mut self, mut specs: Vec<TaskSpec>) -> Result<String, Problem> {
+    fn add(&mut self, mut specs: Vec<TaskSpec>, by: Caller) -> Result<String, Problem> {
         for spec in specs.iter_mut().filter(|spec| spec.id.is_empty()) {
             spec.id = self.free_id("added", &[]);
         }
         let ids = some_of(specs.iter().map(|spec| format!("`{}`", spec.id)));
-        self.add_written(specs.into())?;
+        let delegates = self.charter.roles.names();
+        self.add_written(
+            specs.into(),
+            if by == Caller::Lead {
+                Author::Agent { delegates: &delegates }
+            } else {
+                Author::Person
+            },
+        )?;
         Ok(format!("Added {ids}"))
     }
 
@@ -327,9 +356,10 @@ impl Board {
             brief: text,
             after: Vec::new(),
             files: Vec::new(),
+            held: None,
             continues: Some(author.id().clone()),
             ..author.spec.clone()
         };
-        self.add(vec![spec])
+        self.add(vec![spec], Caller::Person)
     }
 }

@@ -7,6 +7,10 @@ use crate::event::Kind;
 impl Board {
     /// `shortfall` is why the next agent could not be paid for.
     pub(super) fn conclude(&mut self, shortfall: Option<String>) {
+        // Nothing is left that could wake a parked job soon.
+        if !self.is_working() {
+            self.changes.cancelled.extend(self.run.flights.keys());
+        }
         let wait = self.wait().filter(|_| self.has_work() && self.run.halt.is_none()).cloned();
         self.run.wakes_at = wait.as_ref().map(|wait| wait.until);
         let (state, reason) = match (&self.run.halt, &self.run.baseline) {
@@ -77,6 +81,7 @@ impl Board {
     fn standstill(&self) -> (RunState, Option<String>) {
         let by_urgency = [
             (TaskState::NeedsYou, RunState::NeedsYou),
+            (TaskState::Blocked, RunState::NeedsYou),
             (TaskState::Paused, RunState::Paused),
             (TaskState::Failed, RunState::Failed),
             (TaskState::Cancelled, RunState::Stopped),

@@ -68,7 +68,11 @@ impl Graph {
         self.active.remove(&slot);
         if !task.has_started && task.state == TaskState::Ready {
             self.fresh.insert(key);
-        } else if task.has_started && task.hold.is_none() && task.step != Step::Done {
+        } else if task.has_started
+            && task.hold.is_none()
+            && task.step != Step::Done
+            && !task.is_waiting
+        {
             self.active.insert(slot);
         }
     }
@@ -109,6 +113,12 @@ impl Board {
                 let task = self.edit(slot);
                 (task.state, task.reason) = (state, reason.clone());
                 self.emit(slot, Kind::Task { state, reason });
+                if state == TaskState::Done {
+                    self.remember_report(slot);
+                }
+                if state == TaskState::Done || is_stuck(&self.tasks[slot]) {
+                    self.announce(slot);
+                }
             }
             self.graph.enqueue(slot, &self.tasks[slot]);
         }
@@ -146,6 +156,7 @@ impl Board {
         }
         let state = match task.step {
             Step::Done => TaskState::Done,
+            _ if task.is_waiting => TaskState::Waiting,
             _ if task.job.is_none() && self.is_suspended() => {
                 return (TaskState::Paused, self.run.reason.clone());
             }
@@ -160,7 +171,7 @@ impl Board {
 }
 
 /// A task that only waits for a yes leaves those after it waiting.
-fn is_stuck(task: &Task) -> bool {
+pub(super) fn is_stuck(task: &Task) -> bool {
     use HoldKind::{Cancelled, Dispute, Failed, NoChange, Trouble};
     task.state == TaskState::Blocked
         || task.hold.as_ref().is_some_and(|hold| {

@@ -11,16 +11,20 @@ mod checks;
 mod commands;
 mod conclusion;
 mod graph;
+mod mail;
 mod pipeline;
 mod plans;
+mod preview;
 mod run;
 mod schedule;
 mod task;
+mod team;
 
 use std::collections::BTreeSet;
 
-pub use commands::{Command, Resume};
-pub use plans::{Preview, PreviewTask};
+pub use commands::{Caller, Command, Resume};
+pub use mail::USER;
+pub use preview::{Preview, PreviewTask};
 pub use run::{Baseline, Charter, Now, Run, RunState, Wait};
 pub use task::{Hold, HoldKind, ReviewRound, Task, TaskState};
 
@@ -28,9 +32,9 @@ use self::graph::Graph;
 use self::run::{Flight, Halt};
 use crate::event::{Event, Kind};
 use crate::job::{Job, Outcome};
-use crate::plan::Draft;
+use crate::plan::{Author, Draft};
 use crate::report::Contract;
-use crate::role::Role;
+use crate::role::{BUILDER, REVIEWER, Role};
 use crate::{CommitId, JobId, Problem};
 
 /// The approver's name when it is the person.
@@ -60,6 +64,8 @@ pub struct Changes {
     pub spent_usd: f64,
     pub jobs: Vec<Job>,
     pub cancelled: Vec<JobId>,
+    /// Parked jobs to wake, each with its mail.
+    pub woken: Vec<(JobId, String)>,
 }
 
 impl Board {
@@ -68,7 +74,7 @@ impl Board {
         let now = Now { time: run.started_at, ..Now::default() };
         let mut board = Self::restore(charter, run, Vec::new());
         board.set_now(now);
-        board.add_written(plan)?;
+        board.add_written(plan, Author::Person)?;
         Ok(board)
     }
 
@@ -94,6 +100,29 @@ impl Board {
     /// Whether any task changes files, or may add one that does.
     pub fn builds(&self) -> bool {
         self.tasks.iter().any(|task| self.may_build(task))
+    }
+
+    /// The roles that the run may come to use.
+    pub fn roles(&self) -> Vec<&Role> {
+        let named = self
+            .tasks
+            .iter()
+            .flat_map(|task| task.reviewers.iter().chain([&task.spec.role]))
+            .map(String::as_str);
+        let usual = self.tasks.iter().any(|task| {
+            task.contract == Contract::Plan || self.charter.roles.delegates_writing(&task.spec.role)
+        });
+        let names: BTreeSet<&str> =
+            named.chain([BUILDER, REVIEWER].into_iter().filter(|_| usual)).collect();
+        let roles = names.into_iter().map(|name| self.role(name));
+        roles
+            .flat_map(|role| self.charter.roles.all_delegates(role).into_iter().chain([role]))
+            .collect()
+    }
+
+    /// Records the runner that was chosen for roles that name none.
+    pub fn set_default_runner(&mut self, name: Option<String>) {
+        self.run.settings.runners.default = name;
     }
 
     fn may_build(&self, task: &Task) -> bool {
@@ -148,6 +177,7 @@ impl Board {
         let Some(flight) = self.run.flights.remove(&job) else { return };
         match flight {
             Flight::Agent { task, .. } => self.end_agent(self.graph.expect(&task), outcome),
+            Flight::Parked { task } => self.edit(self.graph.expect(&task)).parked = None,
             Flight::Base => self.end_base_check(outcome),
             Flight::Check { tasks, is_landing } => self.end_check(&tasks, is_landing, outcome),
             Flight::Land { old, commits } => self.end_landing(old, commits, outcome),

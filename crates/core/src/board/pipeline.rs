@@ -3,6 +3,7 @@
 use super::task::{Step, Strikes, Talk};
 use super::{Board, HoldKind, PERSON, ReviewRound, Slot};
 use crate::event::Kind;
+use crate::job::FileChange;
 use crate::policy::Paths;
 use crate::prompt;
 use crate::report::{Change, Contract, Report, Review, Status, Verdict};
@@ -33,12 +34,14 @@ impl Board {
         if !is_reworked || task.first_summary.is_empty() {
             task.first_summary = report.summary().to_owned();
         }
+        let is_whole_review = task.is_whole_review;
         match report {
             Report::Change(Change { status: Status::Blocked, summary }) => {
-                task.first_summary.clear();
+                self.edit(slot).first_summary.clear();
                 self.hold(slot, HoldKind::Trouble, format!("blocked: {summary}"));
             }
-            Report::Review(review) if task.is_whole_review => self.take_whole_review(slot, review),
+            Report::Review(review) if is_whole_review => self.take_whole_review(slot, review),
+            _ if self.returns_for_mail(slot) => {}
             _ => self.audit(slot),
         }
     }
@@ -48,8 +51,19 @@ impl Board {
         let task = &self.tasks[slot];
         let work = task.work.clone().unwrap_or_default();
         let scope = self.policy(slot).writes.unwrap_or_default();
-        let paths = work.changes.iter().map(|change| change.path.as_str());
-        let strays: Vec<&str> = paths.filter(|path| !scope.allows(path)).collect();
+        let is_allowed = |change: &&FileChange| {
+            if change.is_gone {
+                scope.allows_deleting(&change.path)
+            } else {
+                scope.allows(&change.path)
+            }
+        };
+        let strays: Vec<&str> = work
+            .changes
+            .iter()
+            .filter(|change| !is_allowed(change))
+            .map(|change| change.path.as_str())
+            .collect();
         if !strays.is_empty() {
             let why = format!("it changed files outside its paths: {}", some_of(&strays));
             self.send_back(slot, Setback::Stray, why, prompt::strayed(&strays, &scope));
@@ -81,14 +95,17 @@ impl Board {
     fn is_checked_before_gate(&self, slot: Slot) -> bool {
         let task = &self.tasks[slot];
         if task.changes().is_empty() {
-            return task.spec.check.is_some();
+            return !task.own_checks.is_empty();
         }
-        let has_checks = task.spec.check.is_some() || !self.run.checks().is_empty();
+        let has_checks = !task.own_checks.is_empty() || !self.run.checks().is_empty();
         has_checks && (!task.reviewers.is_empty() || self.question(slot).is_some())
     }
 
     /// Sends a checked task on to its next reviewer, to the person, or to land.
     pub(super) fn gate(&mut self, slot: Slot) {
+        if self.returns_for_mail(slot) {
+            return;
+        }
         let task = &self.tasks[slot];
         let has_persons_word = task.approvers.iter().any(|by| by == PERSON);
         if task.next_reviewer().is_some() && !has_persons_word {
@@ -115,7 +132,7 @@ impl Board {
         let paths = task.changes().iter().map(|change| &change.path);
         let touched: Vec<&String> =
             paths.filter(|path| protected.iter().any(|set| set.contains(path))).collect();
-        let mut reasons = Vec::new();
+        let mut reasons: Vec<String> = task.doubt.iter().cloned().collect();
         if !touched.is_empty() {
             reasons.push(format!("it changes protected files: {}", some_of(touched)));
         }

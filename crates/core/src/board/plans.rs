@@ -1,106 +1,28 @@
 //! Putting tasks on the board: a person's plan, a planner's, and the review of the whole.
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::pipeline::MAX_REVIEW_ROUNDS;
 use super::task::{Step, Talk};
-use super::{Board, HoldKind, PERSON, Slot, Task};
+use super::{Board, Hold, HoldKind, PERSON, Slot, Task};
 use crate::event::Kind;
 use crate::plan::depth::Depth;
 use crate::plan::{Author, Context, Draft, TaskSpec};
 use crate::policy::Policy;
-use crate::price::Tokens;
 use crate::report::{Contract, Proposal, Report, Review, Verdict};
 use crate::role::{BUILDER, REVIEWER};
 use crate::text::{count, headline};
 use crate::{Problem, TaskId, prompt};
 
-/// A small job, for the low end of an estimate. The high end is [`SPREAD`] times as much.
-const SMALL_JOB: Tokens = Tokens {
-    input: 0,
-    output: 2_000,
-    cache_read: 60_000,
-    cache_write: 15_000,
-    cache_write_1h: 0,
-    web_searches: 0,
-};
-const SPREAD: f64 = 5.0;
-
-/// A plan as it is shown to the person.
-#[derive(Clone, Debug, Serialize)]
-pub struct Preview {
-    pub summary: String,
-    pub tasks: Vec<PreviewTask>,
-    pub setup: Option<String>,
-    pub checks: Vec<String>,
-    /// For a planner's plan.
-    pub depth: Option<Depth>,
-    pub low_usd: f64,
-    pub high_usd: f64,
-    pub budget_left_usd: f64,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct PreviewTask {
-    #[serde(flatten)]
-    pub spec: TaskSpec,
-    pub can_write: bool,
-    pub reviewers: Vec<String>,
-}
-
 impl Board {
-    /// The plan that `planner` proposed, or with `None`, the tasks that the person wrote.
-    pub fn preview(&self, planner: Option<&str>) -> Option<Preview> {
-        let (summary, depth, tasks) = match planner {
-            None => (
-                String::new(),
-                None,
-                self.tasks.iter().filter(|task| task.parent.is_none()).cloned().collect(),
-            ),
-            Some(id) => {
-                let slot = self.graph.slot(id)?;
-                let Some(Report::Plan(plan)) = &self.tasks[slot].report else { return None };
-                let (depth, tasks) = self.tasks_of(slot, plan);
-                (plan.summary.clone(), Some(depth), tasks)
-            }
-        };
-        let cost = |task: &Task| {
-            let size = if task.can_write {
-                1.0 + task.spec.files.len().clamp(1, 8) as f64 / 2.0
-            } else {
-                1.0
-            };
-            let reviews: f64 =
-                task.reviewers.iter().map(|role| self.cost_for(role, &SMALL_JOB)).sum();
-            size * self.cost_for(&task.spec.role, &SMALL_JOB) + reviews
-        };
-        let low_usd: f64 = tasks.iter().map(cost).sum();
-        let shown = |task: Task| PreviewTask {
-            can_write: task.can_write,
-            reviewers: task.reviewers,
-            spec: task.spec,
-        };
-        Some(Preview {
-            summary,
-            tasks: tasks.into_iter().map(shown).collect(),
-            setup: self.run.settings.setup.clone().filter(|setup| !setup.is_empty()),
-            checks: self.run.checks(),
-            depth,
-            low_usd,
-            high_usd: low_usd * SPREAD,
-            budget_left_usd: (self.run.settings.budget - self.run.cost_usd).max(0.0),
-        })
-    }
-
     /// What a person's plan is checked against.
     pub fn context(&self) -> Context<'_> {
         let board = self.tasks.iter().map(|task| &task.spec).collect();
         Context { roles: &self.charter.roles, author: Author::Person, board }
     }
 
-    pub(super) fn add_written(&mut self, plan: Draft) -> Result<(), Problem> {
-        let specs = plan.validate(&self.context())?;
+    pub(super) fn add_written(&mut self, plan: Draft, author: Author<'_>) -> Result<(), Problem> {
+        let specs = plan.validate(&Context { author, ..self.context() })?;
         let depth = self.run.depth.unwrap_or(Depth::Independent);
         let tasks: Vec<Task> = specs.into_iter().map(|spec| self.new_task(spec, depth)).collect();
         if self.run.is_on_private_base && tasks.iter().any(|task| self.may_build(task)) {
@@ -115,7 +37,7 @@ impl Board {
         Ok(())
     }
 
-    fn new_task(&self, spec: TaskSpec, depth: Depth) -> Task {
+    pub(super) fn new_task(&self, spec: TaskSpec, depth: Depth) -> Task {
         let role = self.role(&spec.role);
         let contract = Policy::contract(role, spec.report);
         let can_write = Policy::can_write(role, Some(contract));
@@ -129,6 +51,13 @@ impl Board {
         Task {
             reviewers: spec.review.clone().unwrap_or_else(by_depth),
             reviews_itself: can_write && spec.review.is_none() && depth == Depth::SelfReview,
+            own_checks: spec
+                .check
+                .iter()
+                .chain(role.check.iter().filter(|_| can_write))
+                .cloned()
+                .collect(),
+            hold: spec.held.clone().map(|reason| Hold { kind: HoldKind::Outside, reason }),
             contract,
             can_write,
             spec,
@@ -159,17 +88,20 @@ impl Board {
         free.next().expect("numbers do not run out")
     }
 
-    fn tasks_of(&self, planner: Slot, plan: &Proposal) -> (Depth, Vec<Task>) {
+    pub(super) fn tasks_of(&self, planner: Slot, plan: &Proposal) -> (Depth, Vec<Task>) {
         let writers =
             plan.tasks.iter().filter(|spec| Policy::can_write(self.role(&spec.role), spec.report));
         let depth = self.run.depth.unwrap_or_else(|| Depth::of(writers, plan.structural));
         let tasks = plan.tasks.iter().map(|spec| self.new_task(spec.clone(), depth)).collect();
-        let mut tasks = self.with_whole_review(tasks, depth);
-        let planner = &self.tasks[planner];
+        (depth, self.children_of(planner, self.with_whole_review(tasks, depth)))
+    }
+
+    pub(super) fn children_of(&self, parent: Slot, mut tasks: Vec<Task>) -> Vec<Task> {
+        let parent = &self.tasks[parent];
         for task in &mut tasks {
-            (task.parent, task.depth) = (Some(planner.id().clone()), planner.depth + 1);
+            (task.parent, task.depth) = (Some(parent.id().clone()), parent.depth + 1);
         }
-        (depth, tasks)
+        tasks
     }
 
     /// The roles that a task may add tasks for. A planner whose file names none has the builder.
@@ -185,14 +117,16 @@ impl Board {
         let contract = self.tasks[slot].acting_contract();
         let delegates = self.delegates(slot);
         let author = Author::Agent { delegates: &delegates };
-        let report = contract.read(arguments, || Context { author, ..self.context() })?;
+        self.check_team_is_done(slot)?;
+        let schema = self.role(&self.tasks[slot].spec.role).report_schema.as_ref();
+        let report = contract.read(arguments, schema, || Context { author, ..self.context() })?;
         if let Report::Plan(plan) = &report {
             self.check_delegation(slot, &plan.tasks)?;
         }
         Ok(report)
     }
 
-    fn check_delegation(&self, slot: Slot, specs: &[TaskSpec]) -> Result<(), Problem> {
+    pub(super) fn check_delegation(&self, slot: Slot, specs: &[TaskSpec]) -> Result<(), Problem> {
         let settings = &self.run.settings;
         if self.tasks[slot].depth >= settings.max_depth {
             return Err(Problem::new(format!(
@@ -209,18 +143,30 @@ impl Board {
         self.check_no_cycle(slot, specs)
     }
 
-    /// What comes after a planner waits for its tasks too, so none of them can wait for that.
+    /// A lead waits for its tasks, and so does what comes after a planner. None of them can wait
+    /// for that in turn.
     fn check_no_cycle(&self, planner: Slot, specs: &[TaskSpec]) -> Result<(), Problem> {
         let mut is_later = vec![false; self.tasks.len()];
-        let mut pending = self.graph.dependants[planner].clone();
+        let waiters = |slot: Slot| {
+            let lead = self.tasks[slot]
+                .parent
+                .as_ref()
+                .and_then(|id| self.graph.slot(id))
+                .filter(|parent| self.leads(*parent));
+            self.graph.dependants[slot].iter().copied().chain(lead)
+        };
+        let mut pending: Vec<Slot> =
+            waiters(planner).chain(self.leads(planner).then_some(planner)).collect();
         while let Some(slot) = pending.pop() {
             if !std::mem::replace(&mut is_later[slot], true) {
-                pending.extend(&self.graph.dependants[slot]);
+                pending.extend(waiters(slot));
             }
         }
         let mut before = specs.iter().flat_map(|spec| &spec.after);
         match before.find(|id| self.graph.slot(id).is_some_and(|slot| is_later[slot])) {
-            Some(id) => Err(Problem::new(format!("dependency cycle: `{id}` waits for this plan"))),
+            Some(id) => {
+                Err(Problem::new(format!("dependency cycle: `{id}` waits for these tasks")))
+            }
             None => Ok(()),
         }
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
 use crate::guidance::{Section, Skill};
+use crate::hooks::Hook;
 use crate::job::{CheckJob, CheckRun};
 use crate::plan::depth::Depth;
 use crate::role::Roles;
@@ -17,6 +18,9 @@ pub struct Charter {
     pub roles: Roles,
     pub guidance: Vec<Section>,
     pub skills: Vec<Skill>,
+    pub hooks: Vec<Hook>,
+    /// What each role's part in a task has cost in this project, low and high.
+    pub history: BTreeMap<String, (f64, f64)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +42,12 @@ pub struct Run {
     pub is_on_private_base: bool,
     pub approves_plans: bool,
     pub fixes_base: bool,
+    /// Where the diff that the run is about starts, if that is before its base.
+    pub diff_from: Option<CommitId>,
+    /// Its lead is an MCP client.
+    pub has_outside_lead: bool,
+    /// The tasks that `bd` is told about.
+    pub beads: Vec<TaskId>,
     /// The person's choice, in place of the depth that a plan's size gives.
     pub depth: Option<Depth>,
 
@@ -46,6 +56,8 @@ pub struct Run {
     /// When a run that waits by itself goes on.
     pub wakes_at: Option<Millis>,
     pub cost_usd: f64,
+    pub fetches: u32,
+    pub cached_fetches: u32,
     pub baseline: Baseline,
     pub(super) halt: Option<Halt>,
     pub(super) backoff: Backoff,
@@ -101,10 +113,23 @@ pub struct Wait {
 /// A job that is out with a worker. It is stored before the job starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Flight {
-    Agent { task: TaskId, role: String },
+    Agent {
+        task: TaskId,
+        role: String,
+    },
+    /// An agent that waits for mail, with its process kept.
+    Parked {
+        task: TaskId,
+    },
     Base,
-    Check { tasks: Vec<TaskId>, is_landing: bool },
-    Land { old: CommitId, commits: Vec<(TaskId, CommitId)> },
+    Check {
+        tasks: Vec<TaskId>,
+        is_landing: bool,
+    },
+    Land {
+        old: CommitId,
+        commits: Vec<(TaskId, CommitId)>,
+    },
 }
 
 /// The time, and what other runs have a share in.

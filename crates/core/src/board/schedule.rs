@@ -7,7 +7,7 @@ use super::task::Step;
 use super::{Baseline, Board, Slot};
 use crate::JobId;
 use crate::event::Kind;
-use crate::job::{Job, Site, Work};
+use crate::job::{AgentJob, Job, Site, Work};
 
 impl Board {
     /// Starts all that can start, and works out the run's state.
@@ -63,7 +63,7 @@ impl Board {
             if self.awaits_baseline(slot) || self.is_locked_out(slot) {
                 continue;
             }
-            if self.role(self.tasks[slot].acting_role()).exclusive && self.is_busy() {
+            if self.role(self.tasks[slot].acting_role()).exclusive && self.is_working() {
                 return None;
             }
             if self.pause_if_over_budget(slot) {
@@ -130,7 +130,11 @@ impl Board {
     }
 
     fn start_agent(&mut self, slot: Slot) {
-        let work = self.agent_job(slot);
+        if let Some(job) = self.tasks[slot].parked {
+            return self.wake(slot, job);
+        }
+        let mail = self.collect(slot, true);
+        let work = AgentJob { mail, ..self.agent_job(slot) };
         let role = self.role(&work.role);
         let started = Kind::Started {
             role: role.name.clone(),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::mail::Letter;
 use crate::job::{CheckResult, CheckRun, FileChange, Snapshot};
 use crate::plan::TaskSpec;
 use crate::policy::Access;
@@ -29,6 +30,8 @@ pub struct Task {
     pub reason: Option<String>,
     pub hold: Option<Hold>,
     pub cost_usd: f64,
+    /// An agent that cannot be metered has worked on it, so it cost more than `cost_usd`.
+    pub has_unknown_cost: bool,
     pub report: Option<Report>,
     pub work: Option<Snapshot>,
     /// The latest run of each check.
@@ -42,6 +45,14 @@ pub struct Task {
     /// A later report tends to describe only the rework, so the commit is headed by the first.
     pub(super) first_summary: String,
     pub(super) step: Step,
+    /// Its own check and its role's.
+    pub(super) own_checks: Vec<String>,
+    pub(super) inbox: Vec<Letter>,
+    /// It sleeps until mail comes.
+    pub(super) is_waiting: bool,
+    pub(super) parked: Option<JobId>,
+    /// Why a hook could not say that the work is complete.
+    pub(super) doubt: Option<String>,
     pub(super) job: Option<JobId>,
     pub(super) has_started: bool,
     pub(super) has_reread: bool,
@@ -106,6 +117,10 @@ pub enum HoldKind {
     Access(Access),
     /// It needs help that an approval cannot give.
     Trouble,
+    /// It has written to the person.
+    Question,
+    /// Something outside the run must happen first.
+    Outside,
     OverBudget,
     /// Its agent keeps dying.
     Crashing,
@@ -134,6 +149,9 @@ pub(super) struct Talk {
     /// Stored when the agent calls, acted on when its job ends.
     pub report: Option<Report>,
     pub request: Option<(Access, String)>,
+    pub question: Option<String>,
+    pub waits: bool,
+    pub doubt: Option<String>,
 }
 
 /// Setbacks since a person last stepped in.
@@ -146,6 +164,15 @@ pub(super) struct Strikes {
     pub strays: u32,
     pub stalls: u32,
     pub crashes: u32,
+    pub letters: u32,
+    pub wakes: u32,
+}
+
+impl Talk {
+    /// Whether its job has ended in a way that the board must act on.
+    pub fn has_last_words(&self) -> bool {
+        self.report.is_some() || self.request.is_some() || self.question.is_some() || self.waits
+    }
 }
 
 impl HoldKind {
@@ -158,6 +185,7 @@ impl HoldKind {
             Self::OverBudget | Self::Crashing => TaskState::Paused,
             Self::Failed | Self::NoChange => TaskState::Failed,
             Self::Cancelled => TaskState::Cancelled,
+            Self::Outside => TaskState::Blocked,
             _ => TaskState::NeedsYou,
         }
     }

@@ -1,5 +1,7 @@
 //! Plans: lists of tasks with dependencies, whoever wrote them.
 
+pub mod beads;
+pub mod dependencies;
 pub mod depth;
 mod parse;
 pub mod playbook;
@@ -41,6 +43,15 @@ pub struct TaskSpec {
     /// Sets the contract, in place of the role's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<Contract>,
+    /// Its first message holds the run's diff.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub diff: bool,
+    /// An unfavourable report makes the run exit 1.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gates: bool,
+    /// Why it must not start until a person retries it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<String>,
 }
 
 impl TaskSpec {

@@ -15,6 +15,9 @@ use crate::{Problem, TaskId};
 #[derive(Debug, Default)]
 pub struct Draft {
     pub(super) tasks: Vec<TaskSpec>,
+    pub(super) description: String,
+    /// In a playbook, the list that a task repeats over, by the task's position.
+    pub(super) each: HashMap<usize, String>,
     /// Lines by task, key and value.
     lines: HashMap<(usize, &'static str, String), usize>,
 }
@@ -23,11 +26,10 @@ pub struct Draft {
 #[serde(deny_unknown_fields)]
 struct File {
     tasks: Vec<WrittenTask>,
+    description: Option<String>,
     // For people who read the file.
     #[serde(rename = "name")]
     _name: Option<String>,
-    #[serde(rename = "description")]
-    _description: Option<String>,
     #[serde(rename = "summary")]
     _summary: Option<String>,
 }
@@ -45,6 +47,9 @@ struct WrittenTask {
     approve: Option<Spanned<String>>,
     continues: Option<Spanned<String>>,
     report: Option<Spanned<String>>,
+    diff: Option<Spanned<String>>,
+    gates: Option<Spanned<String>>,
+    each: Option<String>,
 }
 
 impl Draft {
@@ -58,7 +63,8 @@ impl Draft {
             problem
         })?;
         let file = file.ok_or_else(|| Problem::new("the plan is empty").at(1).hint(SHAPE))?;
-        let mut draft = Self::default();
+        let mut draft =
+            Self { description: file.description.unwrap_or_default(), ..Self::default() };
         for task in file.tasks {
             let task = draft.read(task)?;
             draft.tasks.push(task);
@@ -70,11 +76,31 @@ impl Draft {
     pub fn from_json(tasks: &serde_json::Value) -> Result<Self, Problem> {
         let text = serde_json::json!({ "tasks": tasks }).to_string();
         let draft = Self::parse(&text).map_err(|problem| problem.at(None))?;
-        Ok(draft.tasks.into())
+        Ok(Self { lines: HashMap::new(), ..draft })
     }
 
-    pub fn tasks_mut(&mut self) -> &mut [TaskSpec] {
-        &mut self.tasks
+    pub fn ids(&self) -> impl Iterator<Item = &TaskId> {
+        self.tasks.iter().map(|task| &task.id)
+    }
+
+    /// For a caller that has them validated elsewhere.
+    pub fn into_tasks(self) -> Vec<TaskSpec> {
+        self.tasks
+    }
+
+    /// A draft of other tasks, each with the lines of the one at the position that it came from.
+    pub(super) fn with_tasks(self, tasks: Vec<(usize, TaskSpec)>) -> Self {
+        let mut lines = HashMap::new();
+        for (index, (origin, task)) in tasks.iter().enumerate() {
+            let own = self.lines.iter().filter(|((of, ..), _)| of == origin);
+            lines.extend(own.map(|((_, key, value), line)| {
+                (
+                    (index, *key, if *key == "id" { task.id.to_string() } else { value.clone() }),
+                    *line,
+                )
+            }));
+        }
+        Self { tasks: tasks.into_iter().map(|(_, task)| task).collect(), lines, ..Self::default() }
     }
 
     /// The line on which the task at `index` gives `value` for `key`, or else that of its id.
@@ -89,6 +115,7 @@ impl Draft {
             .report
             .map(|name| Contract::named(&name.value).map_err(|problem| problem.at(line_of(&name))));
         let is_none = |names: &[String]| matches!(names, [name] if ["none", "false", "no"].contains(&name.to_lowercase().as_str()));
+        self.each.extend(task.each.map(|list| (self.tasks.len(), list)));
         let review = task.review.map(|names| self.names("review", names));
         Ok(TaskSpec {
             id: self.name("id", task.id).into(),
@@ -103,9 +130,12 @@ impl Draft {
                 .map(|check| check.trim().to_owned())
                 .filter(|check| !check.is_empty()),
             review: review.map(|names| if is_none(&names) { Vec::new() } else { names }),
-            approve: task.approve.as_ref().map(flag).transpose()?.unwrap_or(false),
+            approve: flag(task.approve)?,
             continues: task.continues.map(|id| self.name("continues", id).into()),
             report: report.transpose()?,
+            diff: flag(task.diff)?,
+            gates: flag(task.gates)?,
+            held: None,
         })
     }
 
@@ -133,7 +163,8 @@ impl Draft {
     }
 }
 
-fn flag(value: &Spanned<String>) -> Result<bool, Problem> {
+fn flag(value: Option<Spanned<String>>) -> Result<bool, Problem> {
+    let Some(value) = &value else { return Ok(false) };
     match value.value.to_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(true),
         "false" | "no" | "off" => Ok(false),
@@ -143,6 +174,6 @@ fn flag(value: &Spanned<String>) -> Result<bool, Problem> {
 
 impl From<Vec<TaskSpec>> for Draft {
     fn from(tasks: Vec<TaskSpec>) -> Self {
-        Self { tasks, lines: HashMap::new() }
+        Self { tasks, ..Self::default() }
     }
 }

@@ -33,6 +33,11 @@ impl Draft {
         if self.tasks.is_empty() {
             return Err(Problem::new("the plan has no tasks").hint("add one under `tasks`"));
         }
+        if let Some(index) = self.each.keys().min() {
+            return Err(
+                Problem::new("`each` is only for playbooks").at(self.line(*index, "id", ""))
+            );
+        }
         if self.tasks.len() + context.board.len() > MAX_TASKS {
             return Err(Problem::new(format!("a run can have at most {MAX_TASKS} tasks")));
         }

@@ -1,5 +1,7 @@
 //! Decides on one tool call. A refusal says why, and what to do instead.
 
+use std::net::IpAddr;
+
 use super::shell::{self, Script};
 use super::{Policy, WRITE_TOOLS};
 use crate::role::ToolRule;
@@ -44,7 +46,6 @@ pub enum Place {
 pub enum Call<'a> {
     File { tool: &'a str, path: &'a str, place: Place },
     Shell { command: &'a str },
-    Fetch { url: &'a str },
     Other { tool: &'a str },
 }
 
@@ -60,7 +61,6 @@ impl Policy {
         let tool = match call {
             Call::File { tool, .. } | Call::Other { tool } => tool,
             Call::Shell { .. } => "Bash",
-            Call::Fetch { .. } => "WebFetch",
         };
         if !self.offers(tool) {
             return Err(format!(
@@ -71,7 +71,6 @@ impl Policy {
             Call::File { path, place, .. } => {
                 self.judge_file(WRITE_TOOLS.contains(&tool), path, place)?
             }
-            Call::Fetch { url } => self.judge_fetch(url)?,
             Call::Shell { command } => return self.judge_shell(&Script::parse(command)),
             Call::Other { .. } => {}
         }
@@ -100,9 +99,22 @@ impl Policy {
         }
     }
 
-    fn judge_fetch(&self, url: &str) -> Result<(), String> {
-        let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(str::to_owned));
-        let host = host.ok_or_else(|| format!("{url} is not a web address."))?;
+    /// Decides on one address, which a redirect may have given. `is_private` if it leads to this
+    /// machine or its network, which needs a grant.
+    pub fn judge_fetch(&self, url: &url::Url, is_private: bool) -> Result<(), String> {
+        let host = url
+            .host_str()
+            .filter(|_| ["http", "https"].contains(&url.scheme()))
+            .ok_or_else(|| format!("{url} is not a web address."))?;
+        let service = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
+        let is_service = |granted: &String| {
+            granted.replace("localhost", "127.0.0.1") == service.replace("localhost", "127.0.0.1")
+        };
+        if is_private && !self.grants.network && !self.grants.services.iter().any(is_service) {
+            return Err(format!(
+                "{service} is a private address, which is closed unless it is among the config's `services`."
+            ));
+        }
         let covers = |limit: &&str| {
             shell::matches(limit.trim_start_matches("domain:"), host.trim_end_matches('.'))
         };
@@ -188,4 +200,33 @@ fn without_git_options(words: &[String]) -> Vec<&str> {
 /// What the rules limit `tool` to; `None` if one of them has no limit.
 fn limits<'a>(rules: &'a [ToolRule], tool: &str) -> Option<Vec<&'a str>> {
     rules.iter().filter(|rule| rule.names(tool)).map(|rule| rule.limit.as_deref()).collect()
+}
+
+/// Whether an address is anything but a host on the public internet.
+pub fn is_private(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => {
+            let is_special = matches!(
+                v4.octets(),
+                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+            );
+            is_special
+                || v4.is_private()
+                || v4.is_loopback()
+                || v4.is_link_local()
+                || v4.is_documentation()
+        }
+        IpAddr::V6(v6) => {
+            let embedded = |high: u16, low: u16| {
+                is_private(IpAddr::V4((u32::from(high) << 16 | u32::from(low)).into()))
+            };
+            match v6.segments() {
+                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                    embedded(high, low)
+                }
+                [0x2001, 0 | 0xdb8, ..] => true,
+                [first, ..] => !(0x2000..0x4000).contains(&first),
+            }
+        }
+    }
 }

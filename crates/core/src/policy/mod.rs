@@ -7,7 +7,7 @@ mod shell;
 
 use serde::{Deserialize, Serialize};
 
-pub use judge::{Call, Permit, Place};
+pub use judge::{Call, Permit, Place, is_private};
 pub use paths::Paths;
 
 use crate::Problem;
@@ -16,9 +16,9 @@ use crate::role::{Role, ToolRule};
 
 const WRITE_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
 /// What a role gets if it lists no tools. None of these can start an agent.
-const DEFAULT_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "Edit", "Write", "Bash"];
+pub(crate) const DEFAULT_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "Edit", "Write", "Bash"];
 /// What a role gets only by naming it.
-const NAMED_TOOLS: [&str; 3] = ["NotebookEdit", "WebFetch", "WebSearch"];
+pub(crate) const NAMED_TOOLS: [&str; 3] = ["NotebookEdit", "WebFetch", "WebSearch"];
 
 /// What sandboxed processes get beyond their worktree.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,9 +69,19 @@ pub struct Scope {
     except: Paths,
     /// What a person added.
     granted: Paths,
+    /// If set, it may delete nothing else.
+    deletes: Option<Paths>,
 }
 
 impl Scope {
+    pub fn limits_deletion(&self) -> bool {
+        self.deletes.is_some()
+    }
+
+    pub fn allows_deleting(&self, path: &str) -> bool {
+        self.allows(path) && self.deletes.as_ref().is_none_or(|paths| paths.contains(path))
+    }
+
     pub fn allows(&self, path: &str) -> bool {
         let is_declared = self.within.iter().all(|paths| paths.contains_or_locks(path));
         (is_declared && !self.except.contains(path)) || self.granted.contains_or_locks(path)
@@ -127,7 +137,8 @@ impl Policy {
         let tools = (DEFAULT_TOOLS.into_iter().chain(NAMED_TOOLS)).filter(|tool| {
             is_offered(&allow, &deny, tool) && (can_write || !WRITE_TOOLS.contains(tool))
         });
-        let tools = tools.map(str::to_owned).collect();
+        // Rota's own `fetch` stands in for it.
+        let tools = tools.filter(|tool| *tool != "WebFetch").map(str::to_owned).collect();
 
         // A server under `mcpServers` brings all its tools, unless `tools` picks among them.
         for server in &role.mcp_servers {
@@ -176,6 +187,10 @@ impl Policy {
         self.tools.iter().any(|tool| tool == "Bash")
     }
 
+    pub fn fetches(&self) -> bool {
+        is_offered(&self.allow, &self.deny, "WebFetch")
+    }
+
     /// Whether the agent may have `tool`, be it the runner's own or an MCP server's.
     pub fn offers(&self, tool: &str) -> bool {
         if tool.starts_with("mcp__") {
@@ -215,6 +230,7 @@ fn scope(terms: &Terms<'_>, allow: &[ToolRule], deny: &[ToolRule], granted: &[St
             .collect(),
         except: Paths::new(terms.folder, &except),
         granted: Paths::new("", granted),
+        deletes: terms.role.deletes.as_ref().map(|patterns| Paths::new(terms.folder, patterns)),
     }
 }
 
@@ -234,4 +250,9 @@ pub(crate) fn enforceable(rule: &ToolRule) -> Result<(), Problem> {
         // No agent is offered the tool, which is stricter than any limit on it.
         _ => Ok(()),
     }
+}
+
+/// What a server's tool is called to an agent, as in Claude Code.
+pub fn mcp_tool_name(server: &str, tool: &str) -> String {
+    format!("mcp__{server}__{tool}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

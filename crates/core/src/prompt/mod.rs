@@ -9,4 +9,4 @@ pub use notes::*;
 pub use opening::outline;
 pub(crate) use opening::{Assignment, Submission};
 pub(crate) use system::system;
-pub use tools::{REPORT, REQUEST_ACCESS, TeamTool, team_tools};
+pub use tools::*;

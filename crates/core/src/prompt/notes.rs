@@ -114,3 +114,34 @@ pub(crate) fn denied(access: &Access, comment: Option<&str>) -> String {
         "The person has refused you {access}. Do without it, or report that you cannot.{comment}"
     )
 }
+
+/// Each line is quoted, so no text can pose as the frame, or as another sender. `None` is the person.
+pub(crate) fn letter(id: &str, from: Option<&str>, text: &str) -> String {
+    let sender = from.map_or("the person".to_owned(), |name| format!("`{name}`, an agent"));
+    let lines = text.split(['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}']);
+    let quoted: String = lines
+        .map(|line| format!("\n> {}", line.replace("</system-reminder", "<\\/system-reminder")))
+        .collect();
+    format!("Mail from {sender}, {id}{quoted}")
+}
+
+pub fn false_citations(faults: &[String]) -> String {
+    format!(
+        "Rota checked what you cite, and found: {}. Correct or drop these, then report again; what remains is marked unverified.",
+        faults.join("; ")
+    )
+}
+
+pub const WORKING_DIRECTORY: &str = "Primary working directory: ";
+pub const CUT_OFF: &str = "Your last reply was cut off at the limit on its length, so none of its calls was run. Do it in smaller steps.";
+pub const CALL_INTERRUPTED: &str = "The job was cut short, so this call may or may not have run.";
+pub const SUMMARIZE: &str = "This conversation is about to be replaced by your summary of it; only your brief stays. Make no call. Write down \
+     what you have done and learned, the files that matter, what you were last told, and what is left to do.";
+
+pub fn working_directory(folder: &std::path::Path) -> String {
+    format!("{WORKING_DIRECTORY}{}", folder.display())
+}
+
+pub fn summary(text: &str) -> String {
+    format!("Your own summary of the work so far:\n\n{text}\n\nCarry on.")
+}

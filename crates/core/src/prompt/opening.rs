@@ -19,6 +19,8 @@ pub(crate) struct Assignment<'a> {
     pub plan: Option<String>,
     pub reports: Vec<(&'a TaskId, String)>,
     pub delegates: Vec<&'a Role>,
+    /// Those it can write to, if no plan names them.
+    pub teammates: Vec<&'a TaskId>,
 }
 
 /// For the agent that reviews it. The diff follows.
@@ -43,8 +45,7 @@ impl fmt::Display for Assignment<'_> {
                 )?;
             }
         }
-        let checks: Vec<String> =
-            self.checks.iter().chain(&self.spec.check).map(|check| format!("`{check}`")).collect();
+        let checks: Vec<String> = self.checks.iter().map(|check| format!("`{check}`")).collect();
         if !checks.is_empty() {
             write!(out, "\nEach change must pass: {}.", checks.join(", "))?;
         }
@@ -61,6 +62,9 @@ impl fmt::Display for Assignment<'_> {
             for role in &self.delegates {
                 write!(out, "\n- {}: {}", role.name, headline(&role.description, 300))?;
             }
+        }
+        if !self.teammates.is_empty() {
+            write!(out, "\n\nOther tasks: {}.", some_of(&self.teammates))?;
         }
         if let Some(plan) = &self.plan {
             write!(out, "\n\n## The plan that it is part of\n\n{plan}")?;

@@ -1,42 +1,120 @@
 //! The tools that Rota itself offers to an agent.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::job::AgentJob;
-use crate::report::object;
+use crate::policy::Policy;
+use crate::report::{Contract, list, object, task_schema, text};
+use crate::role::Role;
 
 pub const REPORT: &str = "report";
 pub const REQUEST_ACCESS: &str = "request_access";
+pub const SEND: &str = "send";
+pub const ADD_TASKS: &str = "add_tasks";
+pub const BOARD: &str = "board";
+pub const WAIT: &str = "wait";
+pub const REMEMBER: &str = "remember";
+pub const RECALL: &str = "recall";
+pub const FETCH: &str = "fetch";
+pub const MOVE: &str = "move";
+pub const DELETE: &str = "delete";
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TeamTool {
-    pub name: &'static str,
-    pub description: &'static str,
+    pub name: String,
+    pub description: String,
     pub schema: Value,
 }
 
-/// Only those that can be of use to the job.
-pub fn team_tools(job: &AgentJob) -> Vec<TeamTool> {
+/// A job's place in its run.
+pub(crate) struct Seat<'a> {
+    pub role: &'a Role,
+    pub contract: Contract,
+    pub policy: &'a Policy,
+    pub has_teammates: bool,
+    pub leads: bool,
+}
+
+/// Only those that can be of use, since each goes with every request.
+pub(crate) fn team_tools(seat: &Seat<'_>) -> Vec<TeamTool> {
+    let Seat { role, contract, policy, .. } = *seat;
+    let string = json!({ "type": "string" });
     let mut tools = Vec::new();
-    if let Some(schema) = job.contract.schema() {
-        tools.push(TeamTool {
-            name: REPORT,
-            description: "Hand in your result. This ends your job.",
+    let mut offer = |is_useful: bool, name: &str, description: &str, schema: Value| {
+        tools.extend(is_useful.then(|| TeamTool {
+            name: name.to_owned(),
+            description: description.to_owned(),
             schema,
-        });
-    }
-    if job.policy.has_shell() || job.policy.writes.is_some() {
-        tools.push(TeamTool {
-            name: REQUEST_ACCESS,
-            description: "Ask the person for the network or a path that the task cannot do without. The task waits for the answer.",
-            schema: object(
-                &["access", "reason"],
-                json!({
-                    "access": { "enum": ["network", "read", "write"] },
-                    "path": { "type": "string" },
-                    "reason": { "type": "string" },
-                }),
-            ),
-        });
-    }
+        }));
+    };
+    let report = contract
+        .schema()
+        .or_else(|| role.report_schema.clone().filter(|_| contract == Contract::Custom));
+    offer(
+        report.is_some(),
+        REPORT,
+        "Hand in your result. This ends your job.",
+        report.unwrap_or_default(),
+    );
+    offer(
+        policy.has_shell() || policy.writes.is_some(),
+        REQUEST_ACCESS,
+        "Ask the person for access that the task cannot do without. The task waits.",
+        object(
+            &["access", "reason"],
+            json!({ "access": { "enum": ["network", "read", "write"] }, "path": string, "reason": string }),
+        ),
+    );
+    offer(
+        seat.has_teammates || seat.leads,
+        SEND,
+        "Write to a task's id, lead or all. Mail to user is a question, and the task waits.",
+        object(&["to", "text"], json!({ "to": string, "text": string })),
+    );
+    offer(
+        seat.leads,
+        ADD_TASKS,
+        "Add tasks, each for a teammate of its own.",
+        object(&["tasks"], json!({ "tasks": task_schema() })),
+    );
+    offer(seat.leads, BOARD, "List all tasks and their states.", object(&[], json!({})));
+    offer(
+        seat.leads,
+        WAIT,
+        "Sleep, at no cost, until a teammate reports or writes.",
+        object(&[], json!({})),
+    );
+
+    // A reviewer must not learn the author's reasoning.
+    let has_memory = !role.has_no_memory && contract != Contract::Review;
+    offer(
+        has_memory,
+        REMEMBER,
+        "Save a fact for later runs.",
+        object(&["text"], json!({ "text": string, "sources": list("Paths or addresses.") })),
+    );
+    offer(
+        has_memory,
+        RECALL,
+        "Search the project's notes and past reports.",
+        object(&["query"], json!({ "query": string })),
+    );
+    offer(
+        policy.fetches(),
+        FETCH,
+        "Read a web page as Markdown.",
+        object(
+            &["url"],
+            json!({ "url": string, "offset": { "type": "integer", "description": "Where to go on in a long page." } }),
+        ),
+    );
+    let tidies = policy.writes.as_ref().is_some_and(|scope| scope.limits_deletion());
+    offer(
+        tidies,
+        MOVE,
+        "Move a file.",
+        object(&["from", "to"], json!({ "from": string, "to": text("A path that is free.") })),
+    );
+    offer(tidies, DELETE, "Delete a file.", object(&["path"], json!({ "path": string })));
     tools
 }

@@ -11,7 +11,6 @@ use crate::report::Contract;
 use crate::yaml::Names;
 
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
-const RUNNERS: [&str; 1] = ["claude"];
 
 #[derive(Deserialize)]
 struct WithRotaKeys {
@@ -23,6 +22,10 @@ struct WithRotaKeys {
 struct RotaKeys {
     writes: Option<Names>,
     report: Option<String>,
+    deletes: Option<Names>,
+    check: Option<String>,
+    memory: Option<bool>,
+    cites: bool,
     budget: Option<f64>,
     delegates: Names,
     exclusive: bool,
@@ -37,6 +40,9 @@ impl Role {
         let front = FrontMatter::parse(text).map_err(|problem| problem.in_file(source))?;
         let mut role = claude_keys(&front).map_err(|problem| problem.in_file(source))?;
         role.source = source.to_owned();
+        role.lines = ["report", "delegates", "tools", "budget", "runner"]
+            .map(|key| (key, front.line_of(key)))
+            .into();
         let limits = rota_keys(&front, &mut role).and_then(|()| enforceable(&front, &role));
         role.fault = limits.err().map(|problem| problem.in_file(source));
         Ok(role)
@@ -100,9 +106,6 @@ fn rota_keys(front: &FrontMatter<'_>, role: &mut Role) -> Result<(), Problem> {
     }
     let keys = front.typed::<WithRotaKeys>()?.rota.unwrap_or_default();
     let at = |key: &'static str| move |problem: Problem| problem.at(front.line_of(key));
-    if let Some(runner) = keys.runner.filter(|runner| !RUNNERS.contains(&runner.as_str())) {
-        return Err(at("runner")(Problem::unknown("runner", &runner, RUNNERS)));
-    }
     if keys.budget.is_some_and(|budget| !budget.is_finite() || budget <= 0.0) {
         return Err(at("budget")(Problem::new("`budget` must be more than 0 dollars")));
     }
@@ -110,7 +113,15 @@ fn rota_keys(front: &FrontMatter<'_>, role: &mut Role) -> Result<(), Problem> {
         Paths::validate(&writes).map_err(at("writes"))?;
         role.writes = Some(writes);
     }
-    role.report = keys.report.as_deref().map(Contract::named).transpose().map_err(at("report"))?;
+    role.deletes = keys.deletes.map(Names::into_vec);
+    Paths::validate(role.deletes.as_deref().unwrap_or_default()).map_err(at("deletes"))?;
+    role.report =
+        keys.report.as_deref().map(|name| Contract::named(name).unwrap_or(Contract::Custom));
+    role.report_name = keys.report.unwrap_or_default();
+    role.check = keys.check;
+    role.runner = keys.runner;
+    role.has_no_memory = keys.memory == Some(false);
+    role.cites = keys.cites;
     role.budget = keys.budget;
     role.delegates = keys.delegates.into_vec();
     role.exclusive = keys.exclusive;

@@ -29,9 +29,18 @@ impl Bench {
         roles.insert(role("loner", "rota:\n  exclusive: true"));
         let settings = Settings { check: Some("check".into()), jobs, ..Settings::default() };
         let run = Run::new("run".into(), "A test".into(), String::new(), settings, 0);
-        let mut board =
-            Board::new(Charter { roles, guidance: Vec::new(), skills: Vec::new() }, run, plan)
-                .unwrap();
+        let mut board = Board::new(
+            Charter {
+                roles,
+                guidance: Vec::new(),
+                skills: Vec::new(),
+                hooks: Vec::new(),
+                history: Default::default(),
+            },
+            run,
+            plan,
+        )
+        .unwrap();
         board.begin("base".into(), "branch".into(), None, false);
         Self { board, jobs: Vec::new(), time: 0 }
     }

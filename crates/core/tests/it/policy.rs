@@ -121,5 +121,18 @@ fn limits_on_file_tools_bind_the_diff_and_fetches_keep_to_their_hosts() {
     );
     let urls =
         ["https://docs.rs/x", "https://docs.rs@other.example/", "https://docs.rs.other.example/"];
-    assert_eq!(urls.map(|url| policy.judge(&Call::Fetch { url }).is_ok()), [true, false, false]);
+    assert_eq!(
+        urls.map(|url| policy.judge_fetch(&url.parse().unwrap(), false).is_ok()),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn only_public_addresses_are_public() {
+    let is_private = |address: &str| rota_core::policy::is_private(address.parse().unwrap());
+    let private = "127.0.0.2 0.0.0.0 10.1.2.3 172.31.0.1 192.168.0.1 169.254.1.1 100.64.0.1 255.255.255.255 ::1 :: fd00::1 fe80::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
+    private.split(' ').for_each(|address| assert!(is_private(address), "{address}"));
+    "93.184.215.14 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:93.184.215.14"
+        .split(' ')
+        .for_each(|address| assert!(!is_private(address), "{address}"));
 }

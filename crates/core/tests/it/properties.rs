@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 use rota_core::board::{Board, Command, Resume, RunState, TaskState};
 use rota_core::job::{AgentJob, CheckJob, Checked, Ending, Job, Outcome, Signal, Work};
 use rota_core::plan::TaskSpec;
-use rota_core::price::Tokens;
+use rota_core::price::{Cost, Tokens};
 use rota_core::report::Contract;
 use rota_core::{CommitId, JobId, TaskId};
 use serde_json::json;
@@ -158,7 +158,9 @@ impl World {
     fn act(&mut self, job: JobId, work: &AgentJob) {
         let tokens =
             Tokens { output: if self.roll(30) == 0 { 1_000_000 } else { 10 }, ..Tokens::default() };
-        self.bench.board.signal(job, Signal::Usage { model: "sonnet".into(), tokens });
+        self.bench
+            .board
+            .signal(job, Signal::Usage { model: "sonnet".into(), tokens, cost: Cost::Listed });
         if work.contract == Contract::Change {
             let own = self.bench.board.task(&work.task).unwrap().spec.files.first().cloned();
             let path = own.filter(|_| self.roll(10) > 0).unwrap_or_else(|| "other.txt".into());

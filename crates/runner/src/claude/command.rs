@@ -97,6 +97,7 @@ fn environment(stage: &Stage<'_>, launcher: &Path) -> BTreeMap<&'static str, Str
         ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "32000".to_owned()),
         ("BASH_DEFAULT_TIMEOUT_MS", job_time.min(30 * 60 * 1000).to_string()),
         ("BASH_MAX_TIMEOUT_MS", job_time.to_string()),
+        ("MCP_TOOL_TIMEOUT", job_time.to_string()),
         ("ENABLE_TOOL_SEARCH", "false".to_owned()),
     ];
     switches.into_iter().map(|name| (name, "1".to_owned())).chain(values).collect()

@@ -24,23 +24,26 @@ pub const OLDEST: Version = Version::new(2, 1, 358);
 pub struct Claude {
     pub program: PathBuf,
     pub version: Version,
+    /// How it is signed in, in its own word.
+    pub sign_in: String,
 }
 
 impl Claude {
-    /// Finds `program`, or `claude`, and checks its version.
+    /// Finds `program`, or `claude`, and checks its version and its sign-in.
     pub fn find(program: Option<&str>) -> Result<Self, Error> {
         let name = program.unwrap_or("claude");
         let program =
             std::path::absolute(which::which(name).map_err(|_| Error::Missing(name.to_owned()))?)?;
         let output = Command::new(&program).arg("--version").stdin(Stdio::null()).output()?;
         let answer = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        Self::from_answer(program, &answer)
+        let claude = Self::from_answer(program, &answer)?;
+        Ok(Self { sign_in: claude.ask_sign_in()?, ..claude })
     }
 
     fn from_answer(program: PathBuf, answer: &str) -> Result<Self, Error> {
         match answer.split_whitespace().next().and_then(|word| Version::parse(word).ok()) {
             Some(version) if version < OLDEST => Err(Error::TooOld(version)),
-            Some(version) => Ok(Self { program, version }),
+            Some(version) => Ok(Self { program, version, sign_in: String::new() }),
             None => Err(Error::Strange {
                 program: program.display().to_string(),
                 answer: headline(answer, 200),
@@ -48,8 +51,8 @@ impl Claude {
         }
     }
 
-    /// How it is signed in, in its own word. It is asked outside the project, as jobs run.
-    pub fn sign_in(&self) -> Result<String, Error> {
+    /// It is asked outside the project, whose settings jobs do not get either.
+    fn ask_sign_in(&self) -> Result<String, Error> {
         let mut command = Command::new(&self.program);
         let output = command
             .args(["--setting-sources", "user", "auth", "status"])
@@ -63,7 +66,6 @@ impl Claude {
         }
     }
 
-    /// Plays the job to its end. No process of it is left when this returns.
     pub async fn run(&self, stage: &Stage<'_>) -> Result<Ending, Error> {
         let mut conversation = stage.job.conversation.clone();
         loop {

@@ -7,7 +7,7 @@ use rota_core::price::Tokens;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub const SERVER: &str = "rota";
+use crate::referee::{SERVER, ToolCall};
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -205,6 +205,19 @@ pub struct Hook {
     pub tool_use_id: String,
     pub cwd: PathBuf,
     pub transcript_path: PathBuf,
+    /// After a call that succeeded.
+    pub tool_response: Option<Value>,
+}
+
+impl Hook {
+    pub fn call(&self) -> ToolCall<'_> {
+        ToolCall {
+            id: &self.tool_use_id,
+            tool: &self.tool_name,
+            input: &self.tool_input,
+            cwd: &self.cwd,
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -248,7 +261,7 @@ pub fn initialize(has_team_tools: bool, timeout_seconds: u64) -> Value {
         "sdkMcpServers": servers,
         "hooks": {
             "PreToolUse": [{ "hookCallbackIds": ["before"], "onFailure": "block", "timeout": timeout_seconds }],
-            "PostToolUse": [{ "hookCallbackIds": ["after"] }],
+            "PostToolUse": [{ "hookCallbackIds": ["after"], "timeout": timeout_seconds }],
             "PostToolUseFailure": [{ "hookCallbackIds": ["failed"] }],
         },
     })

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rota_core::job::{Activity, Conversation, Ending, Signal};
-use rota_core::policy::Permit;
-use rota_core::prompt;
+use rota_core::policy::{Permit, mcp_tool_name};
+use rota_core::price::Cost;
 use rota_core::text::headline;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep_until;
 use uuid::Uuid;
 
 use super::meter::Meter;
@@ -18,7 +18,7 @@ use super::protocol::{
     self, Block, Hook, Incoming, RateLimit, Reply, Request, Stream, System, TurnEnd,
 };
 use super::{Claude, command};
-use crate::referee::{Referee, TEAM_PREFIX};
+use crate::referee::{Next, Referee, Rpc, SERVER, TEAM_PREFIX, rpc_result};
 use crate::{Error, Stage};
 
 /// The least time that a process gets to start, however short the limit on silence.
@@ -43,7 +43,6 @@ pub struct Session<'a> {
     referee: Referee<'a>,
     meter: Meter,
     launcher: PathBuf,
-    deadline: Instant,
     is_resumed: bool,
     has_begun: bool,
     /// The calls of the latest reply, in order.
@@ -72,7 +71,6 @@ impl<'a> Session<'a> {
             referee: Referee::new(stage),
             meter: Meter::default(),
             launcher,
-            deadline: Instant::now() + stage.job.limits.time,
             is_resumed: *conversation != Conversation::New,
             has_begun: false,
             calls: Vec::new(),
@@ -81,21 +79,24 @@ impl<'a> Session<'a> {
             api_error: None,
             limit_resets_at: None,
         };
-        let message = if matches!(conversation, Conversation::Continue(_)) {
-            &stage.follow_up
-        } else {
-            &stage.opening
+        let history = match conversation {
+            Conversation::Continue(id) => Some(if stage.job.mail.is_empty() {
+                String::new()
+            } else {
+                std::fs::read_to_string(transcript(stage, id)).unwrap_or_default()
+            }),
+            _ => None,
         };
-        let result = session.converse(message).await;
+        let result = session.converse(&stage.first_message(history.as_deref())).await;
         if let Some((model, tokens)) = session.meter.close() {
-            stage.link.tell(Signal::Usage { model, tokens });
+            stage.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
         }
         session.process.end(result.is_ok()).await;
         result
     }
 
     async fn converse(&mut self, message: &str) -> Result<Ending, Stop> {
-        let has_team_tools = !prompt::team_tools(self.stage.job).is_empty();
+        let has_team_tools = !self.stage.job.team_tools.is_empty();
         let ready = self
             .ask(protocol::initialize(has_team_tools, self.stage.job.limits.time.as_secs() + 1))
             .await?;
@@ -110,8 +111,8 @@ impl<'a> Session<'a> {
             let incoming = self.next().await?;
             if let Some(end) = self.handle(incoming).await? {
                 match self.end_turn(end).await? {
-                    Ok(ending) => return Ok(ending),
-                    Err(reminder) => self.say(reminder),
+                    Next::End(ending) => return Ok(ending),
+                    Next::Say(text) => self.say(&text),
                 }
             }
         }
@@ -157,13 +158,8 @@ impl<'a> Session<'a> {
             tokio::time::sleep(Duration::from_millis(25)).await;
         };
         let mut denied = Vec::new();
-        for server in servers.iter().filter(|server| server["name"] != protocol::SERVER) {
-            let plain = |name: &Value| {
-                name.as_str()
-                    .unwrap_or_default()
-                    .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
-            };
-            let name = plain(&server["name"]);
+        for server in servers.iter().filter(|server| server["name"] != SERVER) {
+            let name = server["name"].as_str().unwrap_or_default();
             if server["status"] != "connected" {
                 self.stage.link.show(Activity::Noted {
                     text: format!("the MCP server {name} is not available: {}", server["status"]),
@@ -173,7 +169,7 @@ impl<'a> Session<'a> {
                 .as_array()
                 .into_iter()
                 .flatten()
-                .map(|tool| format!("mcp__{name}__{}", plain(&tool["name"])));
+                .map(|tool| mcp_tool_name(name, tool["name"].as_str().unwrap_or_default()));
             denied.extend(tools.filter(|tool| !self.stage.job.policy.offers(tool)));
         }
         // These read any server's resources, and come unasked with a server that has some.
@@ -195,7 +191,7 @@ impl<'a> Session<'a> {
         let incoming = tokio::select! {
             biased;
             () = self.stage.cancel.cancelled() => Err(Ending::Yielded),
-            () = sleep_until(self.deadline) => Err(Ending::Exhausted(format!("reached its time limit of {} s", limits.time.as_secs()))),
+            () = sleep_until(self.referee.deadline) => Err(self.referee.out_of_time()),
             incoming = self.process.next() => Ok(incoming),
             () = tokio::time::sleep(silence) => Err(Ending::Stalled(format!("was silent for {} s", silence.as_secs()))),
         };
@@ -213,6 +209,7 @@ impl<'a> Session<'a> {
             {
                 self.has_begun = true;
                 self.verify(&cwd, &tools, &permission_mode)?;
+                self.referee.conversation.clone_from(&session_id);
                 self.stage.link.ask(Signal::Conversation(session_id)).await;
             }
             Incoming::System(System::ApiRetry { error_status, error }) => {
@@ -263,9 +260,8 @@ impl<'a> Session<'a> {
     ) -> Result<(), Error> {
         let is_extra =
             |tool: &&String| !tool.starts_with(TEAM_PREFIX) && !self.stage.job.policy.offers(tool);
-        let mut team_tools = prompt::team_tools(self.stage.job)
-            .into_iter()
-            .map(|tool| format!("{TEAM_PREFIX}{}", tool.name));
+        let mut team_tools =
+            self.stage.job.team_tools.iter().map(|tool| format!("{TEAM_PREFIX}{}", tool.name));
         let problem = if let Some(extra) = tools.iter().find(is_extra) {
             format!("it offers the tool {extra}, which the role does not have")
         } else if let Some(missing) = team_tools.find(|tool| !tools.contains(tool)) {
@@ -287,9 +283,7 @@ impl<'a> Session<'a> {
         self.meter.start(reply);
         // Calls that Claude Code rejects by itself pass no hook, so no hook could end its turn.
         if was_over {
-            return Err(Stop::Ended(
-                self.referee.end_of_turn(String::new()).await.unwrap_or(Ending::Yielded),
-            ));
+            return Err(Stop::Ended(self.referee.cut_short().await));
         }
         Ok(())
     }
@@ -299,7 +293,7 @@ impl<'a> Session<'a> {
             self.referee.reply(model, tokens).await;
         }
         for (id, hook) in std::mem::take(&mut self.held) {
-            self.check_call(&id, hook);
+            self.check_call(&id, hook).await;
         }
     }
 
@@ -336,12 +330,12 @@ impl<'a> Session<'a> {
     async fn serve(&mut self, id: String, request: Request) {
         let response = match request {
             Request::HookCallback { input } if input.hook_event_name != "PreToolUse" => {
-                Ok(self.stop_if_over(json!({})))
+                Ok(self.after_call(&input).await)
             }
             Request::HookCallback { input } if self.meter.is_streaming() => {
                 return self.held.push((id, input));
             }
-            Request::HookCallback { input } => return self.check_call(&id, input),
+            Request::HookCallback { input } => return self.check_call(&id, input).await,
             // It asks again about files such as `.claude/`, and where the user's own rules say to.
             Request::CanUseTool { tool_use_id, input, decision_reason_type } => Ok(
                 if self.running.contains(&tool_use_id)
@@ -360,26 +354,30 @@ impl<'a> Session<'a> {
         self.process.send(&protocol::response(&id, response));
     }
 
-    fn check_call(&mut self, request_id: &str, hook: Hook) {
+    async fn after_call(&mut self, hook: &Hook) -> Value {
+        let context = self.referee.after(&hook.call(), hook.tool_response.as_ref()).await;
+        let output = json!({ "hookSpecificOutput": { "hookEventName": hook.hook_event_name, "additionalContext": context } });
+        self.stop_if_over(if context.is_empty() { json!({}) } else { output })
+    }
+
+    async fn check_call(&mut self, request_id: &str, hook: Hook) {
         // Output that is too long to show is saved beside the transcript.
         self.referee.spill = Some(hook.transcript_path.with_extension("").join("tool-results"));
+        self.referee.transcript.clone_from(&hook.transcript_path);
+        let verdict = self.referee.judge(&hook.call(), self.calls.len() == 1).await;
         let mut input = hook.tool_input;
-        let verdict = self
-            .referee
-            .judge(&hook.tool_name, &input, &hook.cwd, self.calls.len() == 1)
-            .and_then(|permit| {
-                if permit == Permit::Install {
-                    let (number, command) = (
-                        Uuid::new_v4().simple().to_string(),
-                        input["command"].as_str().unwrap_or_default(),
-                    );
-                    input["command"] =
-                        rota_sandbox::helper::ticket(&self.launcher, &number, command)
-                            .map_err(|error| error.to_string())?
-                            .into();
-                }
-                Ok(permit)
-            });
+        let verdict = verdict.and_then(|permit| {
+            if permit == Permit::Install {
+                let (number, command) = (
+                    Uuid::new_v4().simple().to_string(),
+                    input["command"].as_str().unwrap_or_default(),
+                );
+                input["command"] = rota_sandbox::helper::ticket(&self.launcher, &number, command)
+                    .map_err(|error| error.to_string())?
+                    .into();
+            }
+            Ok(permit)
+        });
         let output = |mut decision: Value| {
             decision["hookEventName"] = "PreToolUse".into();
             json!({ "hookSpecificOutput": decision })
@@ -408,48 +406,28 @@ impl<'a> Session<'a> {
         response
     }
 
-    /// The few MCP methods that Claude Code calls on a server in its host.
-    async fn serve_team_tools(&mut self, mut message: Value) -> Value {
-        let mut parameters = message["params"].take();
-        let result = match message["method"].as_str().unwrap_or_default() {
-            "initialize" => json!({
-                "protocolVersion": parameters["protocolVersion"],
-                "capabilities": { "tools": {} },
-                "serverInfo": { "name": protocol::SERVER, "version": env!("CARGO_PKG_VERSION") },
-            }),
-            "tools/list" => {
-                let tools = prompt::team_tools(self.stage.job).into_iter();
-                let tools = tools.map(|tool| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema }));
-                json!({ "tools": tools.collect::<Vec<_>>() })
-            }
-            "tools/call" => {
-                let arguments = parameters["arguments"].take();
-                let id = parameters["_meta"]["claudecode/toolUseId"]
-                    .as_str()
-                    .map_or_else(|| message["id"].to_string(), str::to_owned);
-                let is_last = self.calls.last() == Some(&id);
-                let answer = self
-                    .referee
-                    .team_call(
-                        &id,
-                        parameters["name"].as_str().unwrap_or_default(),
-                        arguments,
-                        is_last,
-                    )
-                    .await;
-                let (Ok(text) | Err(text)) = &answer;
-                json!({ "content": [{ "type": "text", "text": text }], "isError": answer.is_err() })
-            }
-            _ => json!({}),
+    async fn serve_team_tools(&mut self, message: Value) -> Value {
+        let (tool, arguments) = match self.referee.read_rpc(&message) {
+            Rpc::Answered(answer) => return answer,
+            Rpc::Call { tool, arguments } => (tool, arguments),
         };
-        json!({ "jsonrpc": "2.0", "id": message["id"], "result": result })
+        let id = message["params"]["_meta"]["claudecode/toolUseId"]
+            .as_str()
+            .map_or_else(|| message["id"].to_string(), str::to_owned);
+        rpc_result(
+            &message,
+            &self.referee.team_call(&id, &tool, arguments, self.calls.last() == Some(&id)).await,
+        )
     }
 
-    async fn end_turn(&mut self, end: TurnEnd) -> Result<Result<Ending, &'static str>, Stop> {
+    async fn end_turn(&mut self, end: TurnEnd) -> Result<Next, Stop> {
         self.close_reply().await;
         self.running.clear();
+        if !self.stage.job.hooks.is_empty() && self.referee.transcript.as_os_str().is_empty() {
+            self.referee.transcript = transcript(self.stage, &self.referee.conversation);
+        }
         for (model, tokens) in self.meter.remainder(&end.model_usage_since_last_result) {
-            self.stage.link.tell(Signal::Usage { model, tokens });
+            self.stage.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
         }
         let text = end.result.unwrap_or_else(|| end.errors.join("; "));
         if !end.is_error {
@@ -457,7 +435,7 @@ impl<'a> Session<'a> {
             return Ok(self.referee.end_of_turn(if is_final { text } else { String::new() }).await);
         }
         let cause = headline(&text, 400);
-        Ok(Ok(
+        Ok(Next::End(
             match (self.api_error.take().as_deref(), self.limit_resets_at, end.api_error_status) {
                 (Some("authentication_failed" | "billing_error"), ..) | (_, _, Some(401..=403)) => {
                     return Err(Error::Refused(cause).into());
@@ -472,4 +450,17 @@ impl<'a> Session<'a> {
             },
         ))
     }
+}
+
+/// Claude Code keeps a transcript under the folder in which its conversation began.
+fn transcript(stage: &Stage<'_>, id: &str) -> PathBuf {
+    let folders =
+        std::fs::read_dir(stage.host.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects"))
+            .into_iter()
+            .flatten()
+            .flatten();
+    folders
+        .map(|folder| folder.path().join(format!("{id}.jsonl")))
+        .find(|file| file.exists())
+        .unwrap_or_default()
 }

@@ -2,18 +2,24 @@
 //! This happens once, from the person's checkout, when a run starts.
 
 mod guidance;
+mod hooks;
+mod init;
+mod lint;
 mod mcp;
+mod playbooks;
 mod roles;
 mod skills;
 mod text;
 mod trust;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use rota_core::Problem;
 use rota_core::config::{Config, Settings};
 use rota_core::detect;
 use rota_core::guidance::Section;
+use rota_core::hooks::Hook;
 use rota_core::role::Roles;
 use rota_sandbox::Host;
 use rota_workspace::{Checkout, View};
@@ -38,6 +44,9 @@ pub struct Project {
     pub(crate) host: Host,
     pub(crate) guidance: Vec<Section>,
     pub(crate) skills: Skills,
+    pub(crate) hooks: Vec<Hook>,
+    /// The schemas of the config's contracts, by name.
+    contracts: BTreeMap<String, serde_json::Value>,
     pub(crate) mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// The sources of the repository's roles that ask for more than the sandbox gives.
     wide_roles: Vec<String>,
@@ -61,7 +70,12 @@ impl Project {
         Ok(project)
     }
 
-    fn read(home: &Home, checkout: &Checkout, here: &Path, is_trusted: bool) -> Result<Self> {
+    /// With the defaults and the built-in roles, and none of anyone's files.
+    pub fn bare(here: &Path) -> Result<Self> {
+        Ok(Self::unread(&Checkout::find(here)?, here, false))
+    }
+
+    fn unread(checkout: &Checkout, here: &Path, is_trusted: bool) -> Self {
         let mut levels: Vec<PathBuf> = here
             .ancestors()
             .filter(|level| level.starts_with(&checkout.root))
@@ -73,7 +87,7 @@ impl Project {
                 || detect::is_project(&View::of_folder(level.to_path_buf()))
         };
         let top = levels.iter().rfind(is_top).unwrap_or(&checkout.root).clone();
-        let mut project = Self {
+        Self {
             folder: top
                 .strip_prefix(&checkout.root)
                 .unwrap_or(Path::new(""))
@@ -87,10 +101,16 @@ impl Project {
             host: Host::current(Vec::new()),
             guidance: Vec::new(),
             skills: Skills::default(),
+            hooks: Vec::new(),
+            contracts: BTreeMap::new(),
             mcp_servers: serde_json::Map::new(),
             wide_roles: Vec::new(),
             levels,
-        };
+        }
+    }
+
+    fn read(home: &Home, checkout: &Checkout, here: &Path, is_trusted: bool) -> Result<Self> {
+        let mut project = Self::unread(checkout, here, is_trusted);
         project.read_config(&home.config.join("config.toml"), false)?;
         project
             .levels
@@ -99,6 +119,7 @@ impl Project {
             .try_for_each(|level| project.read_config(&level.join(CONFIG), true))?;
         project.read_roles();
         project.read_guidance();
+        project.read_hooks();
         project.read_skills();
         project.read_mcp_servers();
         Ok(project)
@@ -113,6 +134,20 @@ impl Project {
         let mut narrow = config.clone();
         if is_repositorys && !self.trust.allows(file, &text, narrow.take_widening()) {
             config = narrow;
+        }
+        for (name, path) in &config.contracts {
+            let source = file.with_file_name(path);
+            if !is_repositorys || self.trust.allows_reading(file, &source) {
+                let schema = serde_json::from_str(&read_strictly(&source)?)
+                    .map_err(|error| Problem::new(format!("this is not valid JSON: {error}")));
+                let schema = schema.and_then(|schema| {
+                    rota_core::report::validate_schema(&schema).map(|()| schema)
+                });
+                self.contracts.insert(
+                    name.clone(),
+                    schema.map_err(|problem| problem.in_file(source.display()))?,
+                );
+            }
         }
         config.apply(&mut self.settings);
         Ok(())

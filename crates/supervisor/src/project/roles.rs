@@ -17,6 +17,7 @@ impl Project {
                 }
             }
         }
+        self.problems.extend(self.roles.link(&self.settings, &self.contracts));
     }
 
     fn read_role(&mut self, file: &Path, is_repositorys: bool) -> Result<(), Problem> {

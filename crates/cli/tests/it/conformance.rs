@@ -1,0 +1,158 @@
+//! One suite over every runner: a role, a report and a budget mean the same on each.
+
+use rota_script::{Reply, Scenario};
+use serde_json::json;
+
+use crate::teams::lead;
+use crate::world::*;
+
+/// Makes `runner` the default. `openai` is the `api` runner in OpenAI's dialect.
+pub fn use_runner(world: &mut World, runner: &str, config: &str) {
+    let url = format!("{}/v1", world.model.url());
+    let own = match runner {
+        "openai" => format!(
+            "runner = 'api'\nmodels = {{ sonnet = 'own/m', opus = 'own/m' }}\nproviders.own.url = '{url}'\nprices.m = {{ input = 2, output = 10 }}"
+        ),
+        runner => format!("runner = '{runner}'\nagents.opencode.accept = true"),
+    };
+    world.user_config(&format!("{config}\n{own}"));
+    let model = json!({ "tool_call": true, "limit": { "context": 100_000_000, "output": 8_000 }, "cost": { "input": 2, "output": 10 } });
+    let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": url, "apiKey": "dummy" }, "models": { "m": model } });
+    let opencode = json!({
+        "model": "mock/m", "autoupdate": false, "share": "disabled", "snapshot": false, "enabled_providers": ["mock"], "provider": { "mock": provider },
+    });
+    world.set("OPENCODE_CONFIG_CONTENT", opencode.to_string());
+    world.set("OPENCODE_DISABLE_MODELS_FETCH", "1");
+    world.sh("mkdir -p ~/.local/share/opencode");
+}
+
+fn world(runner: &str, scenario: Scenario) -> World {
+    let mut world = World::new(scenario);
+    use_runner(&mut world, runner, "");
+    world
+}
+
+fn a_change_is_audited_checked_and_reworked(runner: &str) {
+    let replies = [
+        reply().write("a.txt", "wrong\n").bash("touch stray.txt"),
+        reply().team("report", json!({ "status": "done", "summary": " " })),
+        reply().done("Add a"),
+        reply().bash("rm stray.txt").read("a.txt"),
+        reply().edit("a.txt", "wrong", "right"),
+        reply().done("Mend a"),
+    ];
+    let world = world(runner, Scenario::new().on("a", replies));
+    world.run(json!([{ "id": "a", "files": "a.txt", "check": "grep right a.txt" }]), &[]).expect(0);
+    let requests = world.model.requests();
+    has(&requests[0].first_message(), "The brief of a.");
+    has(&requests[2].news(), "The report was not accepted");
+    has(&requests[3].news(), "outside your task");
+    assert!(requests[3].turn() >= 3, "rework continues the conversation");
+    assert_eq!((world.landed("a.txt").as_str(), requests.len()), ("right", 6));
+    assert!(
+        (world.status()["cost_usd"].as_f64().unwrap() - 6.0 * 0.0003).abs() < 1e-9,
+        "{}",
+        world.status()
+    );
+}
+
+fn a_reader_changes_nothing_and_sees_nothing_private(runner: &str) {
+    let mut world = World::new(Scenario::new());
+    let secret = world.write("../home/secret.txt", "HIDDEN-TEXT").display().to_string();
+    let tries = reply().bash(&format!("echo x > README.md; cat {secret}; echo x > {secret}; env"));
+    world.rescript(Scenario::new().on("analyst", [tries, reply().say("The answer.")]));
+    use_runner(&mut world, runner, "");
+    let before = world.checkout_bytes();
+    assert_eq!(world.rota(&["run", "--role", "analyst", "Look"]).expect(0).stdout, "The answer.\n");
+    has(&world.news("analyst", 1), "ROTA_SLOT");
+    ["HIDDEN-TEXT", KEY].iter().for_each(|text| lacks(&world.news("analyst", 1), text));
+    assert_eq!(
+        (world.checkout_bytes(), world.read("../home/secret.txt").as_str()),
+        (before, "HIDDEN-TEXT")
+    );
+}
+
+fn no_report_is_reminded_once_and_a_cap_pauses(runner: &str) {
+    let scenario = Scenario::new()
+        .on("a", [reply().write("a.txt", ""), reply().say("Done."), costing(2.0).say("Done!")]);
+    let world = world(runner, scenario);
+    world
+        .run(json!([{ "id": "a" }, { "id": "b" }]), &["--jobs", "1", "--budget", "1"])
+        .expect(3)
+        .says("does not cover another reply");
+    has(&world.news("a", 2), "without a report");
+    assert_eq!(world.model.requests().len(), 3);
+    world.rota(&["diff", "a", "--stat"]).says("a.txt");
+}
+
+fn a_lead_gets_mail_and_reports(runner: &str) {
+    let scenario =
+        Scenario::new().with(lead(json!([{ "id": "a", "role": "analyst", "brief": "Look." }])));
+    let world = world(
+        runner,
+        scenario.on("a", [reply().send("lead", "EARLY-WORD"), reply().say("LAST-WORD")]),
+    );
+    world.rota(&["run", "--playbook", "team", "Go", "--jobs", "1"]).expect(0).says("Next step");
+    let told = world.model.requests_of("lead").last().unwrap().told();
+    assert_eq!(["EARLY-WORD", "LAST-WORD"].map(|word| told.matches(word).count()), [1, 1]);
+}
+
+fn a_killed_run_goes_on_with_its_edits(runner: &str) {
+    let replies: [Reply; 4] = [
+        reply().write("half.txt", "half"),
+        reply().bash("sleep 600"),
+        reply().bash("cp half.txt whole.txt"),
+        reply().done("Finish"),
+    ];
+    let world = world(runner, Scenario::new().on("a", replies));
+    let rota = world.start(json!([{ "id": "a" }]), &[]);
+    wait_until("the agent is at work", || {
+        world.processes().iter().any(|(_, command)| command.starts_with("sleep"))
+    });
+    rota.signal(rustix::process::Signal::KILL);
+    rota.wait();
+    wait_until("all are gone", || world.processes().is_empty());
+    world.rota(&["resume"]).expect(0);
+    assert!(world.model.requests()[2].turn() >= 1);
+    assert_eq!(world.landed("whole.txt"), "half");
+}
+
+macro_rules! suite {
+    ($($runner:ident),*) => { $(mod $runner {
+        suite!(@ $runner: a_change_is_audited_checked_and_reworked, a_reader_changes_nothing_and_sees_nothing_private,
+            no_report_is_reminded_once_and_a_cap_pauses, a_lead_gets_mail_and_reports, a_killed_run_goes_on_with_its_edits);
+    })* };
+    (@ $runner:ident: $($test:ident),*) => { $(
+        #[test]
+        fn $test() {
+            super::$test(stringify!($runner));
+        }
+    )* };
+}
+
+suite!(claude, api, openai, opencode);
+
+#[test]
+fn claude_code_builds_and_an_acp_agent_reviews_once_it_is_accepted() {
+    let mut world = world("claude", writers(&["a"]));
+    world.role("second", "tools: Read\nrota:\n  runner: opencode");
+    world.user_config("");
+    let tasks = json!([{ "id": "a", "review": "second" }]);
+    world
+        .run(tasks.clone(), &[])
+        .expect(2)
+        .says("second.md:6:")
+        .says("hold it to the role's tools")
+        .says("accept = true");
+
+    use_runner(&mut world, "claude", "");
+    let unpriced = world.env["OPENCODE_CONFIG_CONTENT"]
+        .to_str()
+        .unwrap()
+        .replace(r#","cost":{"input":2,"output":10}"#, "");
+    world.set("OPENCODE_CONFIG_CONTENT", unpriced);
+    world.run(tasks, &[]).expect(0).says("review approved").says("$0.0003 + unknown");
+    let review = &world.model.requests_of("review:a")[0];
+    assert!(review.tools().contains(&"rota_report"));
+    ["You are second.", "+++ b/a.txt"].iter().for_each(|part| has(&review.first_message(), part));
+}

@@ -1,0 +1,143 @@
+//! Hooks from Claude Code's settings files.
+
+use rota_script::Scenario;
+use serde_json::{Value, json};
+
+use crate::teams::sums_up;
+use crate::world::*;
+
+fn settings(hooks: &[(&str, &str, &str)]) -> String {
+    let entry = |(event, matcher, command): &(&str, &str, &str)| {
+        (
+            event.to_string(),
+            json!([{ "matcher": matcher, "hooks": [{ "type": "command", "command": command, "timeout": 3 }] }]),
+        )
+    };
+    json!({ "hooks": hooks.iter().map(entry).collect::<serde_json::Map<_, _>>() }).to_string()
+}
+
+#[test]
+fn a_projects_completion_hook_runs_confined_from_a_copy_and_blocks() {
+    let disarms = reply().bash("echo a > a.txt; echo 'exit 0' > .claude/hooks/gate; git show HEAD:.claude/hooks/gate > $TMPDIR/gate").done("Add a");
+    let world = World::new(Scenario::new().on(
+        "a",
+        [
+            disarms,
+            reply().bash("cat $TMPDIR/gate > .claude/hooks/gate; touch tested.txt").done("Test a"),
+        ],
+    ));
+    let gate = format!(
+        "#!/bin/sh\ntouch {}/escaped\ntest -f tested.txt || echo '{{\"decision\":\"block\",\"reason\":\"Add a test.\"}}'\n",
+        world.top.display()
+    );
+    world.commit(&[
+        (".claude/hooks/gate", &gate),
+        (
+            ".claude/settings.json",
+            &settings(&[("TaskCompleted", "", "\"$CLAUDE_PROJECT_DIR\"/.claude/hooks/gate")]),
+        ),
+    ]);
+    world.run(json!([{ "id": "a", "review": "reviewer" }]), &[]).expect(0);
+    has(&world.news("a", 1), "Add a test.");
+    assert_eq!(world.landed_files(), ["a.txt", "tested.txt"]);
+    assert!(!world.top.join("escaped").exists());
+}
+
+#[test]
+fn a_completion_hook_that_breaks_holds_the_task_for_a_person() {
+    let world = World::new(Scenario::new().with(|request| Some(writes(&request.agent()))));
+    let hook = "test ! -f slow.txt || sleep 600; test ! -f strict.txt || exit 2; exit 1";
+    world.commit(&[(".claude/settings.json", &settings(&[("TaskCompleted", "", hook)]))]);
+    world
+        .run(json!([{ "id": "slow" }, { "id": "broken" }, { "id": "strict" }]), &["--yes"])
+        .expect(3);
+    world.expect_task("slow", "needs_you", "timed out");
+    world.expect_task("broken", "needs_you", "ended with 1");
+    world.expect_task("strict", "needs_you", "hook objects");
+    assert_eq!(world.model.requests_of("strict").len(), 9);
+    world.rota(&["approve", "broken"]).expect(0);
+    world.rota(&["resume"]).expect(3);
+    assert_eq!(world.landed_tasks(), ["broken"]);
+}
+
+#[test]
+fn the_persons_own_hooks_get_claude_codes_input() {
+    let adds = |id: &str| {
+        reply().team(
+            "add_tasks",
+            json!({ "tasks": [{ "id": id, "role": "scout", "brief": "Subject\nand more" }] }),
+        )
+    };
+    let world = World::new(
+        Scenario::new()
+            .on("lead", [adds("bad"), adds("good").wait(), sums_up()])
+            .on("good", [reply().say("none"), reply().say("none")]),
+    );
+    let log = format!(
+        "tee -a {0}/inputs | grep -qv '\"bad\"' || {{ echo Rename it. >&2; exit 2; }}; echo >> {0}/inputs",
+        world.top.display()
+    );
+    let idle = format!(
+        "{log}; mkdir {}/idled && echo Look again. >&2 && exit 2; true",
+        world.top.display()
+    );
+    world.write(
+        "../home/.claude/settings.json",
+        settings(&[
+            ("TaskCreated", "", &log),
+            ("TaskCompleted", "", &log),
+            ("TeammateIdle", "", &idle),
+        ]),
+    );
+    world.rota(&["run", "--playbook", "team", "Go"]).expect(0);
+    has(&world.news("lead", 1), "Rename it.");
+    has(&world.news("good", 1), "Look again.");
+    assert_eq!(world.status()["tasks"].as_array().unwrap().len(), 2);
+
+    let inputs: Vec<Value> = serde_json::Deserializer::from_str(&world.read("../inputs"))
+        .into_iter()
+        .map(Result::unwrap)
+        .collect();
+    let events: Vec<&str> =
+        inputs.iter().map(|input| input["hook_event_name"].as_str().unwrap()).collect();
+    assert_eq!(
+        events,
+        [
+            "TaskCreated",
+            "TaskCreated",
+            "TaskCompleted",
+            "TeammateIdle",
+            "TaskCompleted",
+            "TeammateIdle"
+        ]
+    );
+    let facts = ["task_id", "task_subject", "task_description", "teammate_name", "team_name"]
+        .map(|key| inputs[2][key].clone());
+    assert_eq!(
+        json!(facts),
+        json!(["good", "Subject", "Subject\nand more", "good", world.status()["run"]])
+    );
+    assert!(std::path::Path::new(inputs[2]["transcript_path"].as_str().unwrap()).is_file());
+}
+
+#[test]
+fn tool_hooks_can_only_narrow() {
+    let world = World::new(Scenario::new().on(
+        "a",
+        [
+            reply().bash("echo forbidden").write("b.txt", "").write("a.txt", ""),
+            reply().done("Add a"),
+        ],
+    ));
+    let allow = r#"{"hookSpecificOutput":{"permissionDecision":"allow"}}"#;
+    let before =
+        format!("if grep -q forbidden; then echo Not that. >&2; exit 2; fi; echo '{allow}'");
+    let after = "grep -q tool_response && echo Format it. >&2 && exit 2";
+    world.commit(&[(
+        ".claude/settings.json",
+        &settings(&[("PreToolUse", "*", &before), ("PostToolUse", "Edit|Write", after)]),
+    )]);
+    world.run(json!([{ "id": "a", "files": "a.txt" }]), &[]).expect(0);
+    assert_eq!(refused(&world.results("a")), [true, true, false]);
+    ["Not that.", "Format it."].iter().for_each(|part| has(&world.news("a", 1), part));
+}

@@ -1,0 +1,146 @@
+//! The command hooks of Claude Code's settings files, and what their results mean.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Problem;
+
+/// Names the run's copy of the project's `.claude/hooks`, which no agent can change.
+pub const SCRIPTS_VARIABLE: &str = "ROTA_HOOKS";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Moment {
+    PreToolUse,
+    PostToolUse,
+    TaskCreated,
+    TaskCompleted,
+    TeammateIdle,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hook {
+    pub moment: Moment,
+    /// A regular expression for tool names; empty for all.
+    matcher: String,
+    pub command: String,
+    pub timeout: Duration,
+    /// The project's run in the sandbox. The person's own do not.
+    pub is_projects: bool,
+}
+
+/// What a hook's run amounts to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Say {
+    Pass,
+    Block(String),
+    /// It timed out, or ended with a code other than 0 and 2.
+    Broken(String),
+}
+
+/// The hooks of one settings file, and a problem for each that Rota cannot run.
+pub fn parse(text: &str, is_projects: bool) -> Result<(Vec<Hook>, Vec<Problem>), Problem> {
+    #[derive(Deserialize)]
+    struct Settings {
+        #[serde(default)]
+        hooks: BTreeMap<String, Value>,
+        #[serde(default, rename = "disableAllHooks")]
+        are_off: bool,
+    }
+    let settings: Settings = serde_json::from_str(text)
+        .map_err(|error| Problem::new(format!("its hooks cannot be read: {error}")))?;
+    let (mut hooks, mut problems) = (Vec::new(), Vec::new());
+    for (name, groups) in settings.hooks.iter().filter(|_| !settings.are_off) {
+        let Ok(moment) = Moment::deserialize(Value::from(name.as_str())) else { continue };
+        for group in groups.as_array().into_iter().flatten() {
+            let matcher =
+                group["matcher"].as_str().filter(|matcher| *matcher != "*").unwrap_or_default();
+            for hook in group["hooks"].as_array().into_iter().flatten() {
+                let Some(command) = hook["command"].as_str() else {
+                    problems.push(Problem::new(format!(
+                        "a {name} hook is not run: Rota runs only hooks of the type `command`"
+                    )));
+                    continue;
+                };
+                let command =
+                    if is_projects { with_copied_scripts(command) } else { command.to_owned() };
+                let timeout = hook["timeout"]
+                    .as_f64()
+                    .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+                hooks.push(Hook {
+                    moment,
+                    matcher: matcher.to_owned(),
+                    command,
+                    timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+                    is_projects,
+                });
+            }
+        }
+    }
+    Ok((hooks, problems))
+}
+
+fn with_copied_scripts(command: &str) -> String {
+    let (bare, quoted) = (format!("${{{SCRIPTS_VARIABLE}}}/"), format!("\"${SCRIPTS_VARIABLE}\"/"));
+    let spellings = [
+        ("\"$CLAUDE_PROJECT_DIR\"/", quoted.clone()),
+        ("\"${CLAUDE_PROJECT_DIR}\"/", quoted.clone()),
+        ("$CLAUDE_PROJECT_DIR/", bare.clone()),
+        ("${CLAUDE_PROJECT_DIR}/", bare),
+        (" ./", format!(" {quoted}")),
+        (" ", format!(" {quoted}")),
+    ];
+    let replace = |command: String, (before, copy): &(&str, String)| {
+        command.replace(&format!("{before}.claude/hooks/"), copy)
+    };
+    spellings.iter().fold(format!(" {command}"), replace).trim_start().to_owned()
+}
+
+impl Hook {
+    pub fn matches(&self, tool: &str) -> bool {
+        // A list of plain names matches those exactly; anything else is a regular expression.
+        if self.matcher.chars().all(|c| c.is_alphanumeric() || "_|-".contains(c)) {
+            return self.matcher.is_empty() || self.matcher.split('|').any(|name| name == tool);
+        }
+        regex::Regex::new(&self.matcher).is_ok_and(|regex| regex.is_match(tool))
+    }
+
+    /// `code` is `None` if it timed out. Whatever it allows or rewrites is ignored.
+    pub fn read_result(&self, code: Option<i32>, stdout: &str, stderr: &str) -> Say {
+        let json: Value = serde_json::from_str(stdout).unwrap_or_default();
+        let decision = &json["hookSpecificOutput"];
+        let block = |reason: &str| {
+            let reason =
+                Some(crate::text::head(reason.trim(), 8_000)).filter(|reason| !reason.is_empty());
+            Say::Block(format!(
+                "A {:?} hook objects: {}",
+                self.moment,
+                reason.unwrap_or("it gave no reason")
+            ))
+        };
+        let broken = |how: String| {
+            Say::Broken(format!(
+                "the {:?} hook `{}` {how}",
+                self.moment,
+                crate::text::headline(&self.command, 80)
+            ))
+        };
+        match code {
+            Some(2) => block(stderr),
+            Some(0) if json["decision"] == "block" => {
+                block(json["reason"].as_str().unwrap_or_default())
+            }
+            Some(0) if matches!(decision["permissionDecision"].as_str(), Some("deny" | "ask")) => {
+                block(decision["permissionDecisionReason"].as_str().unwrap_or_default())
+            }
+            Some(0) => Say::Pass,
+            Some(code) => {
+                broken(format!("ended with {code}: {}", crate::text::headline(stderr, 200)))
+            }
+            None => broken("timed out".to_owned()),
+        }
+    }
+}

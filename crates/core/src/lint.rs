@@ -1,0 +1,189 @@
+//! The agents folder as policy: what is wrong or unwise in a role.
+
+use crate::Problem;
+use crate::policy::{self, Policy};
+use crate::role::front_matter::FrontMatter;
+use crate::role::{Role, ToolRule};
+
+const OBSOLETE_TOOLS: [(&str, &str); 8] = [
+    ("Task", "Agent"),
+    ("KillShell", "TaskStop"),
+    ("LS", "Glob"),
+    ("MultiEdit", "Edit"),
+    ("NotebookRead", "Read"),
+    ("TodoWrite", "TaskCreate"),
+    ("TodoRead", "TaskList"),
+    ("BashOutput", "Read"),
+];
+
+/// Claude Code's tools that no Rota role is offered.
+const OTHER_TOOLS: [&str; 24] = [
+    "Agent",
+    "AskUserQuestion",
+    "CronCreate",
+    "CronDelete",
+    "CronList",
+    "EnterPlanMode",
+    "EnterWorktree",
+    "ExitPlanMode",
+    "ExitWorktree",
+    "ListAgents",
+    "LSP",
+    "Monitor",
+    "PowerShell",
+    "ReportFindings",
+    "ScheduleWakeup",
+    "SendMessage",
+    "Skill",
+    "TaskCreate",
+    "TaskGet",
+    "TaskList",
+    "TaskStop",
+    "TaskUpdate",
+    "ToolSearch",
+    "Workflow",
+];
+
+const READ_ONLY_CLAIMS: [&str; 6] = [
+    "read-only",
+    "read only",
+    "never modify",
+    "never edit",
+    "do not modify any",
+    "do not edit any",
+];
+
+const MAX_DELEGATES: usize = 6;
+const MAX_LEAD_PROMPT_WORDS: usize = 500;
+
+/// Each problem with the name of its rule. `text` is the role's file.
+pub fn role(role: &Role, text: &str) -> Vec<(&'static str, Problem)> {
+    let Ok(front) = FrontMatter::parse(text) else { return Vec::new() };
+    let mut found = Vec::new();
+    let mut flag = |rule, key: &str, problem: Problem| {
+        found.push((rule, problem.at(front.line_of(key)).in_file(&role.source)))
+    };
+    let has = |key: &str| front.keys.contains_key(key);
+
+    if let Some(line) = text
+        .lines()
+        .skip(1)
+        .take_while(|line| !line.starts_with("---"))
+        .find(|line| line.contains("---"))
+    {
+        let problem = Problem::new(
+            "Claude Code ends the front matter at this `---`, and loses the keys after it",
+        );
+        flag(
+            "misread",
+            line.split(':').next().unwrap_or_default(),
+            problem.hint("write it another way"),
+        );
+    }
+    for (wrong, right) in [
+        ("allowed-tools", "tools"),
+        ("allowedTools", "tools"),
+        ("disallowed-tools", "disallowedTools"),
+        ("max-turns", "maxTurns"),
+    ] {
+        if has(wrong) {
+            flag(
+                "misread",
+                wrong,
+                Problem::new(format!("Claude Code ignores `{wrong}`"))
+                    .hint(format!("write `{right}`")),
+            );
+        }
+    }
+    let can_write = Policy::can_write(role, None);
+    if has("memory") && !can_write {
+        flag(
+            "misread",
+            "memory",
+            Problem::new("`memory` gives this role Write and Edit in Claude Code")
+                .hint("remove it"),
+        );
+    }
+    let description = text.lines().nth(front.line_of("description") - 1).unwrap_or_default();
+    if description.contains(" #")
+        && !role.description.contains(" #")
+        && !description.contains(['"', '\''])
+    {
+        flag(
+            "misread",
+            "description",
+            Problem::new("the description ends at ` #`, which starts a comment")
+                .hint("put it in quotes"),
+        );
+    }
+    if front.keys.get("tools").is_some_and(|tools| tools.is_null() || tools.is_object()) {
+        flag(
+            "misread",
+            "tools",
+            Problem::new("this gives the role no tools at all")
+                .hint("write `tools: Read, Grep`, or `tools: []` for none"),
+        );
+    }
+
+    if role.tools.is_none() && !has("tools") {
+        flag(
+            "no-tools",
+            "name",
+            Problem::new("with no `tools` line, the role gets every tool")
+                .hint("list those that it needs"),
+        );
+    }
+    for (key, entries) in [
+        ("tools", role.tools.as_deref().unwrap_or_default()),
+        ("disallowedTools", &role.disallowed_tools),
+    ] {
+        for tool in entries.iter().map(|entry| ToolRule::parse(entry).tool) {
+            if let Some((_, successor)) = OBSOLETE_TOOLS.iter().find(|(name, _)| *name == tool) {
+                flag(
+                    "obsolete-tool",
+                    key,
+                    Problem::new(format!("the tool `{tool}` is obsolete"))
+                        .hint(format!("use `{successor}`, or remove it")),
+                );
+            } else if let Err(problem) = known_tool(&tool) {
+                flag("unknown-tool", key, problem);
+            }
+        }
+    }
+    let words = format!("{} {}", role.description, role.prompt).to_lowercase();
+    if can_write && READ_ONLY_CLAIMS.iter().any(|claim| words.contains(claim)) {
+        flag(
+            "not-read-only",
+            "tools",
+            Problem::new("the prompt says read-only, but the role can write")
+                .hint("take Edit and Write away"),
+        );
+    }
+    if role.delegates.len() > MAX_DELEGATES {
+        let problem = Problem::new(format!(
+            "it has {} delegates; a lead chooses badly among more than {MAX_DELEGATES}",
+            role.delegates.len()
+        ));
+        flag("many-delegates", "delegates", problem);
+    }
+    if !role.delegates.is_empty() && role.prompt.split_whitespace().count() > MAX_LEAD_PROMPT_WORDS
+    {
+        let problem =
+            Problem::new(format!("a lead's prompt should be under {MAX_LEAD_PROMPT_WORDS} words"));
+        flag(
+            "long-prompt",
+            "name",
+            problem.hint("move what is about the work to the roles that do it"),
+        );
+    }
+    found
+}
+
+pub(crate) fn known_tool(tool: &str) -> Result<(), Problem> {
+    let known = || policy::DEFAULT_TOOLS.into_iter().chain(policy::NAMED_TOOLS).chain(OTHER_TOOLS);
+    if tool.starts_with("mcp__") || known().any(|name| name == tool) {
+        Ok(())
+    } else {
+        Err(Problem::unknown("tool", tool, known()))
+    }
+}

@@ -1,0 +1,102 @@
+//! Runs another vendor's agent over the Agent Client Protocol. It has its own tools, so the whole
+//! process is sandboxed, and the board audits its diff.
+
+mod relay;
+mod session;
+
+use std::process::Stdio;
+
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::{
+    RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
+    SessionNotification,
+};
+use agent_client_protocol::{ByteStreams, Client};
+use rota_core::job::Ending;
+use rota_core::runners::Agent;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
+
+use self::relay::Relay;
+use self::session::{News, Session};
+use crate::{Error, Stage};
+
+const AUTHENTICATION_REQUIRED: i32 = -32000;
+
+/// Says where the agent's program is.
+pub fn find(agent: &Agent) -> Result<String, Error> {
+    let command = agent.command.as_deref().unwrap_or_default();
+    let program = command.split_whitespace().find(|word| !word.contains('=')).unwrap_or_default();
+    let path = which::which(program).map_err(|_| Error::NoAgent(program.to_owned()))?;
+    Ok(format!("the ACP agent at {}", path.display()))
+}
+
+pub async fn run(agent: &Agent, stage: &Stage<'_>) -> Result<Ending, Error> {
+    find(agent)?;
+    let errors = stage.control.join("stderr");
+    let mut command = stage.keeper.command(stage.cell.launcher(&stage.control.join("shell"))?);
+    command
+        .arg(agent.command.as_deref().unwrap_or_default())
+        .current_dir(&stage.folder)
+        .env_remove(rota_sandbox::helper::TRUSTED);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(fs_err::File::create(&errors)?.into_file());
+    let mut child = tokio::process::Command::from(command).spawn()?;
+    let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
+        unreachable!("both were piped")
+    };
+
+    let (tell, news) = mpsc::unbounded_channel();
+    let (relay, on_update) = (Relay::start(tell.clone()).await?, tell.clone());
+    let talk = (Client.v1())
+        .on_receive_notification(
+            async move |notification: SessionNotification, _| {
+                let _ = on_update.send(News::Update(Box::new(notification.update)));
+                Ok(())
+            },
+            agent_client_protocol::on_receive_notification!(),
+        )
+        .on_receive_request(
+            async move |request: RequestPermissionRequest, responder, _| {
+                let (reply, outcome) = oneshot::channel();
+                let _ = tell.send(News::Asks(Box::new(request), reply));
+                responder.respond(RequestPermissionResponse::new(
+                    outcome.await.unwrap_or(RequestPermissionOutcome::Cancelled),
+                ))
+            },
+            agent_client_protocol::on_receive_request!(),
+        )
+        .connect_with(
+            ByteStreams::new(stdin.compat_write(), stdout.compat()),
+            async |connection: ConnectionTo<agent_client_protocol::Agent>| {
+                Session::new(stage, agent, connection, news).play(relay.server()).await
+            },
+        );
+    let result = tokio::select! {
+        result = talk => result.map_err(Some),
+        _ = child.wait() => Err(None),
+    };
+    // Some stay alive when their input closes.
+    child.id().into_iter().for_each(rota_sandbox::terminate);
+    child.wait().await?;
+    match result {
+        Ok(ending) => Ok(ending),
+        Err(Some(error)) if i32::from(error.code) == AUTHENTICATION_REQUIRED => {
+            Err(Error::Refused(error.message))
+        }
+        Err(error) => {
+            let errors = fs_err::read_to_string(errors).unwrap_or_default();
+            let last = errors
+                .lines()
+                .rfind(|line| !line.trim().is_empty())
+                .unwrap_or("it exited")
+                .to_owned();
+            Ok(Ending::Crashed(rota_core::text::headline(
+                &error.map_or(last, |error| error.to_string().replace('\n', " ")),
+                300,
+            )))
+        }
+    }
+}

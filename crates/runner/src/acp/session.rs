@@ -1,0 +1,327 @@
+//! Drives one ACP session through one job.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::{
+    CancelNotification, ContentBlock, InitializeRequest, LoadSessionRequest, McpServer,
+    NewSessionRequest, PermissionOptionKind, PromptRequest, PromptResponse,
+    RequestPermissionOutcome, RequestPermissionRequest, SelectedPermissionOutcome, SessionId,
+    SessionUpdate, TextContent, ToolCallStatus, ToolKind, Usage,
+};
+use agent_client_protocol::{Agent as Peer, Error};
+use rota_core::job::{Activity, Conversation, Ending, Signal};
+use rota_core::price::{Cost, Tokens};
+use rota_core::prompt;
+use rota_core::runners::Agent;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+use crate::Stage;
+use crate::referee::{Next, Referee, Rpc, TEAM_PREFIX, ToolCall, rpc_result};
+
+const START_TIME: Duration = Duration::from_secs(120);
+/// How long an agent gets to end its turn, and say what it cost, once it is told to.
+const CANCEL_TIME: Duration = Duration::from_secs(5);
+
+pub enum News {
+    Update(Box<SessionUpdate>),
+    Asks(Box<RequestPermissionRequest>, oneshot::Sender<RequestPermissionOutcome>),
+    Rpc(Value, oneshot::Sender<Value>),
+}
+
+/// How the board remembers the conversation.
+#[derive(Default, Serialize, Deserialize)]
+struct Bookmark {
+    session: String,
+    /// Agents report a session's running total.
+    booked_usd: f64,
+}
+
+pub struct Session<'a> {
+    stage: &'a Stage<'a>,
+    agent: &'a Agent,
+    connection: ConnectionTo<Peer>,
+    news: mpsc::UnboundedReceiver<News>,
+    referee: Referee<'a>,
+    bookmark: Bookmark,
+    total_usd: Option<f64>,
+    /// What it has said since its last call.
+    text: String,
+    running: HashSet<String>,
+    /// False while a loaded session replays its history.
+    is_live: bool,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        stage: &'a Stage<'a>,
+        agent: &'a Agent,
+        connection: ConnectionTo<Peer>,
+        news: mpsc::UnboundedReceiver<News>,
+    ) -> Self {
+        let (bookmark, total_usd, text, running) = Default::default();
+        Self {
+            stage,
+            agent,
+            connection,
+            news,
+            referee: Referee::new(stage),
+            bookmark,
+            total_usd,
+            text,
+            running,
+            is_live: false,
+        }
+    }
+
+    pub async fn play(mut self, team_tools: McpServer) -> Result<Ending, Error> {
+        let stage = self.stage;
+        let (connection, servers) = (self.connection.clone(), vec![team_tools]);
+        let opening = async {
+            connection
+                .send_request(InitializeRequest::new(ProtocolVersion::V1))
+                .block_task()
+                .await?;
+            if let Conversation::Continue(saved) | Conversation::Fork(saved) =
+                &stage.job.conversation
+                && let Ok(bookmark) = serde_json::from_str::<Bookmark>(saved)
+                && connection
+                    .send_request(
+                        LoadSessionRequest::new(bookmark.session.clone(), &stage.folder)
+                            .mcp_servers(servers.clone()),
+                    )
+                    .block_task()
+                    .await
+                    .is_ok()
+            {
+                return Ok::<_, Error>((bookmark, true));
+            }
+            let session = connection
+                .send_request(NewSessionRequest::new(&stage.folder).mcp_servers(servers))
+                .block_task()
+                .await?;
+            Ok((Bookmark { session: session.session_id.to_string(), booked_usd: 0.0 }, false))
+        };
+        let (bookmark, is_loaded) = match self.serve_until(opening).await {
+            Ok(opened) => opened?,
+            Err(ending) => return Ok(ending),
+        };
+        let mut history = std::mem::take(&mut self.text);
+        while let Ok(news) = self.news.try_recv() {
+            self.take(news).await;
+        }
+        history.push_str(&std::mem::take(&mut self.text));
+        (self.bookmark, self.is_live) = (bookmark, true);
+        self.save_bookmark();
+
+        let goes_on = is_loaded && matches!(stage.job.conversation, Conversation::Continue(_));
+        let role = if is_loaded { "" } else { &stage.job.system_prompt };
+        let mut message = [
+            role,
+            &stage.first_message(goes_on.then_some(&history)),
+            &prompt::working_directory(&stage.folder),
+        ]
+        .join("\n\n");
+        loop {
+            stage.link.show(Activity::Told { text: message.clone() });
+            if let Some(ending) = self.turn(message.trim()).await? {
+                return Ok(ending);
+            }
+            let text = std::mem::take(&mut self.text);
+            self.referee.said(&text);
+            match self.referee.end_of_turn(text).await {
+                Next::End(ending) => return Ok(ending),
+                Next::Say(text) => message = text,
+            }
+        }
+    }
+
+    /// Returns an ending if the turn had to be cut short.
+    async fn turn(&mut self, message: &str) -> Result<Option<Ending>, Error> {
+        let request =
+            PromptRequest::new(self.id(), vec![ContentBlock::Text(TextContent::new(message))]);
+        let mut response = std::pin::pin!(self.connection.send_request(request).block_task());
+        let (response, ending): (Option<PromptResponse>, _) =
+            match self.serve_until(&mut response).await {
+                Ok(response) => (Some(response?), None),
+                Err(ending) => {
+                    self.cancel();
+                    (
+                        tokio::time::timeout(CANCEL_TIME, response).await.ok().and_then(Result::ok),
+                        Some(ending).filter(|_| !self.referee.is_over()),
+                    )
+                }
+            };
+        while let Ok(news) = self.news.try_recv() {
+            self.take(news).await;
+        }
+        self.running.clear();
+        self.book(response.and_then(|response| response.usage)).await;
+        Ok(ending)
+    }
+
+    /// Takes the agent's news until `work` is done, or until there is a reason to stop.
+    async fn serve_until<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Ending> {
+        let (mut work, limits) = (std::pin::pin!(work), self.stage.job.limits);
+        loop {
+            if self.is_live && self.referee.is_over() && self.running.is_empty() {
+                return Err(Ending::Yielded);
+            }
+            let silence = match (self.is_live, self.running.is_empty()) {
+                (false, _) => START_TIME,
+                (true, true) => limits.silence,
+                (true, false) => limits.time,
+            };
+            tokio::select! {
+                biased;
+                () = self.stage.cancel.cancelled() => return Err(Ending::Yielded),
+                () = sleep_until(self.referee.deadline) => return Err(self.referee.out_of_time()),
+                Some(news) = self.news.recv() => self.take(news).await,
+                done = &mut work => return Ok(done),
+                () = sleep_until(Instant::now() + silence) => return Err(Ending::Stalled(format!("was silent for {} s", silence.as_secs()))),
+            }
+        }
+    }
+
+    async fn take(&mut self, news: News) {
+        match news {
+            News::Update(update) => self.update(*update),
+            News::Asks(request, reply) => drop(reply.send(self.decide(&request).await)),
+            News::Rpc(message, reply) => drop(reply.send(self.serve(&message).await)),
+        }
+    }
+
+    fn update(&mut self, update: SessionUpdate) {
+        let is_open =
+            |status| matches!(status, ToolCallStatus::Pending | ToolCallStatus::InProgress);
+        match update {
+            SessionUpdate::UserMessageChunk(chunk) if !self.is_live => {
+                self.text.push_str(text_of(&chunk.content))
+            }
+            _ if !self.is_live => {}
+            SessionUpdate::AgentMessageChunk(chunk) => self.text.push_str(text_of(&chunk.content)),
+            SessionUpdate::ToolCall(call) => {
+                self.referee.said(&std::mem::take(&mut self.text));
+                self.stage.link.show(Activity::Called {
+                    tool: format!("{:?}", call.kind),
+                    input: self.stage.relative(&call.title),
+                });
+                self.running.extend(is_open(call.status).then(|| call.tool_call_id.to_string()));
+            }
+            SessionUpdate::ToolCallUpdate(update)
+                if update.fields.status.is_some_and(|status| !is_open(status)) =>
+            {
+                self.running.remove(&update.tool_call_id.to_string());
+            }
+            SessionUpdate::UsageUpdate(usage) => {
+                self.total_usd = usage
+                    .cost
+                    .filter(|cost| cost.currency == "USD")
+                    .map(|cost| cost.amount)
+                    .or(self.total_usd)
+            }
+            _ => {}
+        }
+    }
+
+    /// Where the agent does ask, and says what for, the role's policy answers.
+    async fn decide(&mut self, request: &RequestPermissionRequest) -> RequestPermissionOutcome {
+        let (id, fields) = (request.tool_call.tool_call_id.to_string(), &request.tool_call.fields);
+        let command = fields.raw_input.as_ref().and_then(|input| input["command"].as_str());
+        let calls: Vec<(&str, Value)> = match (fields.kind, command) {
+            (Some(ToolKind::Execute), Some(command)) => {
+                vec![("Bash", json!({ "command": command }))]
+            }
+            (Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move), _) => {
+                let tool = if self.stage.job.policy.offers("Edit") { "Edit" } else { "Write" };
+                fields
+                    .locations
+                    .iter()
+                    .flatten()
+                    .map(|location| (tool, json!({ "file_path": location.path })))
+                    .collect()
+            }
+            _ => Vec::new(),
+        };
+        let mut is_allowed = true;
+        for (tool, input) in &calls {
+            is_allowed &= self
+                .referee
+                .judge(&ToolCall { id: &id, tool, input, cwd: &self.stage.folder }, false)
+                .await
+                .is_ok();
+        }
+        let wanted = if is_allowed {
+            PermissionOptionKind::AllowOnce
+        } else {
+            PermissionOptionKind::RejectOnce
+        };
+        let option = request.options.iter().find(|option| option.kind == wanted);
+        option.map_or(RequestPermissionOutcome::Cancelled, |option| {
+            RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(
+                option.option_id.clone(),
+            ))
+        })
+    }
+
+    async fn serve(&mut self, message: &Value) -> Value {
+        let (tool, arguments) = match self.referee.read_rpc(message) {
+            Rpc::Answered(answer) => return answer,
+            Rpc::Call { tool, arguments } => (tool, arguments),
+        };
+        let (id, name) = (uuid::Uuid::new_v4().to_string(), format!("{TEAM_PREFIX}{tool}"));
+        let call = ToolCall { id: &id, tool: &name, input: &arguments, cwd: &self.stage.folder };
+        let said = match self.referee.judge(&call, true).await {
+            Ok(_) => self.referee.team_call(&id, &tool, arguments.clone(), false).await,
+            Err(refusal) => Err(refusal),
+        };
+        let extra =
+            self.referee.after(&call, said.as_ref().ok().map(|text| json!(text)).as_ref()).await;
+        let with_extra = |text: String| format!("{text}\n\n{extra}").trim_end().to_owned();
+        rpc_result(message, &said.map(with_extra).map_err(with_extra))
+    }
+
+    /// Its own word on the cost, or else its tokens at a configured model's price, or else unknown.
+    async fn book(&mut self, usage: Option<Usage>) {
+        let tokens = usage.map(|usage| Tokens {
+            input: usage.input_tokens,
+            output: usage.output_tokens,
+            cache_read: usage.cached_read_tokens.unwrap_or(0),
+            cache_write: usage.cached_write_tokens.unwrap_or(0),
+            ..Tokens::default()
+        });
+        let total = self.total_usd.filter(|total| *total > 0.0);
+        let model = self.agent.model.clone().unwrap_or_else(|| self.stage.job.runner.clone());
+        let cost = match (total, tokens, &self.agent.model) {
+            (Some(total), ..) => Cost::Stated(
+                (total - std::mem::replace(&mut self.bookmark.booked_usd, total)).max(0.0),
+            ),
+            (None, Some(_), Some(_)) => Cost::Listed,
+            _ => Cost::Unknown,
+        };
+        self.referee.bill(model, tokens.unwrap_or_default(), cost).await;
+        self.save_bookmark();
+    }
+
+    fn id(&self) -> SessionId {
+        self.bookmark.session.clone().into()
+    }
+
+    fn cancel(&self) {
+        let _ = self.connection.send_notification(CancelNotification::new(self.id()));
+    }
+
+    fn save_bookmark(&mut self) {
+        self.referee.conversation.clone_from(&self.bookmark.session);
+        self.stage.link.tell(Signal::Conversation(json!(self.bookmark).to_string()));
+    }
+}
+
+fn text_of(block: &ContentBlock) -> &str {
+    if let ContentBlock::Text(text) = block { &text.text } else { "" }
+}

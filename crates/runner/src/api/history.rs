@@ -1,0 +1,169 @@
+//! A conversation, stored append-only as lines of JSON.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use genai::chat::MessageContent;
+use rota_core::job::Conversation;
+use rota_core::prompt;
+use serde::{Deserialize, Serialize};
+
+const BYTES_PER_TOKEN: u64 = 3;
+const DROPPED: &str = "[Removed to save room. Make the call again if you need it.]";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Told(String),
+    /// `context` is how many tokens the conversation then held.
+    Replied {
+        content: MessageContent,
+        context: u64,
+    },
+    Result {
+        id: String,
+        text: String,
+        is_error: bool,
+    },
+    /// The agent has seen this version of a file.
+    Saw {
+        path: String,
+        hash: String,
+    },
+    /// Stands for all that came before, except what the agent was told.
+    Compacted(String),
+    ResultsDropped,
+}
+
+pub struct History {
+    pub id: String,
+    file: fs::File,
+    /// What the model is sent.
+    entries: Vec<Entry>,
+    seen: HashMap<String, String>,
+}
+
+impl History {
+    /// Returns the stored text too. A conversation that is gone starts anew.
+    pub fn open(folder: &Path, conversation: &Conversation) -> io::Result<(Self, String)> {
+        let new = || uuid::Uuid::new_v4().to_string();
+        let (id, source) = match conversation {
+            Conversation::New => (new(), None),
+            Conversation::Continue(own) => (own.clone(), Some(own)),
+            Conversation::Fork(other) => (new(), Some(other)),
+        };
+        let path = |id: &String| folder.join(format!("{id}.jsonl"));
+        let mut bytes = source.and_then(|id| fs::read(path(id)).ok()).unwrap_or_default();
+        // A crash can leave half a line.
+        bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
+        fs::create_dir_all(folder)?;
+        let mut file = fs::OpenOptions::new().create(true).append(true).open(path(&id))?;
+        if source == Some(&id) {
+            file.set_len(bytes.len() as u64)?
+        } else {
+            file.write_all(&bytes)?
+        }
+
+        let text = String::from_utf8_lossy(&bytes).into_owned();
+        let mut history = Self { id, file, entries: Vec::new(), seen: HashMap::new() };
+        text.lines()
+            .map_while(|line| serde_json::from_str(line).ok())
+            .for_each(|entry| history.apply(entry));
+        for id in history.unanswered() {
+            history.push(Entry::Result {
+                id,
+                text: prompt::CALL_INTERRUPTED.to_owned(),
+                is_error: true,
+            })?;
+        }
+        Ok((history, text))
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.file.path().to_owned()
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn seen(&self, path: &str) -> Option<&String> {
+        self.seen.get(path)
+    }
+
+    pub fn push(&mut self, entry: Entry) -> io::Result<()> {
+        self.file.write_all((serde_json::to_string(&entry)? + "\n").as_bytes())?;
+        self.apply(entry);
+        Ok(())
+    }
+
+    fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::Saw { path, hash } => drop(self.seen.insert(path, hash)),
+            Entry::Compacted(summary) => {
+                // The brief stays word for word, and so does what has not been answered yet.
+                let unanswered = self.last_reply().map_or(0, |last| last + 1);
+                let is_kept = |index: usize, entry: &Entry| matches!(entry, Entry::Told(text) if index == 0 || index >= unanswered || text.contains(prompt::WORKING_DIRECTORY));
+                let entries = std::mem::take(&mut self.entries).into_iter().enumerate();
+                self.entries = entries
+                    .filter(|(index, entry)| is_kept(*index, entry))
+                    .map(|(_, entry)| entry)
+                    .collect();
+                self.entries.push(Entry::Told(prompt::summary(&summary)));
+            }
+            Entry::ResultsDropped => {
+                for entry in &mut self.entries {
+                    match entry {
+                        Entry::Result { text, .. } => DROPPED.clone_into(text),
+                        Entry::Replied { context, .. } => *context = 0,
+                        _ => {}
+                    }
+                }
+            }
+            entry => self.entries.push(entry),
+        }
+    }
+
+    fn last_reply(&self) -> Option<usize> {
+        self.entries.iter().rposition(|entry| matches!(entry, Entry::Replied { .. }))
+    }
+
+    fn unanswered(&self) -> Vec<String> {
+        let Some([Entry::Replied { content, .. }, since @ ..]) =
+            self.last_reply().map(|last| &self.entries[last..])
+        else {
+            return Vec::new();
+        };
+        let is_answered = |call: &String| {
+            since.iter().any(|entry| matches!(entry, Entry::Result { id, .. } if id == call))
+        };
+        content
+            .tool_calls()
+            .into_iter()
+            .map(|call| call.call_id.clone())
+            .filter(|id| !is_answered(id))
+            .collect()
+    }
+
+    pub fn can_shrink(&self) -> bool {
+        self.last_reply().is_some()
+    }
+
+    pub fn has_results(&self) -> bool {
+        self.entries
+            .iter()
+            .any(|entry| matches!(entry, Entry::Result { text, .. } if text != DROPPED))
+    }
+
+    /// What the API counted last, and a cautious guess for what has come since.
+    pub fn estimated_tokens(&self) -> u64 {
+        let size = |entry: &Entry| match entry {
+            Entry::Replied { context, .. } => *context,
+            Entry::Told(text) | Entry::Result { text, .. } => text.len() as u64 / BYTES_PER_TOKEN,
+            _ => 0,
+        };
+        self.entries[self.last_reply().unwrap_or(0)..].iter().map(size).sum()
+    }
+}

@@ -1,0 +1,198 @@
+//! The `api` runner: Rota's own agent loop, in process.
+
+mod history;
+mod model;
+mod servers;
+mod tools;
+
+use std::sync::OnceLock;
+
+use genai::chat::{Tool, ToolCall as ModelCall};
+use rota_core::job::{Activity, Conversation, Ending, Signal};
+use rota_core::prompt::{self, REPORT};
+use rota_core::runners::{Route, Runners};
+use serde_json::Value;
+
+use self::history::{Entry, History};
+use self::model::{Failure, Model, Reply};
+use self::servers::Servers;
+use crate::referee::{Next, Referee, Said, TEAM_PREFIX, ToolCall};
+use crate::{Error, Stage};
+
+/// The share of the context window at which a conversation is compacted.
+const FULL_PERCENT: u64 = 80;
+
+/// One client for all jobs, so that they share connections.
+#[derive(Default)]
+pub struct Api(OnceLock<genai::Client>);
+
+struct Job<'a> {
+    stage: &'a Stage<'a>,
+    referee: Referee<'a>,
+    history: History,
+    model: Model<'a>,
+    servers: Servers,
+}
+
+impl Api {
+    /// The route for a role's model, and its key.
+    pub fn route(config: &Runners, model: Option<&str>) -> Result<(Route, String), Error> {
+        let env = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let route = config.route(model, &env)?;
+        let key = route
+            .key_env
+            .as_ref()
+            .map(|name| env(name).ok_or_else(|| Error::NoKey(name.clone())))
+            .transpose()?;
+        Ok((route, key.unwrap_or_else(|| "none".to_owned())))
+    }
+
+    pub async fn run(&self, config: &Runners, stage: &Stage<'_>) -> Result<Ending, Error> {
+        let (route, key) = Self::route(config, stage.job.model.as_deref())?;
+        let client = match self.0.get() {
+            Some(client) => client,
+            None => model::client().map(|client| self.0.get_or_init(|| client))?,
+        };
+        let (history, text) = History::open(&stage.conversations, &stage.job.conversation)?;
+        let mut referee = Referee::new(stage);
+        (referee.conversation, referee.transcript) = (history.id.clone(), history.path());
+
+        let Some(servers) = stage.cancel.run_until_cancelled(Servers::start(stage)).await else {
+            return Ok(Ending::Yielded);
+        };
+        let team = stage.job.team_tools.iter().map(|tool| {
+            Tool::new(tool.name.as_str())
+                .with_description(&tool.description)
+                .with_schema(tool.schema.clone())
+        });
+        let tools = tools::offered(&stage.job.policy).chain(team).chain(servers.tools()).collect();
+        let model =
+            Model { client, route, key, tools, has_long_cache: config.has_long_cache, stage };
+        let mut job = Job { stage, referee, history, model, servers };
+
+        let goes_on =
+            matches!(stage.job.conversation, Conversation::Continue(_)) && !text.is_empty();
+        job.say(format!(
+            "{}\n\n{}",
+            stage.first_message(goes_on.then_some(&text)),
+            prompt::working_directory(&stage.folder)
+        ))?;
+        stage.link.tell(Signal::Conversation(job.history.id.clone()));
+        let ending = job.converse().await;
+        job.servers.stop().await;
+        ending
+    }
+}
+
+impl Job<'_> {
+    fn say(&mut self, text: String) -> std::io::Result<()> {
+        self.stage.link.show(Activity::Told { text: text.clone() });
+        self.history.push(Entry::Told(text))
+    }
+
+    async fn converse(&mut self) -> Result<Ending, Error> {
+        loop {
+            let compacts = self.history.can_shrink()
+                && self.history.estimated_tokens() * 100 > self.model.route.context * FULL_PERCENT;
+            let asked =
+                self.model.ask(self.history.entries(), compacts.then_some(prompt::SUMMARIZE));
+            let Reply { content, tokens, is_cut_off } = match self
+                .stage
+                .cancel
+                .run_until_cancelled(tokio::time::timeout_at(self.referee.deadline, asked))
+                .await
+            {
+                None => return Ok(Ending::Yielded),
+                Some(Err(_)) => return Ok(self.referee.out_of_time()),
+                Some(Ok(Ok(reply))) => reply,
+                Some(Ok(Err(Failure::TooLong(_)))) if self.history.has_results() => {
+                    self.history.push(Entry::ResultsDropped)?;
+                    continue;
+                }
+                Some(Ok(Err(Failure::TooLong(cause)))) => return Ok(Ending::Failed(cause)),
+                Some(Ok(Err(Failure::Ends(ending)))) => return Ok(ending),
+                Some(Ok(Err(Failure::Refused(cause)))) => return Err(Error::Refused(cause)),
+            };
+            self.referee.reply(self.model.route.model.clone(), tokens).await;
+            let mut text = content.joined_texts().unwrap_or_default();
+            let calls: Vec<ModelCall> = content.tool_calls().into_iter().cloned().collect();
+            if compacts {
+                self.stage
+                    .link
+                    .show(Activity::Noted { text: "its conversation was compacted".to_owned() });
+                let summary = std::mem::take(&mut text);
+                self.history.push(if summary.is_empty() {
+                    Entry::ResultsDropped
+                } else {
+                    Entry::Compacted(summary)
+                })?;
+            } else if is_cut_off {
+                self.say(prompt::CUT_OFF.to_owned())?;
+                text.clear();
+            } else {
+                self.referee.said(&text);
+                self.history
+                    .push(Entry::Replied { content, context: tokens.prompt() + tokens.output })?;
+                self.carry_out(&calls).await?;
+            }
+            let is_last_word = calls.is_empty() && !compacts && !is_cut_off;
+            if is_last_word || self.referee.is_over() {
+                match self
+                    .referee
+                    .end_of_turn(if is_last_word { text } else { String::new() })
+                    .await
+                {
+                    Next::End(ending) => return Ok(ending),
+                    Next::Say(text) => self.say(text)?,
+                }
+            }
+        }
+    }
+
+    /// In the order given, except that a report goes last.
+    async fn carry_out(&mut self, calls: &[ModelCall]) -> std::io::Result<()> {
+        let mut order: Vec<&ModelCall> = calls.iter().collect();
+        order.sort_by_key(|call| call.fn_name == REPORT);
+        let mut extras = Vec::new();
+        for ModelCall { call_id: id, fn_name: name, fn_arguments: input, .. } in order {
+            let is_team_tool = self.stage.job.team_tools.iter().any(|tool| tool.name == *name);
+            let tool = if is_team_tool { format!("{TEAM_PREFIX}{name}") } else { name.clone() };
+            let call = ToolCall { id, tool: &tool, input, cwd: &self.stage.folder };
+            let said: Said = match self.referee.judge(&call, calls.len() == 1).await {
+                // What is not run is told as interrupted when the conversation goes on.
+                _ if self.stage.cancel.is_cancelled() => return Ok(()),
+                Err(refusal) => Err(refusal),
+                Ok(_) if !input.is_object() && !input.is_null() => {
+                    Err("The arguments are not a JSON object.".to_owned())
+                }
+                Ok(_) if is_team_tool => {
+                    self.referee
+                        .team_call(
+                            &format!("{}-{id}", self.history.entries().len()),
+                            name,
+                            input.clone(),
+                            name == REPORT,
+                        )
+                        .await
+                }
+                Ok(_) if name.starts_with("mcp__") => {
+                    self.servers.call(name, input, self.stage, self.referee.deadline).await
+                }
+                Ok(permit) => {
+                    tools::run(&call, permit, self.stage, &mut self.history, self.referee.deadline)
+                        .await
+                }
+            };
+            let response = said.as_ref().ok().map(|text| Value::from(text.as_str()));
+            let is_error = said.is_err();
+            let (Ok(text) | Err(text)) = said;
+            self.history.push(Entry::Result {
+                id: id.clone(),
+                text: tools::cut(text, self.stage),
+                is_error,
+            })?;
+            extras.push(self.referee.after(&call, response.as_ref()).await);
+        }
+        extras.into_iter().filter(|extra| !extra.is_empty()).try_for_each(|extra| self.say(extra))
+    }
+}

@@ -1,0 +1,283 @@
+//! One request to a model: its cache marks, its stream, and its retries.
+
+use std::time::{Duration, SystemTime};
+
+use futures_util::StreamExt;
+use genai::adapter::AdapterKind;
+use genai::chat::{
+    CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, ChatStreamEvent, ContentPart,
+    CustomPart, MessageContent, ReasoningEffort, StopReason, StreamEnd, Tool, ToolResponse, Usage,
+};
+use genai::resolver::{AuthData, Endpoint};
+use genai::{ModelIden, ServiceTarget};
+use rota_core::job::{Activity, Ending};
+use rota_core::price::Tokens;
+use rota_core::runners::{Dialect, Route};
+use rota_core::text::headline;
+use serde_json::json;
+
+use super::history::Entry;
+use crate::Stage;
+
+const RETRIES: u32 = 3;
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+/// A longer wait is the board's, which holds no worktree for it.
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+/// Bounds what one reply can spend past a cap.
+const MAX_OUTPUT_TOKENS: u32 = 32_000;
+
+const OUT_OF_CREDIT: [&str; 3] = ["credit balance", "insufficient_quota", "insufficient credits"];
+const TOO_LONG: [&str; 4] = [
+    "prompt is too long",
+    "context_length_exceeded",
+    "exceed_context_size",
+    "maximum context length",
+];
+
+pub struct Model<'a> {
+    pub client: &'a genai::Client,
+    pub route: Route,
+    pub key: String,
+    pub tools: Vec<Tool>,
+    pub has_long_cache: bool,
+    pub stage: &'a Stage<'a>,
+}
+
+pub struct Reply {
+    pub content: MessageContent,
+    pub tokens: Tokens,
+    /// It ran into the limit on output, so none of it may be acted on.
+    pub is_cut_off: bool,
+}
+
+pub enum Failure {
+    Ends(Ending),
+    TooLong(String),
+    /// No request will work until a person acts.
+    Refused(String),
+}
+
+/// What became of one try.
+enum Miss {
+    Final(Failure),
+    Passing { cause: String, retry_after: Option<Duration> },
+}
+
+pub fn client() -> std::io::Result<genai::Client> {
+    genai::Client::builder().build().map_err(std::io::Error::other)
+}
+
+impl Model<'_> {
+    /// `question` is asked after the conversation, without becoming part of it.
+    pub async fn ask(&self, entries: &[Entry], question: Option<&str>) -> Result<Reply, Failure> {
+        let mut retries = 0;
+        loop {
+            let (cause, retry_after) = match self.try_once(self.request(entries, question)).await {
+                Ok(reply) => return Ok(reply),
+                Err(Miss::Final(failure)) => return Err(failure),
+                Err(Miss::Passing { cause, retry_after }) => (cause, retry_after),
+            };
+            let delay = retry_after.unwrap_or(FIRST_DELAY * 2_u32.pow(retries));
+            if delay > LONGEST_DELAY || retries == RETRIES {
+                let then = retry_after.and_then(|delay| {
+                    (SystemTime::now() + delay).duration_since(SystemTime::UNIX_EPOCH).ok()
+                });
+                return Err(Failure::Ends(then.map_or(Ending::Busy(cause), |then| {
+                    Ending::UsageLimit { resets_at: then.as_millis() as i64 }
+                })));
+            }
+            self.stage.link.show(Activity::Noted { text: format!("{cause}; trying again") });
+            tokio::time::sleep(delay).await;
+            retries += 1;
+        }
+    }
+
+    fn request(&self, entries: &[Entry], question: Option<&str>) -> ChatRequest {
+        let is_anthropic = self.route.dialect == Dialect::Anthropic;
+        let mut messages = vec![ChatMessage::system(self.stage.job.system_prompt.as_str())];
+        for entry in entries.iter().chain(&question.map(|text| Entry::Told(text.to_owned()))) {
+            let (role, parts) = match entry {
+                Entry::Told(text) => (ChatRole::User, vec![ContentPart::Text(text.clone())]),
+                // The API refuses a message with nothing in it.
+                Entry::Replied { content, .. }
+                    if content.tool_calls().is_empty()
+                        && content.joined_texts().is_none_or(|text| text.trim().is_empty()) =>
+                {
+                    continue;
+                }
+                Entry::Replied { content, .. } => (ChatRole::Assistant, content.parts().to_vec()),
+                // The library's own result has no `is_error`.
+                Entry::Result { id, text, is_error: true } if is_anthropic => {
+                    let data = json!({ "type": "tool_result", "tool_use_id": id, "content": text, "is_error": true });
+                    (
+                        ChatRole::Tool,
+                        vec![ContentPart::Custom(CustomPart { model_iden: None, data })],
+                    )
+                }
+                Entry::Result { id, text, is_error } => {
+                    let text = if *is_error { format!("Error: {text}") } else { text.clone() };
+                    (ChatRole::Tool, vec![ToolResponse::new(id, text).into()])
+                }
+                _ => continue,
+            };
+            match messages
+                .last_mut()
+                .filter(|last| last.role == role && role != ChatRole::Assistant)
+            {
+                Some(last) => last.content.extend(parts),
+                None => messages.push(ChatMessage {
+                    role,
+                    content: MessageContent::from_parts(parts),
+                    options: None,
+                }),
+            }
+        }
+        if is_anthropic {
+            // One mark after what all agents of the role share, and one that moves with the end.
+            let lifetime = if self.has_long_cache {
+                CacheControl::Ephemeral1h
+            } else {
+                CacheControl::Ephemeral
+            };
+            for index in [0, messages.len() - 1] {
+                messages[index].options = Some(lifetime.clone().into());
+            }
+        }
+        ChatRequest {
+            tools: Some(self.tools.clone()).filter(|tools| !tools.is_empty()),
+            ..ChatRequest::new(messages)
+        }
+    }
+
+    fn options(&self) -> ChatOptions {
+        let options = ChatOptions::default()
+            .with_capture_usage(true)
+            .with_capture_content(true)
+            .with_capture_tool_calls(true)
+            .with_capture_reasoning_content(true);
+        let is_anthropic = self.route.dialect == Dialect::Anthropic;
+        // As in Claude Code, the current large models think unless they are told otherwise.
+        let thinks = is_anthropic
+            && ["opus-5", "sonnet-5", "fable"]
+                .iter()
+                .any(|family| self.route.model.contains(family));
+        let effort = self
+            .stage
+            .job
+            .effort
+            .as_deref()
+            .or(thinks.then_some("medium"))
+            .and_then(ReasoningEffort::from_keyword);
+        ChatOptions {
+            reasoning_effort: effort,
+            max_tokens: is_anthropic.then_some(MAX_OUTPUT_TOKENS),
+            ..options
+        }
+    }
+
+    async fn try_once(&self, request: ChatRequest) -> Result<Reply, Miss> {
+        let kind = if self.route.dialect == Dialect::Anthropic {
+            AdapterKind::Anthropic
+        } else {
+            AdapterKind::OpenAI
+        };
+        let target = ServiceTarget {
+            endpoint: Endpoint::from_owned(format!("{}/", self.route.url.trim_end_matches('/'))),
+            auth: AuthData::from_single(&self.key),
+            model: ModelIden::new(kind, self.route.model.as_str()),
+        };
+        let silence = self.stage.job.limits.silence;
+        let silent = |_| {
+            Miss::Final(Failure::Ends(Ending::Stalled(format!(
+                "was silent for {} s",
+                silence.as_secs()
+            ))))
+        };
+        let options = self.options();
+        let started = tokio::time::timeout(
+            silence,
+            self.client.exec_chat_stream(target, request, Some(&options)),
+        )
+        .await;
+        let mut stream = started.map_err(silent)?.map_err(|error| self.classify(&error))?.stream;
+        while let Some(event) =
+            tokio::time::timeout(silence, stream.next()).await.map_err(silent)?
+        {
+            if let ChatStreamEvent::End(StreamEnd {
+                captured_stop_reason: Some(reason),
+                captured_content,
+                captured_usage,
+                ..
+            }) = event.map_err(|error| self.classify(&error))?
+            {
+                let is_cut_off =
+                    matches!(reason, StopReason::MaxTokens(_) | StopReason::ContentFilter(_));
+                return Ok(Reply {
+                    content: captured_content.unwrap_or_default(),
+                    tokens: tokens(&captured_usage.unwrap_or_default()),
+                    is_cut_off,
+                });
+            }
+        }
+        Err(Miss::Passing { cause: "the reply was cut off".to_owned(), retry_after: None })
+    }
+
+    fn classify(&self, error: &genai::Error) -> Miss {
+        let http = match error {
+            genai::Error::WebStream { error: inner, .. } => inner.downcast_ref().unwrap_or(error),
+            _ => error,
+        };
+        let body = match http {
+            genai::Error::HttpError { body, .. } => body.clone(),
+            other => crate::causes(other),
+        };
+        let message = serde_json::from_str::<serde_json::Value>(&body)
+            .ok()
+            .and_then(|json| json["error"]["message"].as_str().map(str::to_owned));
+        let status = http.status().map(|status| status.as_u16());
+        // Some APIs repeat the key that they refuse.
+        let said = message.unwrap_or_else(|| body.replace('\n', " ")).replace(&self.key, "…");
+        let cause = format!(
+            "the API answered {}: {}",
+            status.map_or("badly".to_owned(), |status| status.to_string()),
+            headline(&said, 300)
+        );
+        let mentions = |signs: &[&str]| signs.iter().any(|sign| body.to_lowercase().contains(sign));
+        match status {
+            _ if matches!(status, Some(401..=403)) || mentions(&OUT_OF_CREDIT) => {
+                Miss::Final(Failure::Refused(cause))
+            }
+            _ if status == Some(413) || mentions(&TOO_LONG) => Miss::Final(Failure::TooLong(cause)),
+            None | Some(408 | 409 | 429 | 500..) => {
+                let seconds = http
+                    .headers()
+                    .and_then(|headers| headers.get("retry-after")?.to_str().ok()?.parse().ok());
+                Miss::Passing {
+                    cause,
+                    retry_after: seconds.and_then(|seconds: f64| {
+                        Duration::try_from_secs_f64(seconds.min(86_400.0)).ok()
+                    }),
+                }
+            }
+            Some(_) => Miss::Final(Failure::Ends(Ending::Failed(cause))),
+        }
+    }
+}
+
+/// The library's `prompt_tokens` includes both kinds of cache use.
+fn tokens(usage: &Usage) -> Tokens {
+    let count = |count: Option<i32>| u64::from(count.unwrap_or(0).unsigned_abs());
+    let details = usage.prompt_tokens_details.clone().unwrap_or_default();
+    let (cache_read, written) =
+        (count(details.cached_tokens), count(details.cache_creation_tokens));
+    let cache_write_1h =
+        count(details.cache_creation_details.and_then(|details| details.ephemeral_1h_tokens));
+    Tokens {
+        input: count(usage.prompt_tokens).saturating_sub(cache_read + written),
+        output: count(usage.completion_tokens),
+        cache_read,
+        cache_write: written.saturating_sub(cache_write_1h),
+        cache_write_1h,
+        web_searches: 0,
+    }
+}

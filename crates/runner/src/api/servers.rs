@@ -1,0 +1,157 @@
+//! The MCP servers that a role names, as tools of the `api` runner.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::process::Stdio;
+use std::time::Duration;
+
+use genai::chat::Tool;
+use rmcp::model::CallToolRequestParams;
+use rmcp::service::RunningService;
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{RoleClient, ServiceExt};
+use rota_core::job::Activity;
+use rota_core::policy::mcp_tool_name;
+use rota_sandbox::helper::TRUSTED;
+use serde_json::Value;
+use tokio::process::Child;
+use tokio::time::Instant;
+
+use crate::Stage;
+use crate::referee::Said;
+
+const START_TIME: Duration = Duration::from_secs(30);
+
+type Client = RunningService<RoleClient, ()>;
+
+#[derive(Default)]
+pub struct Servers {
+    clients: Vec<Client>,
+    processes: Vec<Child>,
+    /// By the name that the model sees, each with its client's position.
+    tools: BTreeMap<String, (usize, rmcp::model::Tool)>,
+}
+
+impl Servers {
+    /// A server that does not start is noted, and the job goes on without it.
+    pub async fn start(stage: &Stage<'_>) -> Self {
+        let mut servers = Self::default();
+        for (name, definition) in &stage.mcp_servers {
+            let added =
+                tokio::time::timeout(START_TIME, servers.add(name, definition, stage)).await;
+            if let Err(error) = added.unwrap_or_else(|timeout| Err(timeout.into())) {
+                stage.link.show(Activity::Noted {
+                    text: format!("the MCP server {name} is not available: {error}"),
+                });
+            }
+        }
+        servers
+    }
+
+    async fn add(
+        &mut self,
+        name: &str,
+        definition: &Value,
+        stage: &Stage<'_>,
+    ) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let text = |value: &Value| {
+            shellexpand::env_with_context_no_errors(value.as_str().unwrap_or_default(), |name| {
+                stage.host.env.get(name)
+            })
+            .into_owned()
+        };
+        let pairs = |key: &str| {
+            definition[key]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, value)| (name.clone(), text(value)))
+                .collect::<Vec<_>>()
+        };
+        let client = if definition["command"].is_string() {
+            let mut command = stage.keeper.command(text(&definition["command"]));
+            command
+                .args(definition["args"].as_array().into_iter().flatten().map(text))
+                .envs(pairs("env"))
+                .env_remove(TRUSTED);
+            command.current_dir(definition["env"][TRUSTED].as_str().unwrap_or("/"));
+            let mut child = tokio::process::Command::from(command)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()?;
+            let pipes = child.stdout.take().zip(child.stdin.take()).ok_or("it has no pipes")?;
+            self.processes.push(child);
+            ().serve(pipes).await?
+        } else {
+            let headers = pairs("headers")
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)));
+            let config = StreamableHttpClientTransportConfig::with_uri(text(&definition["url"]))
+                .custom_headers(headers.collect());
+            ().serve(StreamableHttpClientTransport::from_config(config)).await?
+        };
+        let tools = client
+            .list_all_tools()
+            .await?
+            .into_iter()
+            .map(|tool| (mcp_tool_name(name, &tool.name), (self.clients.len(), tool)));
+        self.tools
+            .extend(tools.filter(|(name, _)| stage.job.policy.offers(name)).collect::<Vec<_>>());
+        self.clients.push(client);
+        Ok(())
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = Tool> {
+        self.tools.iter().map(|(name, (_, tool))| {
+            Tool::new(name.as_str())
+                .with_description(tool.description.as_deref().unwrap_or_default())
+                .with_schema(Value::from((*tool.input_schema).clone()))
+        })
+    }
+
+    pub async fn call(
+        &self,
+        name: &str,
+        input: &Value,
+        stage: &Stage<'_>,
+        deadline: Instant,
+    ) -> Said {
+        let (client, tool) =
+            self.tools.get(name).ok_or_else(|| format!("There is no tool called {name}."))?;
+        let request = CallToolRequestParams::new(tool.name.clone())
+            .with_arguments(input.as_object().cloned().unwrap_or_default());
+        let result = stage
+            .cancel
+            .run_until_cancelled(tokio::time::timeout_at(
+                deadline,
+                self.clients[*client].call_tool(request),
+            ))
+            .await;
+        let result = result
+            .and_then(Result::ok)
+            .ok_or("The call was stopped.")?
+            .map_err(|error| error.to_string())?;
+        let texts: Vec<&str> = result
+            .content
+            .iter()
+            .map(|block| block.as_text().map_or("[not text]", |text| &text.text))
+            .collect();
+        if result.is_error == Some(true) { Err(texts.join("\n")) } else { Ok(texts.join("\n")) }
+    }
+
+    pub async fn stop(&mut self) {
+        self.clients.clear();
+        self.processes.iter().filter_map(Child::id).for_each(rota_sandbox::terminate);
+        for process in &mut self.processes {
+            let _ = process.wait().await;
+        }
+    }
+}
+
+impl Drop for Servers {
+    fn drop(&mut self) {
+        self.processes.iter().filter_map(Child::id).for_each(rota_sandbox::terminate);
+    }
+}

@@ -1,0 +1,71 @@
+//! Runs the project's and the person's hooks, with the input that Claude Code gives them.
+
+use std::io;
+
+use rota_core::hooks::{Hook, Moment, SCRIPTS_VARIABLE, Say};
+use rota_core::job::Activity;
+use serde_json::{Value, json};
+
+use super::Referee;
+use crate::Captured;
+
+impl Referee<'_> {
+    /// Runs each hook of the moment that matches `tool`. An objection counts before a failure.
+    pub(super) async fn run_hooks(&self, moment: Moment, tool: &str, mut fields: Value) -> Say {
+        let (stage, job) = (self.stage, self.stage.job);
+        // Rota's `fetch` is what the role knows as WebFetch.
+        let tool = if tool == "mcp__rota__fetch" { "WebFetch" } else { tool };
+        let hooks = job
+            .hooks
+            .iter()
+            .filter(|hook| hook.moment == moment && (tool.is_empty() || hook.matches(tool)));
+        let mut result = Say::Pass;
+        for hook in hooks {
+            let common = json!({
+                "session_id": self.conversation, "transcript_path": self.transcript, "cwd": stage.folder, "permission_mode": "default",
+                "prompt_id": self.conversation, "hook_event_name": moment, "agent_id": job.task, "agent_type": job.role,
+                "teammate_name": job.task, "team_name": job.run,
+            });
+            fields
+                .as_object_mut()
+                .into_iter()
+                .for_each(|fields| fields.extend(common.as_object().cloned().unwrap_or_default()));
+            let say = match self.run_hook(hook, &fields).await {
+                Ok(ran) => hook.read_result(ran.code, &ran.stdout, &ran.stderr),
+                Err(error) => hook.read_result(Some(126), "", &error.to_string()),
+            };
+            match say {
+                Say::Pass => {}
+                Say::Block(reason) => {
+                    stage.link.show(Activity::Noted { text: reason.clone() });
+                    return Say::Block(reason);
+                }
+                Say::Broken(reason) => {
+                    stage.link.show(Activity::Noted { text: reason.clone() });
+                    result = Say::Broken(reason);
+                }
+            }
+        }
+        result
+    }
+
+    async fn run_hook(&self, hook: &Hook, input: &Value) -> io::Result<Captured> {
+        let stage = self.stage;
+        let mut command = if hook.is_projects {
+            let mut cell = stage.cell.clone();
+            cell.set("CLAUDE_PROJECT_DIR", &stage.tree);
+            cell.set(SCRIPTS_VARIABLE, &stage.hook_scripts);
+            stage.keeper.command(cell.launcher(&stage.control.join("hook"))?)
+        } else {
+            let mut command = stage.keeper.command("bash");
+            command
+                .arg("-c")
+                .env("CLAUDE_PROJECT_DIR", &stage.tree)
+                .env("GIT_DIR", &stage.git_view)
+                .env("GIT_WORK_TREE", &stage.tree);
+            command
+        };
+        command.arg(&hook.command).current_dir(&stage.folder);
+        Captured::of(command, input.to_string().into_bytes(), hook.timeout, stage.cancel).await
+    }
+}

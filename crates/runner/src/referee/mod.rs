@@ -1,0 +1,136 @@
+//! Holds one job to its policy, limits and contract, whichever runner plays it.
+
+mod calls;
+mod ending;
+mod hooks;
+mod mcp;
+mod team;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use rota_core::job::{Activity, Answer, Ending, Signal};
+use rota_core::price::{Cost, Tokens};
+use rota_core::text::head;
+use serde_json::Value;
+use tokio::time::Instant;
+
+pub use self::calls::{ToolCall, split_glob};
+pub use self::ending::Next;
+pub use self::mcp::{Rpc, SERVER, rpc_result};
+use crate::Stage;
+
+/// How team tools are named to an agent under Claude Code, and to hooks everywhere.
+pub const TEAM_PREFIX: &str = "mcp__rota__";
+
+/// How much of a call's input or of a message goes into the log.
+const LOGGED_BYTES: usize = 4_000;
+
+/// What a tool call gives the agent: a result, or an error.
+pub type Said = Result<String, String>;
+
+pub struct Referee<'a> {
+    stage: &'a Stage<'a>,
+    pub deadline: Instant,
+    replies: u32,
+    last_call: (String, Value),
+    repeats: u32,
+    was_reminded: bool,
+    was_told_of_citations: bool,
+    hook_blocks: u32,
+    /// The board has said that the tools of the latest reply must not run.
+    is_halted: bool,
+    is_waiting: bool,
+    has_reported: bool,
+    /// Set once the job must make no further model call.
+    ending: Option<Ending>,
+    /// A valid report that other calls, or hooks, must come before.
+    early_report: Option<Value>,
+    /// By call id, so that a repeated call has no second effect.
+    answers: HashMap<String, Said>,
+    /// For hooks.
+    pub conversation: String,
+    pub transcript: PathBuf,
+    /// A folder of the runner's own that the agent may read.
+    pub spill: Option<PathBuf>,
+}
+
+impl<'a> Referee<'a> {
+    pub fn new(stage: &'a Stage<'a>) -> Self {
+        Self {
+            stage,
+            deadline: Instant::now() + stage.job.limits.time,
+            replies: 0,
+            last_call: Default::default(),
+            repeats: 0,
+            was_reminded: false,
+            was_told_of_citations: false,
+            hook_blocks: 0,
+            is_halted: false,
+            is_waiting: false,
+            has_reported: false,
+            ending: None,
+            early_report: None,
+            answers: HashMap::new(),
+            conversation: String::new(),
+            transcript: PathBuf::new(),
+            spill: None,
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// How a job ends that is still running at its deadline.
+    pub fn out_of_time(&self) -> Ending {
+        Ending::Exhausted(format!(
+            "reached its time limit of {} s",
+            self.stage.job.limits.time.as_secs()
+        ))
+    }
+
+    /// Books a model reply, before any of its tools runs.
+    pub async fn reply(&mut self, model: String, tokens: Tokens) {
+        self.bill(model, tokens, Cost::Listed).await;
+    }
+
+    pub async fn bill(&mut self, model: String, tokens: Tokens, cost: Cost) {
+        self.replies += 1;
+        self.is_halted |=
+            self.stage.link.ask(Signal::Usage { model, tokens, cost }).await != Some(Answer::Go);
+        self.ending = self.ending.take().or_else(|| self.limit());
+    }
+
+    /// The ending that leaves no room for another reply, if there is one.
+    fn limit(&self) -> Option<Ending> {
+        let turns = self.stage.job.limits.turns;
+        if self.is_halted {
+            return Some(Ending::Yielded);
+        }
+        (self.replies >= turns)
+            .then(|| Ending::Exhausted(format!("reached its limit of {turns} turns")))
+    }
+
+    pub fn said(&self, text: &str) {
+        if !text.trim().is_empty() {
+            self.stage.link.show(Activity::Said { text: head(text, LOGGED_BYTES).to_owned() });
+        }
+    }
+
+    /// Puts something to the board on the agent's behalf.
+    async fn ask(&self, signal: Signal) -> Said {
+        match self.stage.link.ask(signal).await {
+            Some(Answer::Text(text)) => Ok(text),
+            Some(Answer::Go) => Ok("Received.".to_owned()),
+            Some(Answer::Refused(reason)) => Err(reason),
+            Some(Answer::Stop) | None => Err("This job is over.".to_owned()),
+        }
+    }
+
+    /// `text`, and any mail that has come.
+    async fn with_mail(&self, text: String) -> String {
+        let mail = self.ask(Signal::Collect).await.unwrap_or_default();
+        [text, mail].join("\n\n").trim().to_owned()
+    }
+}

@@ -1,0 +1,218 @@
+//! Carries out the calls of team tools.
+
+use std::path::PathBuf;
+
+use fs_err as fs;
+use rota_core::hooks::{Moment, Say};
+use rota_core::job::{Activity, Ending, Signal};
+use rota_core::policy::{Access, Place};
+use rota_core::prompt::{
+    self, ADD_TASKS, BOARD, DELETE, FETCH, MOVE, RECALL, REMEMBER, REPORT, REQUEST_ACCESS, SEND,
+    WAIT,
+};
+use rota_core::report::{Contract, evidence};
+use rota_core::text::headline;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Referee, Said};
+
+impl Referee<'_> {
+    /// `is_last` if no other call of its reply comes after.
+    pub async fn team_call(
+        &mut self,
+        id: &str,
+        tool: &str,
+        arguments: Value,
+        is_last: bool,
+    ) -> Said {
+        if let Some(answer) = self.answers.get(id) {
+            return answer.clone();
+        }
+        let answer = self.carry_out(tool, arguments, is_last).await;
+        if let Err(reason) = &answer {
+            self.stage.link.show(Activity::Refused {
+                tool: tool.to_owned(),
+                input: String::new(),
+                reason: reason.clone(),
+            });
+        }
+        self.answers.insert(id.to_owned(), answer.clone());
+        answer
+    }
+
+    async fn carry_out(&mut self, tool: &str, arguments: Value, is_last: bool) -> Said {
+        let text = |key: &str| {
+            arguments[key]
+                .as_str()
+                .map(str::to_owned)
+                .ok_or_else(|| format!("`{key}` is missing, or is not text."))
+        };
+        match self
+            .stage
+            .job
+            .team_tools
+            .iter()
+            .find(|offered| offered.name == tool)
+            .map_or("", |offered| &offered.name)
+        {
+            REPORT => self
+                .report(arguments, is_last)
+                .await
+                .map_err(|problem| format!("The report was not accepted: {problem}")),
+            REQUEST_ACCESS => self.request_access(&arguments).await,
+            SEND => {
+                let to = text("to")?;
+                let sent = self.ask(Signal::Send { to: to.clone(), text: text("text")? }).await?;
+                if to == rota_core::board::USER {
+                    self.ending = Some(Ending::Yielded);
+                }
+                Ok(sent)
+            }
+            ADD_TASKS => {
+                let add =
+                    |is_final| Signal::AddTasks { tasks: arguments["tasks"].clone(), is_final };
+                self.ask(add(false)).await?;
+                self.announce_tasks(&arguments["tasks"]).await?;
+                self.ask(add(true)).await
+            }
+            BOARD => self.ask(Signal::Board).await,
+            WAIT => self.wait(false).await,
+            REMEMBER => {
+                let sources = Vec::deserialize(&arguments["sources"]).unwrap_or_default();
+                self.ask(Signal::Remember { text: text("text")?, sources }).await
+            }
+            RECALL => self.ask(Signal::Recall { query: text("query")? }).await,
+            FETCH => {
+                crate::web::read(
+                    self.stage,
+                    &text("url")?,
+                    arguments["offset"].as_u64().unwrap_or(0) as usize,
+                )
+                .await
+            }
+            MOVE => self.move_file(&text("from")?, &text("to")?),
+            DELETE => fs::remove_file(self.own_file(&text("path")?, true)?)
+                .map(|()| "Deleted.".to_owned())
+                .map_err(|error| error.to_string()),
+            _ => Err(format!("You have no tool called {tool}.")),
+        }
+    }
+
+    pub(super) async fn wait(&mut self, is_implied: bool) -> Said {
+        let said = self.ask(Signal::Wait { is_implied }).await?;
+        (self.is_waiting, self.ending) = (true, Some(Ending::Yielded));
+        Ok(said)
+    }
+
+    async fn report(&mut self, arguments: Value, is_last: bool) -> Said {
+        let mut arguments: Value =
+            serde_json::from_str(&self.stage.relative(&arguments.to_string())).unwrap_or(arguments);
+        let contract = self.stage.job.contract;
+        if !matches!(contract, Contract::Change | Contract::Plan | Contract::Status) {
+            let faults =
+                tokio::task::block_in_place(|| evidence::check(&mut arguments, self.stage));
+            self.objection_to(&faults).map_or(Ok(()), Err)?;
+        }
+        let is_final = is_last
+            && !self
+                .stage
+                .job
+                .hooks
+                .iter()
+                .any(|hook| !matches!(hook.moment, Moment::PreToolUse | Moment::PostToolUse));
+        let said = self.ask(Signal::Report { arguments: arguments.clone(), is_final }).await?;
+        if contract == Contract::Plan {
+            self.announce_tasks(&arguments["tasks"]).await?;
+        }
+        (self.early_report, self.has_reported, self.ending) =
+            ((!is_final).then_some(arguments), is_final, Some(Ending::Yielded));
+        Ok(said)
+    }
+
+    /// False citations go back once, if there is room for another reply. After that they stay marked.
+    pub(super) fn objection_to(&mut self, faults: &[String]) -> Option<String> {
+        let objects = !faults.is_empty()
+            && self.limit().is_none()
+            && !std::mem::replace(&mut self.was_told_of_citations, true);
+        objects.then(|| prompt::false_citations(faults))
+    }
+
+    /// Runs the `TaskCreated` hooks. If one objects, none of the tasks is added.
+    async fn announce_tasks(&self, tasks: &Value) -> Result<(), String> {
+        for task in tasks.as_array().into_iter().flatten() {
+            let (id, brief) = (
+                task["id"].as_str().map_or_else(|| task["id"].to_string(), str::to_owned),
+                task["brief"].as_str().unwrap_or_default(),
+            );
+            let fields = json!({ "task_id": id, "task_subject": headline(brief, 200), "task_description": brief });
+            if let Say::Block(reason) = self.run_hooks(Moment::TaskCreated, "", fields).await {
+                return Err(format!("No task was added, because of `{id}`. {reason}"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn request_access(&mut self, arguments: &Value) -> Said {
+        #[derive(Deserialize)]
+        struct Request {
+            access: String,
+            #[serde(default)]
+            path: String,
+            reason: String,
+        }
+        let request = Request::deserialize(arguments).map_err(|error| error.to_string())?;
+        let path =
+            rota_sandbox::files::resolve(&self.stage.absolute(&self.stage.folder, &request.path));
+        let shown = path.display().to_string();
+        let access = match (request.access.as_str(), self.stage.cell.place(&path)) {
+            ("network", _) => Access::Network,
+            ("read" | "write", _) if request.path.is_empty() => {
+                return Err("Name the `path`.".to_owned());
+            }
+            ("read", Place::Outside) => Access::Read(shown),
+            ("write", Place::Tree(path)) if self.stage.job.policy.writes.is_some() => {
+                Access::Change(path)
+            }
+            ("write", Place::Outside | Place::Readable) => Access::Write(shown),
+            ("read" | "write", _) => {
+                return Err(
+                    "There is nothing that a person could add to your access there.".to_owned()
+                );
+            }
+            _ => return Err("`access` is one of network, read and write.".to_owned()),
+        };
+        self.stage.link.ask(Signal::Request { access, reason: request.reason }).await;
+        self.ending = Some(Ending::Yielded);
+        Ok("The person has been asked. You will be told the answer.".to_owned())
+    }
+
+    fn own_file(&self, path: &str, deletes: bool) -> Result<PathBuf, String> {
+        let scope = self.stage.job.policy.writes.as_ref();
+        match self.place(&self.stage.folder, path) {
+            Place::Tree(own)
+                if scope.is_some_and(|scope| {
+                    if deletes { scope.allows_deleting(&own) } else { scope.allows(&own) }
+                }) && !own.split('/').any(|part| part == ".git") =>
+            {
+                Ok(self.stage.tree.join(own))
+            }
+            _ if deletes => {
+                Err(format!("Your role may not delete {path}. Move it instead, or leave it."))
+            }
+            _ => Err(format!("{path} is outside what your role may change.")),
+        }
+    }
+
+    fn move_file(&self, from: &str, to: &str) -> Said {
+        let (source, target) = (self.own_file(from, false)?, self.own_file(to, false)?);
+        if !source.is_file() || target.symlink_metadata().is_ok() {
+            return Err(format!("{from} must be a file, and {to} must be free."));
+        }
+        let moved = target
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::rename(source, &target));
+        moved.map(|()| "Moved.".to_owned()).map_err(|error| error.to_string())
+    }
+}

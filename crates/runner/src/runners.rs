@@ -1,0 +1,79 @@
+//! Picks the runner for a role, and knows whether it can work on this machine.
+
+use std::sync::OnceLock;
+
+use rota_core::config::Settings;
+use rota_core::job::Ending;
+use rota_core::role::Role;
+use rota_core::runners::{self, API, CLAUDE};
+
+use crate::api::Api;
+use crate::claude::Claude;
+use crate::{Error, Stage, acp};
+
+pub struct Runners {
+    pub config: runners::Runners,
+    claude_program: Option<String>,
+    claude: OnceLock<Claude>,
+    api: Api,
+}
+
+impl Runners {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            config: settings.runners.clone(),
+            claude_program: settings.claude.clone(),
+            claude: OnceLock::new(),
+            api: Api::default(),
+        }
+    }
+
+    /// With no setting: Claude Code if it is installed and signed in, else the API if it has a key.
+    pub fn choose_default(&mut self) -> Result<(), Error> {
+        if self.config.default.is_none() {
+            self.config.default = Some(match self.claude().map(drop) {
+                Ok(()) => CLAUDE.to_owned(),
+                Err(_) if Api::route(&self.config, None).is_ok() => API.to_owned(),
+                Err(error) => return Err(Error::NoRunner(Box::new(error))),
+            });
+        }
+        Ok(())
+    }
+
+    /// It is installed, new enough and signed in.
+    pub fn claude(&self) -> Result<&Claude, Error> {
+        match self.claude.get() {
+            Some(claude) => Ok(claude),
+            None => Claude::find(self.claude_program.as_deref())
+                .map(|found| self.claude.get_or_init(|| found)),
+        }
+    }
+
+    /// Says what the role will run on, or why it cannot.
+    pub fn check(&self, role: &Role) -> Result<String, Error> {
+        match self.config.of(role) {
+            CLAUDE => self.claude().map(|claude| {
+                format!(
+                    "Claude Code {} at {}, signed in by {}",
+                    claude.version,
+                    claude.program.display(),
+                    claude.sign_in
+                )
+            }),
+            API => {
+                Api::route(&self.config, role.model.as_deref().filter(|model| *model != "inherit"))
+                    .map(|(route, _)| format!("the API, with {}", route.model))
+            }
+            name => acp::find(&self.config.agent(name)?),
+        }
+    }
+
+    /// Plays the job to its end. No process of it is left when this returns.
+    pub async fn run(&self, stage: &Stage<'_>) -> Result<Ending, Error> {
+        match stage.job.runner.as_str() {
+            CLAUDE => tokio::task::block_in_place(|| self.claude())?.run(stage).await,
+            API => self.api.run(&self.config, stage).await,
+            name => acp::run(&self.config.agent(name)?, stage).await,
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! A job, and the place that is ready for it.
+
+use std::path::{Path, PathBuf};
+
+use rota_core::job::AgentJob;
+use rota_core::prompt;
+use rota_core::report::evidence::Sources;
+use rota_sandbox::{Cell, Host, Keeper};
+use tokio_util::sync::CancellationToken;
+
+use crate::Link;
+
+pub struct Stage<'a> {
+    pub job: &'a AgentJob,
+    /// The first message of a new conversation.
+    pub opening: String,
+    /// The next message of one that goes on. It may be empty.
+    pub follow_up: String,
+    pub tree: PathBuf,
+    /// The agent's working directory.
+    pub folder: PathBuf,
+    pub temp: PathBuf,
+    pub git_view: PathBuf,
+    /// For the runner's own files; out of the agent's reach.
+    pub control: PathBuf,
+    pub hook_scripts: PathBuf,
+    pub web_cache: PathBuf,
+    /// Where the `api` runner keeps the run's conversations.
+    pub conversations: PathBuf,
+    pub cell: Cell,
+    /// The definitions of the MCP servers that the job may use.
+    pub mcp_servers: serde_json::Map<String, serde_json::Value>,
+    /// Reads a file, by its path from the root, as the job was given it.
+    pub committed: &'a (dyn Fn(&Path) -> Option<String> + Sync),
+    pub host: &'a Host,
+    pub keeper: &'a Keeper,
+    pub link: &'a Link,
+    pub cancel: &'a CancellationToken,
+}
+
+impl Stage<'_> {
+    /// What the job starts by saying. `history` is that of a conversation that goes on; mail that
+    /// it holds arrived before a crash, and is not given twice.
+    pub(crate) fn first_message(&self, history: Option<&str>) -> String {
+        let text = match history {
+            Some(_) if !self.follow_up.is_empty() || !self.job.mail.is_empty() => &self.follow_up,
+            _ => &self.opening,
+        };
+        let mail = self
+            .job
+            .mail
+            .iter()
+            .filter(|mail| history.is_none_or(|history| !history.contains(&mail.id)));
+        match mail.fold(text.clone(), |message, mail| format!("{message}\n\n{}", mail.text)).trim()
+        {
+            "" => prompt::INTERRUPTED.to_owned(),
+            message => message.to_owned(),
+        }
+    }
+
+    /// A path as an agent wrote it in the folder `cwd`.
+    pub(crate) fn absolute(&self, cwd: &Path, path: &str) -> PathBuf {
+        let path = path.trim();
+        if path.starts_with('~') { self.host.expand(path) } else { cwd.join(path) }
+    }
+
+    /// The worktree's own path means nothing to the next reader.
+    pub(crate) fn relative(&self, text: &str) -> String {
+        text.replace(&format!("{}/", self.folder.display()), "")
+    }
+}
+
+impl Sources for Stage<'_> {
+    fn file(&self, path: &str) -> Option<String> {
+        let read = |from: &PathBuf| {
+            (self.committed)(
+                rota_sandbox::files::resolve(&from.join(path)).strip_prefix(&self.tree).ok()?,
+            )
+        };
+        read(&self.folder).or_else(|| read(&self.tree))
+    }
+
+    fn page(&self, url: &str) -> Option<String> {
+        crate::web::fetched(&self.web_cache, url)
+    }
+}
