@@ -132,7 +132,8 @@ pub(crate) fn furnish(
     furnish_cargo(cell, host, room)?;
 
     // What is granted in the person's home is looked for in this one.
-    for path in grants.read.iter().chain(&grants.write).map(|path| host.expand(path)) {
+    let granted = grants.read.iter().chain(&grants.write).map(|path| host.expand(path));
+    for path in granted.filter(|path| path.exists()) {
         if let Some(relative) =
             path.strip_prefix(&host.home).ok().filter(|relative| relative.file_name().is_some())
         {

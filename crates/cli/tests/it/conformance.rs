@@ -23,7 +23,7 @@ pub fn use_runner(world: &mut World, runner: &str, config: &str) {
     });
     world.set("OPENCODE_CONFIG_CONTENT", opencode.to_string());
     world.set("OPENCODE_DISABLE_MODELS_FETCH", "1");
-    world.sh("mkdir -p ~/.local/share/opencode");
+    
 }
 
 fn world(runner: &str, scenario: Scenario) -> World {

@@ -88,11 +88,10 @@ pub async fn run(agent: &Agent, stage: &Stage<'_>) -> Result<Ending, Error> {
         }
         Err(error) => {
             let errors = fs_err::read_to_string(errors).unwrap_or_default();
-            let last = errors
-                .lines()
-                .rfind(|line| !line.trim().is_empty())
-                .unwrap_or("it exited")
-                .to_owned();
+            let mut lines = errors.lines().filter(|line| !line.trim().is_empty());
+            // A runtime's last line is often just its version.
+            let cause = lines.clone().rfind(|line| line.to_lowercase().contains("error"));
+            let last = cause.or(lines.next_back()).unwrap_or("it exited").to_owned();
             Ok(Ending::Crashed(rota_core::text::headline(
                 &error.map_or(last, |error| error.to_string().replace('\n', " ")),
                 300,
