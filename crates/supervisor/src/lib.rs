@@ -3,11 +3,15 @@
 //! There is no daemon. The process that holds a run's lock is its [`Supervisor`]; any other
 //! writes a command to the store and wakes it.
 
+pub mod attach;
 mod beads;
 mod clean;
 mod clock;
+pub mod costs;
 mod drive;
 mod equipment;
+pub mod eval;
+pub mod feed;
 mod finish;
 mod handoffs;
 mod home;

@@ -2,6 +2,7 @@
 //! [`Link`], and returns an [`Outcome`].
 
 mod agent;
+mod attach;
 mod check;
 mod room;
 mod shell;

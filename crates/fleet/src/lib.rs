@@ -1,0 +1,1 @@
+//! Carries Rota's jobs to other machines over NATS JetStream.

@@ -1,0 +1,1 @@
+//! Hands a task's conversation to the person.

@@ -1,0 +1,1 @@
+//! Runs cases against a role or playbook.

@@ -1,0 +1,1 @@
+//! Follows a run from any process.

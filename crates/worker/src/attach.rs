@@ -1,0 +1,1 @@
+//! A person's turn in a task's worktree.
