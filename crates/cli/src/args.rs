@@ -36,6 +36,23 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+    /// Follow and steer a run in the terminal
+    Watch {
+        /// Give each running agent a tmux pane too
+        #[arg(long)]
+        panes: bool,
+    },
+    /// Follow, review and steer a run in the browser
+    Web {
+        /// The port on 127.0.0.1 [default: a free one]
+        #[arg(long, value_name = "N")]
+        port: Option<u16>,
+        /// Write the run to one HTML file, and serve nothing
+        #[arg(long, value_name = "FILE", conflicts_with = "port")]
+        export: Option<PathBuf>,
+    },
+    /// Show tokens, time and cost
+    Cost(crate::commands::cost::Arguments),
     /// Show what happened in a run, or the receipt of one task
     Log(Log),
     /// Show what a run, or one task, has changed
@@ -82,6 +99,13 @@ pub enum Command {
         task: Option<String>,
         #[command(flatten)]
         supervision: Supervision,
+    },
+    /// Pause a task, and open its conversation in your own Claude Code
+    Attach {
+        task: String,
+        /// If the run then goes on here, let agents run commands with all your rights
+        #[arg(long)]
+        no_sandbox: bool,
     },
     /// Stop a run, with all its work saved
     Stop,
@@ -139,6 +163,8 @@ pub enum Command {
         #[arg(long)]
         github: bool,
     },
+    /// Measure how often a role or playbook passes a set of cases
+    Eval(crate::commands::eval::Arguments),
     /// List, search or forget the project's notes and past reports
     Memory {
         #[command(subcommand)]
@@ -253,6 +279,9 @@ pub struct Supervision {
     /// Let agents run commands with all your rights
     #[arg(long)]
     pub no_sandbox: bool,
+    /// Show progress as lines, not in the full-screen view
+    #[arg(long)]
+    pub plain: bool,
     /// This process is the one that `--detach` started
     #[arg(long, hide = true)]
     pub detached: bool,
@@ -262,9 +291,15 @@ pub struct Supervision {
 pub struct Log {
     /// Show this task's receipt: base, diff, checks, reviews, cost and approver
     pub task: Option<String>,
-    /// Show every message and tool call too
+    /// Show long messages whole
     #[arg(short, long)]
     pub verbose: bool,
+    /// Leave out messages, tool calls and the cost of each reply
+    #[arg(long, conflicts_with = "verbose")]
+    pub brief: bool,
+    /// Print events as they happen, until the run stands still
+    #[arg(short, long)]
+    pub follow: bool,
 }
 
 #[derive(Args)]
@@ -307,7 +342,7 @@ fn depth(name: &str) -> Result<Depth, String> {
     name.parse().map_err(|problem: rota_core::Problem| problem.with_hint())
 }
 
-fn dollars(text: &str) -> Result<f64, String> {
+pub fn dollars(text: &str) -> Result<f64, String> {
     let amount = text
         .trim_start_matches('$')
         .parse()

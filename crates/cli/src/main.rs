@@ -8,6 +8,8 @@ mod mcp;
 mod notify;
 mod out;
 mod progress;
+mod trace;
+mod tui;
 mod view;
 
 use std::process::ExitCode;

@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rota_core::TaskId;
-use rota_core::board::{Board, RunState, TaskState};
+use rota_core::board::{Board, HoldKind, RunState, TaskState};
 use rota_core::event::{Event, Kind};
 use rota_core::job::Activity;
 use rota_core::text::{inert, usd};
 use rota_supervisor::{Handle, Observer};
 
 use crate::ask::Asker;
+use crate::trace::Tracer;
+use crate::tui::View;
 use crate::{notify, out, view};
 
 pub struct Progress {
@@ -24,10 +26,15 @@ pub struct Progress {
     /// Lines that wait while a question is on the screen.
     backlog: Vec<String>,
     folder: PathBuf,
+    /// While it is open, it has the terminal.
+    view: Option<View>,
+    /// The person is where they can move a held task on.
+    awaits_person: bool,
+    tracer: Option<Tracer>,
 }
 
 impl Progress {
-    pub fn new(handle: Handle, folder: &Path, may_ask: bool) -> Self {
+    pub fn new(handle: Handle, folder: &Path, may_ask: bool, view: Option<View>) -> Self {
         let has_person =
             may_ask && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         Self {
@@ -35,7 +42,7 @@ impl Progress {
             lines: HashMap::new(),
             asker: has_person.then(|| Asker::new(handle)),
             backlog: Vec::new(),
-            folder: folder.to_owned(),
+            folder: folder.to_owned(), view, awaits_person: false, tracer: Tracer::from_env(),
         }
     }
 
@@ -114,6 +121,10 @@ impl Progress {
         }
     }
 
+    fn has_question(&self) -> bool {
+        self.asker.as_ref().is_some_and(Asker::is_asking)
+    }
+
     fn flush(&mut self) {
         for line in std::mem::take(&mut self.backlog) {
             self.bars.suspend(|| out::progress(&line));
@@ -123,15 +134,23 @@ impl Progress {
 
 impl Observer for Progress {
     fn update(&mut self, board: &Board, events: &[Event]) {
+        self.view.take_if(|view| !view.is_open());
+        self.tracer.iter_mut().for_each(|tracer| tracer.record(board, events));
         for event in events {
             self.note(board, event);
-            if std::io::stderr().is_terminal() {
+            if self.view.is_none() && std::io::stderr().is_terminal() {
                 self.draw(board, event);
             }
         }
-        let was_asking = self.is_asking();
+        let is_watched = self.view.is_some() && !matches!(board.run().state, RunState::Failed | RunState::Done);
+        let is_in_reach = |task: &rota_core::board::Task| task.is_held_for(&HoldKind::Attached) || (is_watched && task.hold.is_some());
+        self.awaits_person = !board.is_busy() && !board.was_stopped() && board.tasks().iter().any(is_in_reach);
+        if self.view.is_some() {
+            return;
+        }
+        let was_asking = self.has_question();
         self.asker.iter_mut().for_each(|asker| asker.review(board));
-        if self.is_asking() {
+        if self.has_question() {
             return;
         }
         if was_asking {
@@ -148,12 +167,13 @@ impl Observer for Progress {
     }
 
     fn is_asking(&self) -> bool {
-        self.asker.as_ref().is_some_and(Asker::is_asking)
+        self.awaits_person || self.has_question()
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
+        self.view = None;
         self.lines.values().for_each(ProgressBar::finish_and_clear);
         self.flush();
     }

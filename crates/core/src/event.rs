@@ -8,8 +8,11 @@ use crate::board::{RunState, TaskState};
 use crate::job::{Activity, CheckRun};
 use crate::price::Tokens;
 use crate::report::{Report, Review};
-use crate::text::{headline, usd};
+use crate::text::{cost, headline};
 use crate::{CommitId, JobId, Millis, TaskId};
+
+/// How many characters of a text go into its line.
+const LINE: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
@@ -43,6 +46,8 @@ pub enum Kind {
         model: String,
         tokens: Tokens,
         cost_usd: f64,
+        /// False if the runner could not say what it cost.
+        is_priced: bool,
     },
     Reported {
         report: Report,
@@ -84,10 +89,34 @@ pub enum Kind {
     },
 }
 
+impl Kind {
+    /// Whether a report was sent back for citing what is not there.
+    pub fn rejects_evidence(&self) -> bool {
+        matches!(self, Self::Activity(Activity::Noted { text }) if text.starts_with(crate::report::evidence::REFUSAL))
+    }
+
+    /// Whether other events tell the same, so that a reader can do without it.
+    pub fn is_bookkeeping(&self) -> bool {
+        use TaskState::{Ready, Running, Waiting};
+        matches!(self, Self::Task { state: Waiting | Ready | Running, .. } | Self::Remembered { is_report: true, .. })
+    }
+
+    /// The whole of a text that its line may cut short.
+    pub fn body(&self) -> Option<String> {
+        match self {
+            Self::Activity(Activity::Told { text } | Activity::Said { text } | Activity::Called { input: text, .. }) | Self::Mail { text, .. } => Some(text.clone()),
+            Self::Reported { report } => Some(report.to_string()),
+            Self::Reviewed { review, .. } => Some(Report::Review(review.clone()).to_string()),
+            _ => None,
+        }
+        .filter(|text| headline(text, LINE) != text.trim())
+    }
+}
+
 /// One line, for a log.
 impl fmt::Display for Kind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = |text: &str| headline(text, 160);
+        let line = |text: &str| headline(text, LINE);
         let with_reason = |state: &dyn fmt::Display, reason: &Option<String>| match reason {
             Some(reason) => format!("{state}: {}", headline(reason, 400)),
             None => state.to_string(),
@@ -108,12 +137,12 @@ impl fmt::Display for Kind {
                 format!("refused {tool} {}: {}", line(input), line(reason))
             }
             Self::Activity(Activity::Noted { text }) | Self::Notice { text } => headline(text, 400),
-            Self::Usage { model, tokens, cost_usd, .. } => {
+            Self::Usage { model, tokens, cost_usd, is_priced, .. } => {
                 format!(
                     "{model}: {} in, {} out, {}",
                     tokens.prompt(),
                     tokens.output,
-                    usd(*cost_usd)
+                    cost(*cost_usd, !is_priced)
                 )
             }
             Self::Reported { report } => format!("reported: {}", line(report.summary())),

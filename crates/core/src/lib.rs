@@ -6,7 +6,9 @@
 
 pub mod board;
 pub mod config;
+pub mod costs;
 pub mod detect;
+pub mod eval;
 pub mod event;
 pub mod guidance;
 pub mod handoff;

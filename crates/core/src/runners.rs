@@ -27,8 +27,11 @@ pub struct Runners {
 #[serde(rename_all = "snake_case")]
 pub enum Dialect {
     Anthropic,
+    /// OpenAI's Chat Completions, which many others speak too.
     #[default]
     Openai,
+    /// OpenAI's Responses. Its newer models take tools only there.
+    Responses,
 }
 
 /// A model API. What a well-known one leaves out is filled in.
@@ -56,6 +59,8 @@ pub struct Agent {
     pub write: Vec<String>,
     /// The model to price its tokens as, if it reports no cost.
     pub model: Option<String>,
+    /// It forgets a turn that is cancelled, and its cost, so after its report it gets a last word.
+    pub ends_its_turn: bool,
 }
 
 /// Each well-known provider's name, address, key variable and context window.
@@ -69,7 +74,8 @@ const PROVIDERS: [(&str, &str, Option<&str>, u64); 5] = [
 
 /// Each well-known agent's name, command, variables and folders.
 const AGENTS: [(&str, &str, &[&str], &[&str]); 3] = [
-    ("codex", "codex-acp", &["OPENAI_API_KEY", "CODEX_API_KEY"], &["~/.codex"]),
+    // Its own sandbox does not start inside Rota's.
+    ("codex", "INITIAL_AGENT_MODE=agent-full-access codex-acp", &["OPENAI_API_KEY", "CODEX_API_KEY"], &["~/.codex"]),
     (
         "gemini",
         // Untrusted, it would never start Rota's team tools.
@@ -95,6 +101,8 @@ const AGENTS: [(&str, &str, &[&str], &[&str]); 3] = [
 pub struct Route {
     pub model: String,
     pub dialect: Dialect,
+    /// It runs on the person's own machine.
+    pub is_free: bool,
     pub url: String,
     pub key_env: Option<String>,
     pub context: u64,
@@ -144,11 +152,13 @@ impl Runners {
         let url = own.url.or(from_env).or(known.map(|known| known.1.to_owned()));
         Ok(Route {
             model: model.to_owned(),
-            dialect: own.api.unwrap_or(if provider == "anthropic" {
-                Dialect::Anthropic
-            } else {
-                Dialect::Openai
+            dialect: own.api.unwrap_or(match provider {
+                "anthropic" => Dialect::Anthropic,
+                // A server at another address is more likely to have the older API.
+                "openai" if url.as_deref().is_some_and(|url| url.contains("//api.openai.com")) => Dialect::Responses,
+                _ => Dialect::Openai,
             }),
+            is_free: known.is_some_and(|known| known.2.is_none()) && own.key_env.is_none(),
             url: url
                 .ok_or_else(|| Problem::new(format!("the provider `{provider}` has no `url`")))?,
             key_env: own.key_env.or(known.and_then(|known| known.2.map(str::to_owned))),
@@ -160,7 +170,8 @@ impl Runners {
     pub fn agent(&self, name: &str) -> Result<Agent, Problem> {
         let mut agent = self.agents.get(name).cloned().unwrap_or_default();
         if let Some((_, command, env, write)) = AGENTS.iter().find(|known| known.0 == name) {
-            agent.command.get_or_insert_with(|| (*command).to_owned());
+            agent.ends_its_turn |= name == "gemini";
+ agent.command.get_or_insert_with(|| (*command).to_owned());
             agent.env.extend(env.iter().map(|name| (*name).to_owned()));
             agent.write.extend(write.iter().map(|path| (*path).to_owned()));
         }
@@ -186,6 +197,7 @@ impl Runners {
                 "hold it to the role's tools, or run hooks on its own",
             ),
             (!role.network, "keep its commands off the network, or from its own sign-in"),
+            (true, "keep it from changing its own settings in your home"),
             (
                 true,
                 "stop it at a budget or a number of turns, since it reports costs late or never",

@@ -27,6 +27,26 @@ pub fn cost(known: f64, has_unknown: bool) -> String {
     }
 }
 
+/// `4.2s`, `3m05s`, `1h20m`.
+pub fn duration(millis: u64) -> String {
+    match millis / 1_000 {
+        ..10 => format!("{:.1}s", millis as f64 / 1e3),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3_600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3_600, seconds / 60 % 60),
+    }
+}
+
+/// A share from 0 to 1.
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// A state's name, as a person would write it.
+pub fn words(state: impl Display) -> String {
+    state.to_string().replace('_', " ")
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -103,6 +103,11 @@ impl Sandbox {
 }
 
 impl Cell {
+    /// Whether all that a command has started ends with it.
+    pub fn ends_stragglers(&self) -> bool {
+        self.kind == Some(SandboxKind::Bubblewrap)
+    }
+
     pub fn with_network(&self) -> Self {
         Self { network: true, ..self.clone() }
     }

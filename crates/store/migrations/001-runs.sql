@@ -42,9 +42,35 @@ CREATE TABLE usage (
     cache_read     INTEGER NOT NULL,
     cache_write    INTEGER NOT NULL,
     cache_write_1h INTEGER NOT NULL,
-    cost_usd       REAL NOT NULL
+    cost_usd       REAL NOT NULL,
+    job            INTEGER NOT NULL,
+    day            TEXT NOT NULL,
+    is_priced      INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX usage_by_run ON usage (run);
+CREATE INDEX usage_by_run ON usage (run, job);
+
+-- One row for each agent job. `prompt` is a digest of its role's prompt.
+CREATE TABLE jobs (
+    run               TEXT NOT NULL REFERENCES runs (id),
+    job               INTEGER NOT NULL,
+    task              TEXT NOT NULL,
+    role              TEXT NOT NULL,
+    prompt            TEXT NOT NULL,
+    started_at        INTEGER NOT NULL,
+    last_seen_at      INTEGER NOT NULL,
+    rejected_evidence INTEGER NOT NULL,
+    PRIMARY KEY (run, job)
+) STRICT, WITHOUT ROWID;
+
+-- The ledger's total for each role and local day, so that trends need not read all of it.
+CREATE TABLE role_days (
+    project  TEXT NOT NULL,
+    day      TEXT NOT NULL,
+    role     TEXT NOT NULL,
+    prompt   TEXT NOT NULL,
+    cost_usd REAL NOT NULL,
+    PRIMARY KEY (project, day, role, prompt)
+) STRICT, WITHOUT ROWID;
 
 -- The ledger's total for each local day, which every dispatch looks at.
 CREATE TABLE days (

@@ -5,21 +5,10 @@ use std::collections::BTreeMap;
 use rota_core::Millis;
 use rota_core::board::{Changes, Now, Wait};
 use rota_core::event::Kind;
-use rota_core::price::Tokens;
+use rota_core::costs::{Key, Line, RoleDay, Sum};
 use rusqlite::{OptionalExtension, Transaction, params};
 
 use crate::{Result, Store};
-
-/// The replies of one model to one role on one task.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Spending {
-    pub task: String,
-    pub role: String,
-    pub model: String,
-    pub replies: u64,
-    pub tokens: Tokens,
-    pub cost_usd: f64,
-}
 
 impl Store {
     /// What the board must know of the world at `time`, on the local date `day`.
@@ -61,30 +50,48 @@ impl Store {
             .collect())
     }
 
-    /// A run's ledger, in the order in which its parts began.
-    pub fn spending(&self, run: &str) -> Result<Vec<Spending>> {
-        let mut statement = self.connection.prepare(
-            "SELECT task, role, model, count(*), sum(input), sum(output), sum(cache_read), sum(cache_write),
-                    sum(cache_write_1h), sum(cost_usd)
-             FROM usage WHERE run = ? GROUP BY task, role, model ORDER BY min(rowid)",
-        )?;
-        let rows = statement.query_map([run], |row| {
+    /// The ledger of one run, or else of one project, or else of all: a line for each job, model and day.
+    pub fn spending(&self, run: Option<&str>, project: Option<&str>) -> Result<Vec<Line>> {
+        let filter = match (run, project) {
+            (Some(_), _) => "runs.id = ?1",
+            (_, Some(_)) => "runs.project = ?1",
+            _ => "?1 IS NULL",
+        };
+        let mut statement = self.connection.prepare(&format!(
+            "SELECT runs.id, jobs.task, jobs.role, model, day, count(*), sum(input), sum(output), sum(cache_read),
+                    sum(cache_write + cache_write_1h), sum(cost_usd), last_seen_at - started_at, rejected_evidence, jobs.job,
+                    NOT min(is_priced)
+             FROM runs JOIN jobs ON jobs.run = runs.id JOIN usage ON usage.run = jobs.run AND usage.job = jobs.job
+             WHERE {filter} GROUP BY runs.number, jobs.job, model, day ORDER BY runs.number, jobs.job, min(usage.rowid)"
+        ))?;
+        let mut last_job: (Option<String>, i64) = (None, 0);
+        let rows = statement.query_map([run.or(project)], |row| {
             let count = |column| row.get(column).map(i64::unsigned_abs);
-            Ok(Spending {
-                task: row.get(0)?,
-                role: row.get(1)?,
-                model: row.get(2)?,
-                replies: count(3)?,
-                tokens: Tokens {
-                    input: count(4)?,
-                    output: count(5)?,
-                    cache_read: count(6)?,
-                    cache_write: count(7)?,
-                    cache_write_1h: count(8)?,
-                    web_searches: 0,
+            let job = (row.get(0)?, row.get(13)?);
+            // A job's own figures stand on its first line.
+            let once = u64::from(std::mem::replace(&mut last_job, job.clone()) != job);
+            Ok(Line {
+                key: Key { run: job.0, task: row.get(1)?, role: row.get(2)?, model: row.get(3)?, day: row.get(4)?, week: None },
+                sum: Sum {
+                    replies: count(5)?,
+                    input_tokens: count(6)?,
+                    output_tokens: count(7)?,
+                    cache_read_tokens: count(8)?,
+                    cache_write_tokens: count(9)?,
+                    cost_usd: row.get(10)?, has_unknown_cost: row.get(14)?,
+                    time_ms: once * count(11)?,
+                    rejected_evidence: once * count(12)?,
                 },
-                cost_usd: row.get(9)?,
             })
+        })?;
+        Ok(rows.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// What each role has cost in the project on each day after `day`.
+    pub fn role_days(&self, project: &str, day: &str) -> Result<Vec<RoleDay>> {
+        let mut statement = self.connection.prepare("SELECT day, role, prompt, cost_usd FROM role_days WHERE project = ? AND day > ?")?;
+        let rows = statement.query_map([project, day], |row| {
+            Ok(RoleDay { day: row.get(0)?, role: row.get(1)?, prompt: row.get(2)?, cost_usd: row.get(3)? })
         })?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
@@ -97,7 +104,7 @@ pub(crate) fn write(
     day: &str,
 ) -> Result<()> {
     for event in &changes.events {
-        if let Kind::Usage { role, model, tokens, cost_usd } = &event.kind {
+        if let Kind::Usage { role, model, tokens, cost_usd, is_priced } = &event.kind {
             let counts = [
                 tokens.input,
                 tokens.output,
@@ -116,12 +123,12 @@ pub(crate) fn write(
                 output,
                 read,
                 write,
-                write_1h,
-                cost_usd
-            ];
+                write_1h, cost_usd, event.job, day, is_priced];
             transaction
-                .prepare_cached("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
-                .execute(row)?;
+                .prepare_cached("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
+            let add = "INSERT INTO role_days SELECT project, ?3, role, prompt, ?4 FROM runs JOIN jobs ON run = id
+                       WHERE id = ?1 AND job = ?2 ON CONFLICT DO UPDATE SET cost_usd = cost_usd + ?4";
+            transaction.prepare_cached(add)?.execute(params![run, event.job, day, cost_usd])?;
         }
     }
     if changes.spent_usd > 0.0 {

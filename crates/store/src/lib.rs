@@ -1,6 +1,7 @@
 //! Rota's store: one SQLite file that all runs and commands share.
 
 mod commands;
+mod jobs;
 mod ledger;
 mod memory;
 mod runs;
@@ -13,7 +14,7 @@ use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
 
 pub use commands::CommandAnswer;
-pub use ledger::Spending;
+pub use jobs::Shift;
 pub use memory::Note;
 pub use runs::StoredRun;
 
@@ -56,6 +57,7 @@ type Result<T> = std::result::Result<T, Error>;
 
 pub struct Store {
     connection: Connection,
+    pulse: fs_err::File,
 }
 
 impl Store {
@@ -75,7 +77,13 @@ impl Store {
             connection.pragma_update(None, "journal_mode", "WAL")?;
             Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
         }
-        Ok(Self { connection })
+        let pulse = fs_err::OpenOptions::new().create(true).write(true).open(file.with_extension("pulse"))?;
+        Ok(Self { connection, pulse })
+    }
+
+    /// A file that is written after each step of any run, so that views need not poll.
+    pub fn pulse(&self) -> &Path {
+        self.pulse.path()
     }
 
     pub fn trusted_digest(&self, project: &str) -> Result<Option<String>> {

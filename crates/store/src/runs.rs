@@ -1,11 +1,13 @@
 //! Runs, their tasks and their events.
 
+use std::os::unix::fs::FileExt;
+
 use rota_core::board::{Board, Changes, Charter, Run, Task};
 use rota_core::event::{Event, Kind};
 use rusqlite::{Transaction, TransactionBehavior, params};
 use serde_json::to_string as json;
 
-use crate::{CommandAnswer, Result, Store, commands, ledger, memory};
+use crate::{CommandAnswer, Result, Store, commands, jobs, ledger, memory};
 
 /// A run, and the root of the project that it is for.
 #[derive(Clone, Debug)]
@@ -47,10 +49,14 @@ impl Store {
         let transaction =
             self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         write(&transaction, board, changes)?;
+        jobs::write(&transaction, board, changes)?;
         ledger::write(&transaction, &board.run().id, changes, day)?;
         memory::write(&transaction, &board.run().id, changes)?;
         commands::write_answers(&transaction, answers)?;
-        Ok(transaction.commit()?)
+        transaction.commit()?;
+        // A view that misses this catches up by itself.
+        let _ = self.pulse.file().write_at(&[0], 0);
+        Ok(())
     }
 
     /// The runs of one project, or of all, newest first.
@@ -103,6 +109,13 @@ impl Store {
             "SELECT number, event FROM events WHERE run = ?1 AND {filter} AND number > ?3 ORDER BY number LIMIT ?4"
         );
         self.records(&query, params![run, task, after, limit])
+    }
+
+    /// A task's last `limit` events, oldest first.
+    pub fn last_events(&self, run: &str, task: &str, limit: u32) -> Result<Vec<Event>> {
+        let query = "SELECT number, event FROM events WHERE run = ? AND task = ? ORDER BY number DESC LIMIT ?";
+        let rows = self.records::<i64, Event>(query, params![run, task, limit])?;
+        Ok(rows.into_iter().rev().map(|(_, event)| event).collect())
     }
 }
 

@@ -1,1 +1,202 @@
-//! Runs cases against a role or playbook.
+//! Takes a case through the real engine, in a project that is made for it and then thrown away.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use fs_err as fs;
+use rota_core::board::{Board, Resume, RunState};
+use rota_core::eval::{Case, STARTERS};
+use rota_core::event::Event;
+use rota_core::job::{CheckJob, CheckResult, Checked, Job, Outcome, Work};
+use rota_core::report::Contract;
+use rota_core::role::{BUILDER, REVIEWER, Role};
+use rota_core::{Problem, RunId};
+use rota_runner::Link;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::project::{Project, read_strictly};
+use crate::{Equipment, Error, Home, Observer, PlaybookRun, Request, Result, Source, Started, Supervisor, equipment};
+
+const FOLDER: &str = ".rota/evals";
+const PLAYBOOK: &str = "eval";
+
+pub struct NamedCase {
+    pub name: String,
+    pub case: Case,
+    folder: PathBuf,
+}
+
+/// What is changed from the case as it is written.
+#[derive(Clone, Debug, Default)]
+pub struct Variant {
+    pub role: Option<String>,
+    pub playbook: Option<String>,
+    /// For every role.
+    pub model: Option<String>,
+    pub runner: Option<String>,
+    /// For the case's role, or a playbook's builder.
+    pub prompt: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Trial {
+    pub run: RunId,
+    /// Why it did not pass.
+    pub miss: Option<String>,
+    pub cost_usd: f64,
+    pub time_ms: u64,
+}
+
+pub struct Bench<'a> {
+    /// A folder of the project whose roles, playbooks and settings are tried.
+    pub here: &'a Path,
+    pub is_confined: bool,
+    /// What is left to spend.
+    pub budget: f64,
+}
+
+/// The project's cases. With none of its own, or `wants_starters`, the built-in ones.
+pub fn cases(project: &Project, wants_starters: bool) -> Result<Vec<NamedCase>> {
+    let folder = project.checkout.root.join(&project.folder).join(FOLDER);
+    let mut files: Vec<PathBuf> = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known)));
+    files.sort();
+    let named = |name: &str, case| NamedCase { name: name.to_owned(), case, folder: folder.clone() };
+    if wants_starters || files.is_empty() {
+        return STARTERS.iter().map(|(name, text)| Ok(named(name, Case::parse(text)?))).collect();
+    }
+    let read = |file: &PathBuf| {
+        let case = Case::parse(&read_strictly(file)?).map_err(|problem| problem.in_file(file.display()))?;
+        Ok(named(&file.file_stem().unwrap_or_default().to_string_lossy(), case))
+    };
+    files.iter().map(read).collect()
+}
+
+struct Unwatched;
+
+impl Observer for Unwatched {
+    fn update(&mut self, _: &Board, _: &[Event]) {}
+
+    fn is_asking(&self) -> bool {
+        false
+    }
+}
+
+impl Bench<'_> {
+    pub fn try_once(&mut self, home: &mut Home, case: &NamedCase, variant: &Variant) -> Result<Trial> {
+        // Each trial is a project of its own, so that none can recall another's reports.
+        let scratch = tempfile::Builder::new().prefix("rota-eval-").tempdir()?;
+        let root = fs::canonicalize(scratch.path())?;
+        lay_out(&root, case)?;
+        let (project, source) = self.project(home, &root, &case.case, variant)?;
+        let mut started = Started::new(home, &project, Request::new(source))?;
+        let equipment = Equipment::for_agents(home, &root, &mut started.board, self.is_confined)?;
+        started.create(home, &project)?;
+        let (run, start) = (started.board.run().id.clone(), Instant::now());
+        let resume = Resume { approves_plans: true, fixes_base: true, ..Resume::default() };
+        let board = Supervisor::take_over(home, &run, equipment)?.drive(resume, None, &mut Unwatched)?;
+        let (time_ms, cost_usd) = (start.elapsed().as_millis() as u64, board.run().cost_usd);
+        self.budget -= cost_usd;
+        let miss = self.judge(home, &root, &board, &case.case);
+        rota_sandbox::files::remove(&home.project_folder(&root))?;
+        rota_sandbox::files::remove(&home.repo_path(&run))?;
+        Ok(Trial { run, miss: miss?, cost_usd, time_ms })
+    }
+
+    /// The case's tree, with the person's team.
+    fn project(&self, home: &Home, root: &Path, case: &Case, variant: &Variant) -> Result<(Project, Source)> {
+        let own = Project::load(home, self.here)?;
+        let (role, playbook) = if variant.role.is_some() || variant.playbook.is_some() { (&variant.role, &variant.playbook) } else { (&case.role, &case.playbook) };
+        let name = role.as_deref().unwrap_or(BUILDER);
+        let text = match playbook {
+            Some(playbook) => own.playbook(home, playbook)?.1,
+            None => {
+                let mut task = json!({ "id": "case", "role": name, "brief": "{{ goal }}", "diff": !case.change.is_empty() });
+                if name == REVIEWER {
+                    task["report"] = json!(Contract::Review);
+                }
+                json!({ "tasks": [task] }).to_string()
+            }
+        };
+        let file = root.join(format!(".rota/playbooks/{PLAYBOOK}.yaml"));
+        fs::create_dir_all(root.join(".rota/playbooks"))?;
+        fs::write(file, &text)?;
+
+        let mut project = Project::load(home, root)?;
+        (project.roles, project.settings) = (own.roles_in_force(), own.settings);
+        (project.skills, project.mcp_servers) = (own.skills, own.mcp_servers);
+        let changed = |role: &Role| {
+            let mut role = role.clone();
+            (role.model, role.runner) = (variant.model.clone().or(role.model), variant.runner.clone().or(role.runner));
+            role.prompt = variant.prompt.clone().filter(|_| role.name == name).unwrap_or(role.prompt);
+            role
+        };
+        let roles: Vec<Role> = project.roles.names().iter().filter_map(|name| project.roles.get(name)).map(changed).collect();
+        roles.into_iter().for_each(|role| project.roles.insert(role));
+        let settings = &mut project.settings;
+        (settings.check, settings.setup, settings.budget) = (case.check.clone(), None, self.budget.min(settings.budget));
+        let needs_diff = rota_core::plan::playbook::Playbook::parse(&text)?.needs_diff();
+        let diff = (needs_diff && !case.change.is_empty()).then(|| "HEAD~1..HEAD".to_owned());
+        Ok((project, Source::Playbook(PlaybookRun { name: PLAYBOOK.to_owned(), goal: Some(case.brief.clone()), diff, files: Vec::new() })))
+    }
+
+    fn judge(&self, home: &Home, root: &Path, board: &Board, case: &Case) -> Result<Option<String>> {
+        let run = board.run();
+        let reason = run.reason.clone().unwrap_or_default();
+        if run.state != RunState::Done {
+            // A bad key or an empty budget says nothing about the team.
+            let is_teams_fault = board.tasks().iter().any(|task| task.hold.is_some() && reason.starts_with(&format!("{}:", task.id())));
+            if !is_teams_fault && !matches!(run.baseline, rota_core::board::Baseline::Fixing(_)) {
+                let cause = reason.split("; go on with").next().unwrap_or_default();
+                return Err(Error::Refused(Problem::new(format!("the eval cannot go on: {cause}")).hint("`--budget` sets what it may spend in all")));
+            }
+            return Ok(Some(reason));
+        }
+        if let Some(miss) = case.expect.miss(board.tasks()) {
+            return Ok(Some(miss));
+        }
+        let Some(command) = &case.expect.command else { return Ok(None) };
+        let worker = Equipment::for_checks(home, root, &run.settings, self.is_confined)?.into_worker(home, run)?;
+        let check = CheckJob { checks: vec![command.clone()], detects_check: false, ..run.check_of(run.tip.clone()) };
+        let job = Job { id: 0, site: run.site(), work: Work::Check(check) };
+        let link = Link::new(0, Arc::new(|_, _, _| ()));
+        match equipment::runtime()?.block_on(Arc::new(worker).run(job, link, Default::default())) {
+            Outcome::Checked(Checked::Ran { runs, .. }) => {
+                let failed = runs.iter().find(|run| run.result != CheckResult::Passed);
+                Ok(failed.map(|run| format!("the command failed: {}", run.output.trim_end().lines().last().unwrap_or_default())))
+            }
+            Outcome::Fault(cause) => Err(Error::Refused(Problem::new(cause))),
+            _ => Err(Error::Refused(Problem::new("the case's command was interrupted"))),
+        }
+    }
+}
+
+fn lay_out(root: &Path, NamedCase { case, folder, .. }: &NamedCase) -> Result<()> {
+    let write = |path: &Path, content: &[u8]| fs::write(rota_sandbox::files::vacate(root, path)?, content);
+    if let Some(tree) = case.tree.as_ref().map(|tree| folder.join(tree)) {
+        for entry in walkdir::WalkDir::new(&tree).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
+            let entry = entry.map_err(std::io::Error::from)?;
+            if let Some(path) = entry.path().strip_prefix(&tree).ok().filter(|_| entry.file_type().is_file()) {
+                fs::copy(entry.path(), rota_sandbox::files::vacate(root, path)?)?;
+            }
+        }
+    }
+    for files in [&case.files, &case.change] {
+        files.iter().try_for_each(|(path, text)| write(path.as_ref(), text.as_bytes()))?;
+        commit_all(root)?;
+    }
+    Ok(fs::write(root.join(".git/info/exclude"), "/.rota/\n")?)
+}
+
+/// Makes a scratch folder a repository if it is none, and commits all that is in it.
+pub fn commit_all(folder: &Path) -> Result<()> {
+    let script = "git init -q && git add . && git -c user.name=Rota -c user.email=rota@localhost commit -q --allow-empty -m 'Add files'";
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script]).current_dir(folder).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    if shell.env("GIT_CONFIG_NOSYSTEM", "1").status()?.success() {
+        return Ok(());
+    }
+    Err(Error::Refused(Problem::new("git could not make a scratch project").hint("`rota doctor` checks git")))
+}

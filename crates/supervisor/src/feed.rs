@@ -1,1 +1,123 @@
-//! Follows a run from any process.
+//! What the live views show, read from the store by any process.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use rota_core::board::{Board, HoldKind, Preview, RunState, Task, TaskState};
+use rota_core::event::{Event, Kind};
+use rota_core::job::Activity;
+pub use rota_store::Shift;
+
+use crate::{Home, Result, Status, clock};
+
+/// How many of a task's events a view shows. `rota log` has them all.
+const TRANSCRIPT: u32 = 2_000;
+
+/// A run at one moment. `status.tasks`, `board.tasks()` and `doings` are in the same order.
+pub struct Glance {
+    pub status: Status,
+    pub board: Board,
+    pub doings: Vec<Doing>,
+    /// One that goes on was last seen now.
+    pub shifts: Vec<Shift>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Doing {
+    pub is_at_work: bool,
+    /// An agent's latest action, or else the task's note.
+    pub action: String,
+    pub time_ms: u64,
+}
+
+/// Calls its function until it is dropped.
+pub struct Subscription {
+    _watcher: Option<RecommendedWatcher>,
+}
+
+/// A moment in the local zone, in a `strftime` format.
+pub fn local_time(at: rota_core::Millis, format: &str) -> String {
+    let time = jiff::Timestamp::from_millisecond(at).unwrap_or_default();
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
+impl Glance {
+    /// The positions of the tasks that only a person can move.
+    pub fn needs(&self) -> Vec<usize> {
+        let needs = |task: &Task| task.hold.is_some() && task.state != TaskState::Cancelled;
+        (0..self.doings.len()).filter(|place| needs(&self.board.tasks()[*place])).collect()
+    }
+
+    /// The plan that a task has put up for approval.
+    pub fn plan(&self, task: &Task) -> Option<Preview> {
+        task.is_held_for(&HoldKind::Plan).then(|| self.board.preview(Some(task.id())))?
+    }
+
+    /// Whether it stands still for no task's sake.
+    pub fn can_resume(&self) -> bool {
+        let status = &self.status;
+        !matches!(status.state, RunState::Running | RunState::Done) && status.resumes_at.is_none() && (self.needs().is_empty() || self.board.was_stopped())
+    }
+
+    /// When to look again without a change: clocks run, and a killed supervisor announces nothing.
+    pub fn shelf_life(&self) -> Duration {
+        Duration::from_secs(if self.status.state == RunState::Running { 1 } else { 30 })
+    }
+}
+
+impl Home {
+    /// Has `on_change` called, from another thread, after each step of any run. Where the system
+    /// has no watches left, views go by [`Glance::shelf_life`] alone.
+    pub fn subscribe(&self, on_change: impl Fn() + Send + 'static) -> Subscription {
+        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            if event.is_ok_and(|event| event.kind.is_modify()) {
+                on_change();
+            }
+        });
+        let watch = |mut watcher: RecommendedWatcher| watcher.watch(self.store.pulse(), RecursiveMode::NonRecursive).map(|()| watcher);
+        Subscription { _watcher: watcher.and_then(watch).ok() }
+    }
+
+    pub fn glance(&self, run: &str) -> Result<Glance> {
+        let was_live = self.is_supervised(run);
+        let (board, mut shifts) = (self.store.board(run)?, self.store.shifts(run)?);
+        let status = Status::new(self, board.run(), board.tasks(), was_live || self.is_supervised(run));
+        let mut doings = Vec::new();
+        for (task, shown) in board.tasks().iter().zip(&status.tasks) {
+            let is_busy = matches!(shown.state, TaskState::Running | TaskState::Reviewing);
+            let shift = task.job().filter(|_| is_busy).and_then(|job| shifts.binary_search_by_key(&job, |shift| shift.job).ok());
+            let mut action = shown.reason.clone().unwrap_or_else(|| shown.note.clone());
+            if let Some(place) = shift {
+                shifts[place].last_seen_at = clock::now();
+                let is_action = |event: &Event| event.job == task.job() && matches!(event.kind, Kind::Activity(Activity::Called { .. } | Activity::Said { .. } | Activity::Refused { .. }));
+                let latest = self.store.last_events(run, task.id(), 8)?.into_iter().rfind(is_action);
+                action = latest.map_or("starting".to_owned(), |event| event.kind.to_string());
+            }
+            doings.push(Doing { is_at_work: shift.is_some(), action, time_ms: 0 });
+        }
+        let mut times: HashMap<&str, u64> = HashMap::new();
+        for shift in &shifts {
+            *times.entry(&shift.task).or_default() += shift.last_seen_at.abs_diff(shift.started_at);
+        }
+        for (doing, task) in doings.iter_mut().zip(board.tasks()) {
+            doing.time_ms = times.get(task.id().as_str()).copied().unwrap_or(0);
+        }
+        Ok(Glance { status, board, doings, shifts })
+    }
+
+    pub fn transcript(&self, run: &str, task: &str) -> Result<Vec<Event>> {
+        let mut events = self.store.last_events(run, task, TRANSCRIPT)?;
+        events.retain(|event| !event.kind.is_bookkeeping());
+        Ok(events)
+    }
+
+    /// The change that a task has made or, if it is a reviewer's, is about.
+    pub fn patch(&self, board: &Board, task: &Task) -> Result<String> {
+        let run = board.run();
+        let judged = || (run.diff_from.as_ref().unwrap_or(&run.base).to_string(), run.tip.to_string());
+        let range = task.range().or_else(|| (task.is_whole_review || task.spec.diff).then(judged));
+        let Some((repo, (from, to))) = self.repo(&run.id).ok().zip(range) else { return Ok(String::new()) };
+        Ok(String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned())
+    }
+}

@@ -19,8 +19,12 @@ impl Home {
     /// Has the run's supervisor carry out `command`. If there is none, does so itself, but starts
     /// no job. Returns what was done.
     pub fn steer(&mut self, run: &RunId, command: &Command) -> Result<String> {
+        self.see_through(run, self.store.submit(run, command)?)
+    }
+
+    /// For a command that is in the store under this number.
+    pub(crate) fn see_through(&mut self, run: &RunId, number: i64) -> Result<String> {
         let folder = self.run_folder(run);
-        let number = self.store.submit(run, command)?;
         lock::wake(&folder);
         loop {
             if let Some(answer) = self.store.answer(number)? {

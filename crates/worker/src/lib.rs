@@ -2,7 +2,6 @@
 //! [`Link`], and returns an [`Outcome`].
 
 mod agent;
-mod attach;
 mod check;
 mod room;
 mod shell;

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use fs_err as fs;
-use rota_core::Problem;
 use rota_core::price::Rates;
 use rota_core::runners::{API, Dialect, Provider};
 use rota_script::{Model, Reply, Scenario};
 use rota_supervisor::project::Project;
-use rota_supervisor::{Equipment, Error, Request, Result, Source};
+use rota_supervisor::{Equipment, Request, Result, Source};
 use serde_json::json;
 
 use super::{Context, run};
@@ -102,20 +101,7 @@ pub fn demo(context: &mut Context) -> Result<Exit> {
     let folder = fs::canonicalize(tempfile::Builder::new().prefix("rota-demo-").tempdir()?.keep())?;
     fs::create_dir(folder.join("tools"))?;
     FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
-    let commit = "git init -q && git add . && git -c user.name=Rota -c user.email=rota@localhost commit -qm 'Add trim'";
-    let mut git = std::process::Command::new("sh");
-    if !git
-        .args(["-c", commit])
-        .current_dir(&folder)
-        .env("GIT_CONFIG_GLOBAL", "/dev/null")
-        .env_remove("GIT_DIR")
-        .status()?
-        .success()
-    {
-        return Err(Error::Refused(
-            Problem::new("git could not make the demo's project").hint("`rota doctor` checks git"),
-        ));
-    }
+    rota_supervisor::eval::commit_all(&folder)?;
 
     let model = Model::start(scenario())?;
     let mut project = Project::bare(&folder)?;

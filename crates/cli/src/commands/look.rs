@@ -1,17 +1,13 @@
-//! The commands that only show: `status`, `log` and `diff`.
+//! The commands that only show: `status` and `diff`.
 
 use rota_core::board::{HoldKind, RunState, Task};
-use rota_core::event::{Event, Kind};
 use rota_core::{Problem, handoff};
 use rota_supervisor::{Result, Status};
 use serde_json::json;
 
 use super::Context;
-use crate::args::Log;
 use crate::{Exit, out, view};
 
-/// How many events are read from the store at a time.
-const PAGE: u32 = 2_000;
 const LISTED_RUNS: u32 = 100;
 
 pub fn status(context: &Context) -> Result<Exit> {
@@ -79,67 +75,12 @@ pub fn find_task<'a>(tasks: &'a [Task], id: &str) -> std::result::Result<&'a Tas
     task.ok_or_else(|| Problem::unknown("task", id, tasks.iter().map(|task| task.id().as_str())))
 }
 
-/// The commits between which a task's change lies, landed or not.
-fn range(task: &Task) -> Option<(String, String)> {
-    match (&task.landed, &task.work) {
-        (Some(commit), _) => Some((format!("{commit}^"), commit.to_string())),
-        (None, Some(work)) => Some((work.base.to_string(), work.commit.to_string())),
-        (None, None) => None,
-    }
-}
-
-pub fn log(context: &Context, arguments: &Log) -> Result<Exit> {
-    let run = context.run_id()?;
-    let each_event = |visit: &mut dyn FnMut(Event)| -> Result<()> {
-        let mut after = 0;
-        loop {
-            let page = context.home.store.events(&run, arguments.task.as_deref(), after, PAGE)?;
-            let Some((last, _)) = page.last() else { return Ok(()) };
-            after = *last;
-            page.into_iter().for_each(|(_, event)| visit(event));
-        }
-    };
-    let is_shown = |event: &Event| arguments.verbose || view::log::is_notable(&event.kind);
-    let Some(id) = &arguments.task else {
-        each_event(&mut |event| match context.json {
-            true => out::json(&event),
-            false if is_shown(&event) => out::data(&view::log::line(&event, arguments.verbose)),
-            false => {}
-        })?;
-        return Ok(Exit::Done);
-    };
-
-    let (_, tasks) = context.home.store.snapshot(&run)?;
-    let task = find_task(&tasks, id)?;
-    let mut events = Vec::new();
-    each_event(&mut |event| events.push(event))?;
-    let repo = context.home.repo(&run).ok();
-    let (base, diff) = match repo.zip(range(task)) {
-        Some((repo, (from, to))) => (
-            repo.resolve(&from)?,
-            String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned(),
-        ),
-        None => (task.work.as_ref().map(|work| work.base.clone()), String::new()),
-    };
-    if context.json {
-        out::json(&json!({
-            "task": id, "state": task.state, "base": base, "commit": task.landed, "diff": diff, "checks": task.checks,
-            "reviews": task.reviews, "approvers": task.approvers, "cost_usd": task.cost_usd, "events": events,
-        }));
-    } else {
-        events.retain(|event| is_shown(event) || matches!(event.kind, Kind::Started { .. }));
-        out::data(&view::log::receipt(task, base.as_ref(), &events, arguments.verbose));
-        out::patch(diff.as_bytes());
-    }
-    Ok(Exit::Done)
-}
-
 pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit> {
     let id = context.run_id()?;
     let ((run, tasks), repo) = (context.home.store.snapshot(&id)?, context.home.repo(&id)?);
     let whole = (run.base.to_string(), run.tip.to_string());
     let (from, to) = match task {
-        Some(id) => range(find_task(&tasks, id)?).unwrap_or((whole.1.clone(), whole.1)),
+        Some(id) => find_task(&tasks, id)?.range().unwrap_or((whole.1.clone(), whole.1)),
         None => whole,
     };
     let changes = repo.changes(&from, &to)?;

@@ -1,7 +1,11 @@
 //! One function for each command.
 
+pub mod cost;
 mod demo;
+pub mod eval;
 mod finish;
+mod live;
+mod log;
 mod look;
 mod run;
 mod setup;
@@ -73,7 +77,13 @@ pub fn run(cli: Cli) -> Result<Exit> {
         }
         Command::Status { all: false } => look::status(context),
         Command::Status { all: true } => look::all_runs(context),
-        Command::Log(arguments) => look::log(context, &arguments),
+        Command::Log(arguments) => log::log(context, &arguments),
+        Command::Watch { panes } => live::watch(context, panes),
+        Command::Web { port, export: None } => live::web(context, port.unwrap_or(0)),
+        Command::Web { export: Some(file), .. } => live::export(context, &file),
+        Command::Attach { task, no_sandbox } => live::attach(context, task.into(), no_sandbox),
+        Command::Cost(arguments) => cost::cost(context, &arguments),
+        Command::Eval(arguments) => eval::eval(context, &arguments),
         Command::Diff { task, stat } => look::diff(context, task.as_deref(), stat),
         Command::Approve(arguments) => steer::approve(context, arguments),
         Command::Reject { task, comment, message } => {

@@ -17,7 +17,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::{Context, look};
 use crate::args::{Run, Supervision};
 use crate::progress::Progress;
-use crate::{Exit, detach, notify, out, view};
+use crate::{Exit, detach, notify, out, tui, view};
 
 pub fn start(context: &mut Context, arguments: Run) -> Result<Exit> {
     let supervision = &arguments.supervision;
@@ -160,7 +160,7 @@ fn supervise(
         context.home.ensure_unsupervised(run)?;
         first.map(|command| context.home.steer(run, &command)).transpose()?;
         detach::start(&context.home, run, options)?;
-        out::hint("follow it with `rota status`, and end it with `rota stop`");
+        out::hint("follow it with `rota watch`, and end it with `rota stop`");
         let status = context.home.status(run)?;
         return context
             .show(&status, |status| format!("Run {} goes on in the background.", status.run));
@@ -176,8 +176,9 @@ fn supervise(
     let _awake = detach::mark(&folder, options)?;
     let is_interrupted = stop_on_signals(supervisor.handle())?;
     let notify = supervisor.board().run().settings.notify.clone();
-    let mut progress =
-        Progress::new(supervisor.handle(), &folder, !context.json && !options.detached);
+    let may_ask = !context.json && !options.detached;
+    let view = (may_ask && !options.plain && tui::is_possible()).then(|| tui::View::beside(run, supervisor.handle()));
+    let mut progress = Progress::new(supervisor.handle(), &folder, may_ask, view);
     let result =
         supervisor.drive(Resume { reread, ..resume_options(options) }, first, &mut progress);
     drop(progress);

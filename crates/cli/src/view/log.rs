@@ -31,13 +31,9 @@ pub fn line(event: &Event, is_verbose: bool) -> String {
         event.task.as_deref().unwrap_or("run"),
         event.kind
     );
-    match &event.kind {
-        Kind::Activity(Activity::Told { text } | Activity::Said { text })
-            if is_verbose && text.trim().contains('\n') =>
-        {
-            format!("{line}\n{}", indented(text, "          | ").trim_end())
-        }
-        _ => line,
+    match event.kind.body().filter(|_| is_verbose) {
+        Some(text) => format!("{line}\n{}", indented(&text, "          | ").trim_end()),
+        None => line,
     }
 }
 

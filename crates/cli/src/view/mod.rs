@@ -5,7 +5,7 @@ pub mod plan;
 pub mod status;
 
 use console::{Alignment, measure_text_width, pad_str};
-use rota_core::Millis;
+pub use rota_supervisor::feed::local_time;
 
 /// Rows in aligned columns, each line starting with `indent`.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>, indent: &str) -> String {
@@ -30,12 +30,6 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>, indent: &str) -> Strin
         format!("{indent}{}\n", cells.join("  ").trim_end())
     };
     rows.iter().map(line).collect()
-}
-
-/// A moment in the local zone, in a `strftime` format.
-pub fn local_time(at: Millis, format: &str) -> String {
-    let time = jiff::Timestamp::from_millisecond(at).unwrap_or_default();
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
 pub fn indented(text: &str, indent: &str) -> String {

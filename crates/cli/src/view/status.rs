@@ -3,7 +3,7 @@
 use rota_core::board::{RunState, TaskState};
 use rota_core::handoff::change_summary;
 use rota_core::job::FileChange;
-use rota_core::text::{cost, headline, usd};
+use rota_core::text::{cost, headline, usd, words};
 use rota_supervisor::Status;
 use serde::Serialize;
 
@@ -14,10 +14,6 @@ pub struct Listed {
     pub project: String,
     #[serde(flatten)]
     pub status: Status,
-}
-
-fn words(state: impl ToString) -> String {
-    state.to_string().replace('_', " ")
 }
 
 /// `changes` is what has landed.

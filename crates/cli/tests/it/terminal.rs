@@ -26,6 +26,16 @@ impl<'a> Terminal<'a> {
         .stdout
     }
 
+    /// Types a line, and Enter.
+    pub fn line(&self, text: &str) -> &Self {
+        self.keys(&["-l", text]).keys(&["Enter"])
+    }
+
+    /// The screen, with its colours as escapes.
+    pub fn screen(&self) -> String {
+        self.tmux(&["capture-pane", "-p", "-e"])
+    }
+
     #[track_caller]
     pub fn shows(&self, text: &str) -> &Self {
         let (start, mut screen) = (std::time::Instant::now(), String::new());
@@ -64,7 +74,7 @@ fn a_person_rejects_edits_and_watches() {
             .on("a", [reply().read("README.md"), writes("a")]),
     );
     world.set("EDITOR", "sed -i s/b.txt/a.txt/");
-    let terminal = Terminal::open(&world, "run 'A goal'");
+    let terminal = Terminal::open(&world, "run --plain 'A goal'");
     terminal
         .shows("[a]pprove [e]dit")
         .keys(&["r", "Enter"])

@@ -76,13 +76,13 @@ impl Board {
     /// Takes work that a job left in its worktree when its supervisor died.
     pub fn recover(&mut self, task: &str, job: JobId, snapshot: Snapshot) {
         if let Some(slot) =
-            self.graph.slot(task).filter(|slot| self.tasks[*slot].step == Step::Build)
+            self.graph.slot(task).filter(|slot| self.tasks[*slot].step == Step::Build && self.tasks[*slot].based_at <= job)
         {
             self.save(slot, job, snapshot);
         }
     }
 
-    fn save(&mut self, slot: Slot, job: JobId, mut snapshot: Snapshot) {
+    pub(super) fn save(&mut self, slot: Slot, job: JobId, mut snapshot: Snapshot) {
         let earlier = self.edit(slot).work.take().map(|work| work.set_aside).unwrap_or_default();
         for aside in snapshot.set_aside.iter().filter(|aside| !earlier.contains(aside)) {
             self.emit(slot, Kind::Notice { text: aside.note.clone() });

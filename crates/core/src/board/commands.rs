@@ -8,7 +8,7 @@ use super::task::{Step, Strikes};
 use super::{Baseline, Board, HoldKind, PERSON, Slot, Task};
 use crate::config::Settings;
 use crate::event::Kind;
-use crate::job::Outcome;
+use crate::job::{Outcome, Snapshot};
 use crate::plan::depth::Depth;
 use crate::plan::{Author, TaskSpec};
 use crate::report::Contract;
@@ -48,6 +48,23 @@ pub enum Command {
     Revise {
         task: Option<TaskId>,
         text: String,
+    },
+    /// Asks the author for a change, in whatever way the task's state allows.
+    Comment {
+        task: TaskId,
+        /// The file and line that it is about.
+        place: Option<(String, u32)>,
+        text: String,
+    },
+    /// Holds a task for the person. It is theirs once this has been given with no job out.
+    Attach {
+        task: TaskId,
+    },
+    /// Ends the attachment that began at revision `seen`.
+    Detach {
+        task: TaskId,
+        seen: u32,
+        work: Option<Snapshot>,
     },
     Stop,
 }
@@ -111,6 +128,9 @@ impl Board {
                 self.send(Sender::OutsideLead, &to, &text)
             }
             Command::Revise { task, text } => self.revise(task.as_deref(), text),
+            Command::Comment { task, place, text } => self.comment(self.find(&task)?, place, &text),
+            Command::Attach { task } => self.attach(self.find(&task)?),
+            Command::Detach { task, seen, work } => self.detach(self.find(&task)?, seen, work),
             Command::Stop => {
                 self.halt(Halt::Stopped);
                 Ok(format!("Stopping run {}", self.run.id))
@@ -137,7 +157,8 @@ impl Board {
         for slot in 0..self.tasks.len() {
             match self.tasks[slot].hold.as_ref().map(|hold| &hold.kind) {
                 None if self.graph.active.contains(&slot) => self.act_on_last_words(slot),
-                Some(HoldKind::Crashing) => self.release(slot),
+                // Recovery has waited for the person to leave the worktree.
+                Some(HoldKind::Crashing | HoldKind::Attached) => self.release(slot),
                 Some(HoldKind::OverBudget) if resume.budget.is_some() => self.release(slot),
                 Some(HoldKind::Plan) if self.run.approves_plans => {
                     self.release(slot);
@@ -259,14 +280,68 @@ impl Board {
         Ok(format!("Approved `{id}`"))
     }
 
+    fn ensure_open(&self, slot: Slot) -> Result<(), Problem> {
+        let (task, id) = (&self.tasks[slot], self.tasks[slot].id());
+        if task.step == Step::Done || (task.step == Step::Land && task.job.is_some() && self.is_landing()) {
+            return Err(Problem::new(format!("`{id}` is done")).hint(format!("change it with `rota revise --task {id} \"…\"`")));
+        }
+        Ok(())
+    }
+
+    fn comment(&mut self, slot: Slot, place: Option<(String, u32)>, text: &str) -> Result<String, Problem> {
+        if text.trim().is_empty() {
+            return Err(Problem::new("the comment is empty"));
+        }
+        // A reviewer's view holds other tasks' work.
+        let wrote = |slot: &Slot| self.tasks[*slot].changes().iter().any(|change| place.as_ref().is_some_and(|place| place.0 == change.path));
+        let slot = [slot].into_iter().chain((0..self.tasks.len()).rev()).find(wrote).unwrap_or(slot);
+        let text = place.map_or(text.to_owned(), |(file, line)| format!("{file}:{line}: {text}"));
+        let (task, id) = (&self.tasks[slot], self.tasks[slot].id().clone());
+        match task.hold.as_ref().map(|hold| &hold.kind) {
+            _ if task.step == Step::Done => self.revise(Some(&id), text),
+            None if task.step == Step::Land => Err(Problem::new(format!("`{id}` is landing")).hint("send this again once it has")),
+            None | Some(HoldKind::Access(_) | HoldKind::Attached | HoldKind::Question) => self.send(Sender::Person, &id, &text),
+            Some(_) => self.send_to_author(slot, Some(&text)),
+        }
+    }
+
+    fn attach(&mut self, slot: Slot) -> Result<String, Problem> {
+        self.ensure_open(slot)?;
+        let (task, id) = (&self.tasks[slot], self.tasks[slot].id().clone());
+        let runner = self.run.settings.runners.of(self.role(&task.spec.role));
+        if runner != crate::runners::CLAUDE || task.conversation().is_none() {
+            let problem = Problem::new(format!("`{id}` has no Claude Code conversation: it is {} on {runner}", task.state));
+            return Err(problem.hint(format!("write to it with `rota send {id} \"…\"`")));
+        }
+        match task.job() {
+            Some(job) => self.changes.cancelled.push(job),
+            None => self.edit(slot).step = Step::Build,
+        }
+        if !self.tasks[slot].is_held_for(&HoldKind::Attached) {
+            self.hold(slot, HoldKind::Attached, "it is open in your Claude Code");
+        }
+        Ok(format!("Paused `{id}`"))
+    }
+
+    fn detach(&mut self, slot: Slot, seen: u32, work: Option<Snapshot>) -> Result<String, Problem> {
+        let (task, id) = (&self.tasks[slot], self.tasks[slot].id().clone());
+        if task.job.is_some() || task.step != Step::Build || task.based_at > seen {
+            let problem = Problem::new(format!("`{id}` has gone on without your changes"));
+            return Err(problem.hint(format!("they are under refs/rota/saved/{id}/{seen} in the run's repository")));
+        }
+        work.into_iter().for_each(|work| self.save(slot, seen, work));
+        self.edit(slot).author.notes.push(prompt::DETACHED.to_owned());
+        if self.tasks[slot].is_held_for(&HoldKind::Attached) {
+            self.release(slot);
+        }
+        Ok(format!("`{id}` goes on"))
+    }
+
     fn reject(&mut self, slot: Slot, comment: Option<&str>) -> Result<String, Problem> {
         let task = &self.tasks[slot];
         let id = task.id().clone();
-        let is_too_late = task.step == Step::Done
-            || (task.step == Step::Land && task.job.is_some() && self.is_landing());
+        self.ensure_open(slot)?;
         match (task.hold.as_ref().map(|hold| hold.kind.clone()), comment) {
-            _ if is_too_late => Err(Problem::new(format!("`{id}` is done"))
-                .hint(format!("change it with `rota revise --task {id} \"…\"`"))),
             (Some(HoldKind::Access(access)), _) => {
                 self.edit(slot).talk().notes.push(prompt::denied(&access, comment));
                 self.release(slot);
@@ -302,6 +377,9 @@ impl Board {
     fn send_to_author(&mut self, slot: Slot, comment: Option<&str>) -> Result<String, Problem> {
         let task = &self.tasks[slot];
         let id = task.id().clone();
+        if task.is_held_for(&HoldKind::Attached) {
+            return Err(Problem::new(format!("`{id}` is open in your Claude Code")).hint("exit that; if it is gone, `rota stop` and `rota resume` save its work"));
+        }
         if task.job.is_some() {
             return Err(
                 Problem::new(format!("`{id}` is still stopping")).hint("try again in a moment")

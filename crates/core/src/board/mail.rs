@@ -9,7 +9,7 @@ use crate::Problem;
 use crate::event::Kind;
 use crate::job::Mail;
 use crate::prompt;
-use crate::report::Contract;
+use crate::report::{Contract, Report, Status};
 
 /// The person's name in mail.
 pub const USER: &str = "user";
@@ -70,7 +70,7 @@ impl Board {
             return Ok(self.news_of(slot));
         }
         self.emit(
-            from,
+            from.or(recipients.first().copied().filter(|_| to != ALL)),
             Kind::Mail { from: name.clone(), to: to.to_owned(), text: text.to_owned() },
         );
         if let Some(slot) = from {
@@ -83,19 +83,18 @@ impl Board {
         }
         for slot in recipients {
             self.post(slot, name.clone(), text.to_owned(), false);
-            let is_answered = |kind: &HoldKind| {
-                *kind == HoldKind::Question
-                    || (to != ALL
-                        && name == USER
-                        && matches!(
-                            kind,
-                            HoldKind::Trouble | HoldKind::Failed | HoldKind::NoChange
-                        ))
+            // A question is for the person. What has stopped a task, its lead may clear up too.
+            let is_lead = matches!(sender, Sender::OutsideLead) || (from.is_some() && from == self.lead_of(slot));
+            let is_answered = match self.tasks[slot].hold.as_ref().map(|hold| &hold.kind) {
+                Some(HoldKind::Question) => !matches!(sender, Sender::Task(_)),
+                Some(HoldKind::Trouble) if is_lead => matches!(&self.tasks[slot].report, Some(Report::Change(change)) if change.status == Status::Blocked),
+                Some(HoldKind::Trouble | HoldKind::Failed | HoldKind::NoChange) => name == USER,
+                _ => false,
             };
-            if from.is_none()
-                && self.tasks[slot].hold.as_ref().is_some_and(|hold| is_answered(&hold.kind))
-            {
+            if is_answered && to != ALL {
                 self.release(slot);
+            } else if to != ALL && self.tasks[slot].hold.is_some() {
+                return Ok(format!("Sent to {to}, but it waits for the person: {}", self.tasks[slot].note()));
             }
         }
         Ok(format!("Sent to {to}"))

@@ -119,6 +119,8 @@ pub enum HoldKind {
     Trouble,
     /// It has written to the person.
     Question,
+    /// The person has its conversation open.
+    Attached,
     /// Something outside the run must happen first.
     Outside,
     OverBudget,
@@ -198,6 +200,29 @@ impl Task {
 
     pub fn changes(&self) -> &[FileChange] {
         self.work.as_ref().map_or(&[], |work| &work.changes)
+    }
+
+    /// The commits between which its change lies, landed or not.
+    pub fn range(&self) -> Option<(String, String)> {
+        match (&self.landed, &self.work) {
+            (Some(commit), _) => Some((format!("{commit}^"), commit.to_string())),
+            (None, Some(work)) => Some((work.base.to_string(), work.commit.to_string())),
+            (None, None) => None,
+        }
+    }
+
+    /// The job that is out for it.
+    pub fn job(&self) -> Option<JobId> {
+        self.job.or(self.parked)
+    }
+
+    /// The runner's name for its author's conversation.
+    pub fn conversation(&self) -> Option<&str> {
+        self.author.conversation.as_deref()
+    }
+
+    pub fn is_held_for(&self, kind: &HoldKind) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.kind == *kind)
     }
 
     /// Goes up whenever the task gets a new question, so that a late answer can be told.

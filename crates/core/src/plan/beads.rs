@@ -64,7 +64,7 @@ impl Bead {
     }
 }
 
-/// Returns the epic's title too. A bead with open children is a grouping: its children are the tasks.
+/// Returns the epic's title too. A bead with children is a grouping: its children are the tasks.
 pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem> {
     let mut beads = Vec::new();
     for (index, line) in export.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
@@ -100,7 +100,9 @@ pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem
         all
     };
     let groups: BTreeSet<&str> =
-        beads.iter().filter(|bead| bead.is_open()).flat_map(Bead::parents).collect();
+        beads.iter().flat_map(Bead::parents).collect();
+    // A grouping is finished when all that it holds is, whatever its own status.
+    let unfinished: BTreeSet<String> = beads.iter().filter(|bead| bead.is_open() && !groups.contains(bead.id.as_str())).flat_map(lineage).collect();
     let leaves = beads
         .iter()
         .filter(|bead| bead.is_open() && bead.id != epic && !groups.contains(bead.id.as_str()));
@@ -123,7 +125,7 @@ pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem
             .filter_map(|id| by_id.get(id.as_str()))
             .flat_map(|bead| bead.edges(&["blocks", "conditional-blocks", "waits-for"]));
         let blockers = blockers
-            .filter(|id| !lineage.contains(*id) && by_id.get(id).is_none_or(|bead| bead.is_open()));
+            .filter(|id| !lineage.contains(*id) && by_id.get(id).is_none_or(|bead| bead.is_open() && unfinished.contains(*id)));
         let (inside, outside): (Vec<&str>, Vec<&str>) =
             blockers.partition(|id| members.contains_key(id));
         let held = match bead.assignee.as_deref().filter(|name| !name.is_empty() && *name != ACTOR)

@@ -6,6 +6,10 @@ use crate::policy::{Access, Scope};
 use crate::report::Review;
 use crate::text::{fenced, some_of};
 
+pub const FAILED_EDIT: &str = "an edit in the same reply failed. Look at its result, then report again.";
+
+pub const DETACHED: &str = "The person has left this conversation, and may have changed files. Carry on from the files as they now are, and report.";
+
 pub const INTERRUPTED: &str = "Your last job was cut short. Your files are as you left them; a call with no result may not have run. Carry on.";
 pub const REMINDER: &str =
     "You stopped without a report. Call `report` now; until then, nothing that you did counts.";

@@ -4,6 +4,9 @@ use serde_json::Value;
 
 pub(super) const UNVERIFIED: &str = " (unverified)";
 
+/// How the record of a report that was sent back starts.
+pub const REFUSAL: &str = "its evidence was rejected";
+
 /// What can be cited.
 pub trait Sources {
     /// The text of a file in the commit at hand; empty for a folder.

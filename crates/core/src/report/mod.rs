@@ -174,6 +174,14 @@ impl Report {
         }
     }
 
+    pub fn findings(&self) -> &[Finding] {
+        match self {
+            Self::Review(review) => &review.findings,
+            Self::Audit(judgement) | Self::Verdict(judgement) => &judgement.findings,
+            _ => &[],
+        }
+    }
+
     /// Whether it finds nothing against what it judged.
     pub fn is_favourable(&self) -> bool {
         match self {

@@ -28,6 +28,8 @@ const START_TIME: Duration = Duration::from_secs(120);
 /// How long an agent gets to end its turn, and say what it cost, once it is told to.
 const CANCEL_TIME: Duration = Duration::from_secs(5);
 
+const LAST_WORD_TIME: Duration = Duration::from_secs(30);
+
 pub enum News {
     Update(Box<SessionUpdate>),
     Asks(Box<RequestPermissionRequest>, oneshot::Sender<RequestPermissionOutcome>),
@@ -150,11 +152,13 @@ impl<'a> Session<'a> {
             match self.serve_until(&mut response).await {
                 Ok(response) => (Some(response?), None),
                 Err(ending) => {
-                    self.cancel();
-                    (
-                        tokio::time::timeout(CANCEL_TIME, response).await.ok().and_then(Result::ok),
-                        Some(ending).filter(|_| !self.referee.is_over()),
-                    )
+                    let has_last_word = self.agent.ends_its_turn && self.referee.is_over() && !self.stage.cancel.is_cancelled();
+                    let mut last = tokio::time::timeout(if has_last_word { LAST_WORD_TIME } else { Duration::ZERO }, &mut response).await;
+                    if last.is_err() {
+                        self.cancel();
+                        last = tokio::time::timeout(CANCEL_TIME, response).await;
+                    }
+                    (last.ok().and_then(Result::ok), Some(ending).filter(|_| !self.referee.is_over()))
                 }
             };
         while let Ok(news) = self.news.try_recv() {

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use genai::chat::{Tool, ToolCall as ModelCall};
 use rota_core::job::{Activity, Conversation, Ending, Signal};
+use rota_core::price::Cost;
 use rota_core::prompt::{self, REPORT};
 use rota_core::runners::{Route, Runners};
 use serde_json::Value;
@@ -113,7 +114,8 @@ impl Job<'_> {
                 Some(Ok(Err(Failure::Ends(ending)))) => return Ok(ending),
                 Some(Ok(Err(Failure::Refused(cause)))) => return Err(Error::Refused(cause)),
             };
-            self.referee.reply(self.model.route.model.clone(), tokens).await;
+            let route = &self.model.route;
+            self.referee.bill(route.model.clone(), tokens, if route.is_free { Cost::Stated(0.0) } else { Cost::Listed }).await;
             let mut text = content.joined_texts().unwrap_or_default();
             let calls: Vec<ModelCall> = content.tool_calls().into_iter().cloned().collect();
             if compacts {
@@ -121,7 +123,7 @@ impl Job<'_> {
                     .link
                     .show(Activity::Noted { text: "its conversation was compacted".to_owned() });
                 let summary = std::mem::take(&mut text);
-                self.history.push(if summary.is_empty() {
+                self.history.push(if summary.trim().is_empty() || !calls.is_empty() || is_cut_off {
                     Entry::ResultsDropped
                 } else {
                     Entry::Compacted(summary)
@@ -162,7 +164,7 @@ impl Job<'_> {
                 // What is not run is told as interrupted when the conversation goes on.
                 _ if self.stage.cancel.is_cancelled() => return Ok(()),
                 Err(refusal) => Err(refusal),
-                Ok(_) if !input.is_object() && !input.is_null() => {
+                Ok(_) if !input.is_object() && !input.is_null() && input != "" => {
                     Err("The arguments are not a JSON object.".to_owned())
                 }
                 Ok(_) if is_team_tool => {

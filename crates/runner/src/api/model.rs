@@ -105,7 +105,10 @@ impl Model<'_> {
                 {
                     continue;
                 }
-                Entry::Replied { content, .. } => (ChatRole::Assistant, content.parts().to_vec()),
+                Entry::Replied { content, .. } => {
+                    let is_blank = |part: &&ContentPart| matches!(part, ContentPart::Text(text) if text.trim().is_empty());
+                    (ChatRole::Assistant, content.parts().iter().filter(|part| !is_blank(part)).cloned().collect())
+                }
                 // The library's own result has no `is_error`.
                 Entry::Result { id, text, is_error: true } if is_anthropic => {
                     let data = json!({ "type": "tool_result", "tool_use_id": id, "content": text, "is_error": true });
@@ -170,16 +173,18 @@ impl Model<'_> {
             .and_then(ReasoningEffort::from_keyword);
         ChatOptions {
             reasoning_effort: effort,
+            // Without a key, the library turns caching off for OpenAI's newer models.
+            prompt_cache_key: (self.route.dialect == Dialect::Responses || self.route.model.starts_with("gpt-")).then(|| format!("rota-{}", rota_core::text::head(&self.stage.job.role, 50))),
             max_tokens: is_anthropic.then_some(MAX_OUTPUT_TOKENS),
             ..options
         }
     }
 
     async fn try_once(&self, request: ChatRequest) -> Result<Reply, Miss> {
-        let kind = if self.route.dialect == Dialect::Anthropic {
-            AdapterKind::Anthropic
-        } else {
-            AdapterKind::OpenAI
+        let kind = match self.route.dialect {
+            Dialect::Anthropic => AdapterKind::Anthropic,
+            Dialect::Openai => AdapterKind::OpenAI,
+            Dialect::Responses => AdapterKind::OpenAIResp,
         };
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(format!("{}/", self.route.url.trim_end_matches('/'))),

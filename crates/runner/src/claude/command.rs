@@ -15,7 +15,7 @@ use crate::Stage;
 /// Every call that it would ask about comes to Rota.
 pub const PERMISSION_MODE: &str = "default";
 
-const FIXED: [&str; 14] = [
+const FIXED: [&str; 13] = [
     "--print",
     "--input-format",
     "stream-json",
@@ -27,7 +27,6 @@ const FIXED: [&str; 14] = [
     "--setting-sources",
     "user",
     "--strict-mcp-config",
-    "--disable-slash-commands",
     "--permission-prompt-tool",
     "stdio",
     "--permission-mode",
@@ -54,7 +53,7 @@ pub fn build(
     command.current_dir(&stage.folder).envs(&env).env_remove(rota_sandbox::helper::TRUSTED);
     // Rota may itself be run from a Claude Code session.
     command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_ENTRYPOINT");
-    command.args(FIXED).arg(PERMISSION_MODE).arg(format!("--tools={}", job.policy.tools.join(",")));
+    command.args(FIXED).arg(PERMISSION_MODE).arg(format!("--tools={}", job.policy.advertised().join(",")));
     command.arg("--settings").arg(write("settings.json", settings.to_string())?);
     command.arg("--system-prompt-file").arg(write("system.md", job.system_prompt.clone())?);
     command.args(job.model.iter().map(|model| format!("--model={model}")));

@@ -5,6 +5,7 @@ mod meter;
 mod process;
 mod protocol;
 mod session;
+mod warm;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -20,12 +21,12 @@ use crate::{Error, Stage};
 /// check of it fails, and treat relayed text as commands.
 pub const OLDEST: Version = Version::new(2, 1, 358);
 
-#[derive(Clone, Debug)]
 pub struct Claude {
     pub program: PathBuf,
     pub version: Version,
     /// How it is signed in, in its own word.
     pub sign_in: String,
+    warm: std::sync::Arc<warm::Warm>,
 }
 
 impl Claude {
@@ -43,7 +44,7 @@ impl Claude {
     fn from_answer(program: PathBuf, answer: &str) -> Result<Self, Error> {
         match answer.split_whitespace().next().and_then(|word| Version::parse(word).ok()) {
             Some(version) if version < OLDEST => Err(Error::TooOld(version)),
-            Some(version) => Ok(Self { program, version, sign_in: String::new() }),
+            Some(version) => Ok(Self { program, version, sign_in: String::new(), warm: Default::default() }),
             None => Err(Error::Strange {
                 program: program.display().to_string(),
                 answer: headline(answer, 200),
@@ -53,6 +54,10 @@ impl Claude {
 
     /// It is asked outside the project, whose settings jobs do not get either.
     fn ask_sign_in(&self) -> Result<String, Error> {
+        // Asking takes as long as starting a job.
+        if std::env::var_os("ANTHROPIC_API_KEY").is_some_and(|key| !key.is_empty()) {
+            return Ok("api_key".to_owned());
+        }
         let mut command = Command::new(&self.program);
         let output = command
             .args(["--setting-sources", "user", "auth", "status"])

@@ -64,6 +64,27 @@ impl Process {
         })
     }
 
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub fn terminate(&self) {
+        self.child.id().into_iter().for_each(rota_sandbox::terminate);
+    }
+
+    /// Has it forget the conversation `id`, and says whether it has.
+    pub async fn clear(&mut self, id: &str) -> bool {
+        self.send(&super::protocol::clear());
+        let cleared = async {
+            loop {
+                if let Incoming::Result(end) = self.next().await? {
+                    return Some(!end.is_error && end.num_turns == 0 && end.session_id.is_some_and(|new| new != id));
+                }
+            }
+        };
+        tokio::time::timeout(EXIT_TIME, cleared).await == Ok(Some(true))
+    }
+
     /// Returns once it and all its descendants are gone.
     pub async fn end(mut self, is_idle: bool) {
         if is_idle {
@@ -71,7 +92,7 @@ impl Process {
             let _ = tokio::time::timeout(EXIT_TIME, async { while self.next().await.is_some() {} })
                 .await;
         }
-        self.child.id().into_iter().for_each(rota_sandbox::terminate);
+        self.terminate();
         while self.next().await.is_some() {}
         let _ = self.child.wait().await;
     }

@@ -110,12 +110,8 @@ pub enum Block {
     Text {
         text: String,
     },
-    ToolUse {
-        id: String,
-    },
-    ToolResult {
-        tool_use_id: String,
-    },
+    ToolUse { id: String, #[serde(default)] name: String },
+    ToolResult { tool_use_id: String, #[serde(default)] is_error: bool },
     #[serde(other)]
     Other,
 }
@@ -231,6 +227,7 @@ pub struct Response {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct TurnEnd {
+    pub session_id: Option<String>,
     pub is_error: bool,
     pub num_turns: u32,
     pub result: Option<String>,
@@ -265,6 +262,10 @@ pub fn initialize(has_team_tools: bool, timeout_seconds: u64) -> Value {
             "PostToolUseFailure": [{ "hookCallbackIds": ["failed"] }],
         },
     })
+}
+
+pub fn clear() -> Value {
+    json!({ "type": "user", "message": { "role": "user", "content": "/clear" } })
 }
 
 /// Without `client_composed`, a `/command` or an `@file` in the text would be acted on.

@@ -17,7 +17,7 @@ use super::process::Process;
 use super::protocol::{
     self, Block, Hook, Incoming, RateLimit, Reply, Request, Stream, System, TurnEnd,
 };
-use super::{Claude, command};
+use super::{Claude, command, warm};
 use crate::referee::{Next, Referee, Rpc, SERVER, TEAM_PREFIX, rpc_result};
 use crate::{Error, Stage};
 
@@ -45,8 +45,8 @@ pub struct Session<'a> {
     launcher: PathBuf,
     is_resumed: bool,
     has_begun: bool,
-    /// The calls of the latest reply, in order.
-    calls: Vec<String>,
+    /// The ids and tools of the latest reply's calls, in order.
+    calls: Vec<(String, String)>,
     /// Claude Code starts on a reply's calls while it streams. They wait here for its bill.
     held: Vec<(String, Hook)>,
     /// Calls that were allowed and have no result yet.
@@ -63,11 +63,17 @@ impl<'a> Session<'a> {
         conversation: &Conversation,
     ) -> Result<Ending, Stop> {
         let launcher = stage.cell.launcher(&stage.control.join("shell"))?;
-        let command =
-            command::build(claude, stage, conversation, &Uuid::new_v4().to_string(), &launcher)?;
+        let outfit = warm::outfit(stage).filter(|_| *conversation == Conversation::New);
+        let (is_warm, process) = match claude.warm.take(stage, outfit.as_deref()).await {
+            Some(process) => (true, process),
+            None => {
+                let command = command::build(claude, stage, conversation, &Uuid::new_v4().to_string(), &launcher)?;
+                (false, Process::spawn(command, stage.control.join("stderr"))?)
+            }
+        };
         let mut session = Self {
             stage,
-            process: Process::spawn(command, stage.control.join("stderr"))?,
+            process,
             referee: Referee::new(stage),
             meter: Meter::default(),
             launcher,
@@ -87,15 +93,19 @@ impl<'a> Session<'a> {
             }),
             _ => None,
         };
-        let result = session.converse(&stage.first_message(history.as_deref())).await;
+        let result = session.converse(&stage.first_message(history.as_deref()), is_warm).await;
         if let Some((model, tokens)) = session.meter.close() {
             stage.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
         }
-        session.process.end(result.is_ok()).await;
+        let is_spare = matches!(result, Ok(Ending::Yielded | Ending::Text(_))) && !stage.cancel.is_cancelled();
+        match outfit.filter(|_| is_spare) {
+            Some(outfit) if session.process.clear(&session.referee.conversation).await => claude.warm.keep(stage, outfit, session.process),
+            _ => session.process.end(result.is_ok()).await,
+        }
         result
     }
 
-    async fn converse(&mut self, message: &str) -> Result<Ending, Stop> {
+    async fn initialize(&mut self) -> Result<(), Stop> {
         let has_team_tools = !self.stage.job.team_tools.is_empty();
         let ready = self
             .ask(protocol::initialize(has_team_tools, self.stage.job.limits.time.as_secs() + 1))
@@ -105,7 +115,13 @@ impl<'a> Session<'a> {
                 Error::Unconfined("it will not have its tool calls checked".to_owned()).into()
             );
         }
-        self.withhold_mcp_tools().await?;
+        self.withhold_mcp_tools().await
+    }
+
+    async fn converse(&mut self, message: &str, is_warm: bool) -> Result<Ending, Stop> {
+        if !is_warm {
+            self.initialize().await?;
+        }
         self.say(message);
         loop {
             let incoming = self.next().await?;
@@ -233,7 +249,11 @@ impl<'a> Session<'a> {
             Incoming::Assistant { message, .. } => self.take_blocks(message).await?,
             Incoming::User { message } => {
                 for block in message.content {
-                    if let Block::ToolResult { tool_use_id } = block {
+                    if let Block::ToolResult { tool_use_id, is_error } = block {
+                        // An edit that fails its own validation passes no hook.
+                        if let Some((_, tool)) = self.calls.iter().find(|(id, _)| is_error && *id == tool_use_id) {
+                            self.referee.note_failure(tool);
+                        }
                         self.running.remove(&tool_use_id);
                     }
                 }
@@ -306,7 +326,7 @@ impl<'a> Session<'a> {
         for block in reply.content {
             match block {
                 Block::Text { text } => self.referee.said(&text),
-                Block::ToolUse { id } => self.calls.push(id),
+                Block::ToolUse { id, name } => self.calls.push((id, name)),
                 _ => {}
             }
         }
@@ -416,7 +436,7 @@ impl<'a> Session<'a> {
             .map_or_else(|| message["id"].to_string(), str::to_owned);
         rpc_result(
             &message,
-            &self.referee.team_call(&id, &tool, arguments, self.calls.last() == Some(&id)).await,
+            &self.referee.team_call(&id, &tool, arguments, self.calls.last().is_some_and(|call| call.0 == id)).await,
         )
     }
 

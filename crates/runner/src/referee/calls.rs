@@ -23,7 +23,12 @@ pub struct ToolCall<'a> {
 
 impl ToolCall<'_> {
     fn for_hooks(&self) -> Value {
-        json!({ "tool_name": self.tool, "tool_input": self.input, "tool_use_id": self.id })
+        let mut input = self.input.clone();
+        // Hooks are written for Claude Code, where it is always absolute.
+        if let Some(path) = self.input["file_path"].as_str() {
+            input["file_path"] = json!(without_dots(&self.cwd.join(path.trim())));
+        }
+        json!({ "tool_name": self.tool, "tool_input": input, "tool_use_id": self.id })
     }
 }
 
@@ -53,6 +58,9 @@ impl Referee<'_> {
         {
             verdict = Err(reason);
         }
+        if verdict.is_err() {
+            self.note_failure(tool);
+        }
         let (tool, input) = (team_tool.unwrap_or(tool).to_owned(), self.summary(input));
         self.stage.link.show(match &verdict {
             Ok(_) => Activity::Called { tool, input },
@@ -65,6 +73,9 @@ impl Referee<'_> {
     /// `None` if the call failed.
     pub async fn after(&mut self, call: &ToolCall<'_>, response: Option<&Value>) -> String {
         let mut objection = String::new();
+        if response.is_none() {
+            self.note_failure(call.tool);
+        }
         if let Some(response) = response {
             let mut fields = call.for_hooks();
             fields["tool_response"] = response.clone();
@@ -74,6 +85,11 @@ impl Referee<'_> {
             }
         }
         if self.is_over() { objection } else { self.with_mail(objection).await }
+    }
+
+    /// A report is not taken beside an edit that failed, since its author has not seen that.
+    pub fn note_failure(&mut self, tool: &str) {
+        self.has_unseen_failure |= matches!(tool, "Edit" | "Write" | "NotebookEdit");
     }
 
     fn apply_policy(&self, tool: &str, input: &Value, cwd: &Path) -> Result<Permit, String> {

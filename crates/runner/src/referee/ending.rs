@@ -50,6 +50,9 @@ impl Referee<'_> {
         }
         let ending = self.ending.take();
         if let Some(arguments) = self.early_report.take() {
+            if self.has_unseen_failure && arguments["status"] == "done" {
+                return Next::Say(format!("The report was not accepted: {}", prompt::FAILED_EDIT));
+            }
             if let Some(objection) = self.complete(arguments["status"] != "blocked").await {
                 return Next::Say(objection);
             }

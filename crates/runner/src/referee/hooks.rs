@@ -18,7 +18,8 @@ impl Referee<'_> {
         let hooks = job
             .hooks
             .iter()
-            .filter(|hook| hook.moment == moment && (tool.is_empty() || hook.matches(tool)));
+            .filter(|hook| hook.moment == moment && (tool.is_empty() || (hook.matches(tool) && hook.may_concern(tool, &fields["tool_input"]))));
+        let hooks: Vec<&Hook> = hooks.collect();
         let mut result = Say::Pass;
         for hook in hooks {
             let common = json!({

@@ -42,6 +42,7 @@ pub struct Referee<'a> {
     is_halted: bool,
     is_waiting: bool,
     has_reported: bool,
+    has_unseen_failure: bool,
     /// Set once the job must make no further model call.
     ending: Option<Ending>,
     /// A valid report that other calls, or hooks, must come before.
@@ -68,7 +69,7 @@ impl<'a> Referee<'a> {
             hook_blocks: 0,
             is_halted: false,
             is_waiting: false,
-            has_reported: false,
+            has_reported: false, has_unseen_failure: false,
             ending: None,
             early_report: None,
             answers: HashMap::new(),
@@ -96,7 +97,7 @@ impl<'a> Referee<'a> {
     }
 
     pub async fn bill(&mut self, model: String, tokens: Tokens, cost: Cost) {
-        self.replies += 1;
+        (self.replies, self.has_unseen_failure) = (self.replies + 1, false);
         self.is_halted |=
             self.stage.link.ask(Signal::Usage { model, tokens, cost }).await != Some(Answer::Go);
         self.ending = self.ending.take().or_else(|| self.limit());

@@ -109,6 +109,10 @@ impl Referee<'_> {
         let mut arguments: Value =
             serde_json::from_str(&self.stage.relative(&arguments.to_string())).unwrap_or(arguments);
         let contract = self.stage.job.contract;
+        if self.has_unseen_failure && arguments["status"] == "done" {
+            self.has_unseen_failure = false;
+            return Err(prompt::FAILED_EDIT.to_owned());
+        }
         if !matches!(contract, Contract::Change | Contract::Plan | Contract::Status) {
             let faults =
                 tokio::task::block_in_place(|| evidence::check(&mut arguments, self.stage));
@@ -135,6 +139,9 @@ impl Referee<'_> {
         let objects = !faults.is_empty()
             && self.limit().is_none()
             && !std::mem::replace(&mut self.was_told_of_citations, true);
+        if objects {
+            self.stage.link.show(Activity::Noted { text: format!("{}: {}", evidence::REFUSAL, faults.join("; ")) });
+        }
         objects.then(|| prompt::false_citations(faults))
     }
 

@@ -1,0 +1,189 @@
+//! What is on the screen, and what each key does to it.
+
+use std::collections::HashSet;
+
+use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use ratatui::widgets::TableState;
+use rota_core::TaskId;
+use rota_core::board::{Caller, Command, HoldKind, Task};
+use rota_supervisor::feed::Glance;
+use rota_supervisor::{Home, Result};
+use tui_input::backend::crossterm::EventHandler;
+use tui_input::{Input, InputRequest};
+
+use super::page::{Page, Subject};
+
+/// What a key asks for, beyond the screen.
+pub enum Wish {
+    Nothing,
+    Give(Command),
+    Resume,
+    EditPlan,
+    Leave,
+    Interrupt,
+}
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Message,
+    Reject,
+    Retry,
+    Revise,
+    Stop,
+}
+
+pub struct Screen {
+    pub glance: Glance,
+    pub table: TableState,
+    pub page: Option<Page>,
+    /// A line that is being typed.
+    pub prompt: Option<(Purpose, Input)>,
+    /// What came of the last command.
+    pub answer: String,
+    /// The questions that the selection has been moved to.
+    announced: HashSet<(TaskId, u32)>,
+    /// Until the person takes it, the selection goes to what needs them.
+    is_steered: bool,
+}
+
+impl Screen {
+    pub fn new(glance: Glance) -> Self {
+        let table = TableState::new().with_selected(0);
+        let mut screen = Self { glance, table, page: None, prompt: None, answer: String::new(), announced: HashSet::new(), is_steered: false };
+        screen.announce();
+        screen
+    }
+
+    pub fn place(&self) -> usize {
+        self.table.selected().unwrap_or(0).min(self.glance.doings.len() - 1)
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.glance.board.tasks()[self.place()]
+    }
+
+    pub fn update(&mut self, glance: Glance) {
+        self.glance = glance;
+        self.page.iter_mut().for_each(Page::expire);
+        self.announce();
+    }
+
+    /// A key must act on what the person was looking at, so only an untouched selection moves.
+    fn announce(&mut self) {
+        if self.is_steered || self.page.is_some() || self.prompt.is_some() || self.glance.needs().contains(&self.place()) && !self.is_new(self.place()) {
+            return;
+        }
+        if let Some(place) = self.glance.needs().into_iter().find(|place| self.is_new(*place)) {
+            self.table.select(Some(place));
+            self.announced.insert((self.task().id().clone(), self.task().revision()));
+            self.page = self.task().is_held_for(&HoldKind::Plan).then(|| Page::new(Subject::Work));
+        }
+    }
+
+    fn is_new(&self, place: usize) -> bool {
+        let task = &self.glance.board.tasks()[place];
+        !self.announced.contains(&(task.id().clone(), task.revision()))
+    }
+
+    pub fn load_page(&mut self, home: &Home) -> Result<()> {
+        let task = &self.glance.board.tasks()[self.place()];
+        self.page.iter_mut().try_for_each(|page| page.load(home, &self.glance, task))
+    }
+
+    pub fn take(&mut self, event: &Event) -> Wish {
+        match (event, &mut self.prompt) {
+            (Event::Key(key), _) if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL => {
+                return if self.prompt.take().is_some() { Wish::Nothing } else { Wish::Interrupt };
+            }
+            (Event::Key(key), None) if !key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => return self.press(*key),
+            (Event::Key(key), Some(_)) if key.code == KeyCode::Esc => self.prompt = None,
+            (Event::Key(key), Some(_)) if key.code == KeyCode::Enter => return self.submit(),
+            (Event::Paste(text), Some((_, input))) => {
+                text.chars().for_each(|c| _ = input.handle(InputRequest::InsertChar(if c.is_control() { ' ' } else { c })));
+            }
+            (_, Some((_, input))) => _ = input.handle_event(event),
+            _ => {}
+        }
+        Wish::Nothing
+    }
+
+    fn press(&mut self, key: KeyEvent) -> Wish {
+        self.answer.clear();
+        let mut ask = |purpose| self.prompt = Some((purpose, Input::default()));
+        match key.code {
+            KeyCode::Char('m') => ask(Purpose::Message),
+            KeyCode::Char('x') => ask(Purpose::Reject),
+            KeyCode::Char('r') => ask(Purpose::Retry),
+            KeyCode::Char('v') => ask(Purpose::Revise),
+            KeyCode::Char('s') => ask(Purpose::Stop),
+            KeyCode::Char('a') => {
+                let (task, seen) = (Some(self.task().id().clone()), Some(self.task().revision()));
+                return self.give(Command::Approve { task, seen, depth: None, plan: None });
+            }
+            KeyCode::Char('e') if self.task().is_held_for(&HoldKind::Plan) => {
+                self.page = None;
+                return Wish::EditPlan;
+            }
+            KeyCode::Char('g') => return Wish::Resume,
+            KeyCode::Char('d') => self.page = Some(Page::new(Subject::Work)),
+            KeyCode::Enter => self.page = Some(Page::new(Subject::Transcript)),
+            KeyCode::Esc | KeyCode::Left | KeyCode::Char('q') if self.page.is_some() => self.page = None,
+            KeyCode::Char('q') => return Wish::Leave,
+            KeyCode::Tab => {
+                let needs = self.glance.needs();
+                let next = needs.iter().find(|place| **place > self.place()).or(needs.first());
+                self.table.select(next.copied().or(self.table.selected()));
+                self.page = None;
+            }
+            KeyCode::Up | KeyCode::Char('k') => self.shift(-1),
+            KeyCode::Down | KeyCode::Char('j') => self.shift(1),
+            KeyCode::PageUp => self.shift(-15),
+            KeyCode::PageDown | KeyCode::Char(' ') => self.shift(15),
+            KeyCode::Home => self.shift(isize::MIN),
+            KeyCode::End => self.shift(isize::MAX),
+            _ => {}
+        }
+        Wish::Nothing
+    }
+
+    fn shift(&mut self, lines: isize) {
+        match &mut self.page {
+            Some(page) => page.scroll(lines),
+            None => {
+                self.is_steered = true;
+                self.table.select(Some(self.place().saturating_add_signed(lines).min(self.glance.doings.len() - 1)));
+            }
+        }
+    }
+
+    fn submit(&mut self) -> Wish {
+        let Some((purpose, input)) = self.prompt.take() else { return Wish::Nothing };
+        let (task, text) = (self.task().id().clone(), input.value().trim().to_owned());
+        let comment = (!text.is_empty()).then(|| text.clone());
+        self.give(match purpose {
+            Purpose::Message => Command::Send { to: task.to_string(), text, by: Caller::Person },
+            Purpose::Reject => Command::Reject { task: Some(task), comment },
+            Purpose::Retry => Command::Retry { task, comment },
+            Purpose::Revise => Command::Comment { task, place: None, text },
+            Purpose::Stop if text == "all" => Command::Stop,
+            Purpose::Stop => Command::Reject { task: Some(task), comment: None },
+        })
+    }
+
+    fn give(&mut self, command: Command) -> Wish {
+        self.page.take_if(|page| page.subject == Subject::Work);
+        Wish::Give(command)
+    }
+}
+
+impl Purpose {
+    pub fn question(self, task: &str) -> String {
+        match self {
+            Self::Message => format!("Message to {task}:"),
+            Self::Reject => format!("Reject {task}. What should change? With no comment, it is given up:"),
+            Self::Retry => format!("Retry {task}, with any advice:"),
+            Self::Revise => format!("What should the author of {task} change?"),
+            Self::Stop => format!("Enter stops {task}, with its work saved. Type `all` to stop the run:"),
+        }
+    }
+}

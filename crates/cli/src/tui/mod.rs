@@ -1,0 +1,160 @@
+//! The full-screen view of a run. It reads the store and gives commands, like any other process.
+
+mod draw;
+mod keys;
+mod page;
+mod panes;
+
+use std::io::IsTerminal;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use ratatui::crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
+use ratatui::crossterm::execute;
+use rota_core::board::Command;
+use rota_core::{Advice, RunId};
+use rota_supervisor::{Handle, Home, Result};
+
+use self::keys::{Screen, Wish};
+pub use self::panes::Panes;
+use crate::ask::PlanEditor;
+use crate::{detach, out};
+
+/// Changes that come faster than this are drawn together.
+const FRAME: Duration = Duration::from_millis(80);
+
+enum Input {
+    /// The terminal is read again only on a word to the sender: an editor may have it meanwhile.
+    Terminal(Event, mpsc::Sender<()>),
+    Changed,
+    Close,
+}
+
+/// A view on a thread of the run's supervisor. Dropping it closes it.
+pub struct View {
+    is_open: Arc<AtomicBool>,
+    inputs: mpsc::Sender<Input>,
+    thread: Option<std::thread::JoinHandle<()>>,
+}
+
+pub fn is_possible() -> bool {
+    std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+}
+
+impl View {
+    /// Returns when the person leaves.
+    pub fn watch(run: &RunId, panes: Option<Panes>) -> Result<()> {
+        let (tell, inputs) = mpsc::channel();
+        let (mut signals, close) = (signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM, signal_hook::consts::SIGHUP])?, tell.clone());
+        std::thread::spawn(move || signals.forever().next().map(|_| close.send(Input::Close).is_ok()));
+        show(run, panes, &tell, &inputs).map(drop)
+    }
+
+    pub fn beside(run: &RunId, supervisor: Handle) -> Self {
+        let ((tell, inputs), is_open) = (mpsc::channel(), Arc::new(AtomicBool::new(true)));
+        let (run, own, flag) = (run.clone(), tell.clone(), Arc::clone(&is_open));
+        let thread = std::thread::spawn(move || {
+            match show(&run, None, &own, &inputs) {
+                Ok(Wish::Interrupt) => _ = signal_hook::low_level::raise(signal_hook::consts::SIGINT),
+                Ok(Wish::Leave) => out::hint("the run goes on here; Ctrl-C stops it"),
+                Ok(_) => {}
+                Err(error) => out::warning(&format!("the view has closed: {error}")),
+            }
+            flag.store(false, Ordering::SeqCst);
+            supervisor.wake();
+        });
+        Self { is_open, inputs: tell, thread: Some(thread) }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Ordering::SeqCst)
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        let _ = self.inputs.send(Input::Close);
+        self.thread.take().map(std::thread::JoinHandle::join);
+    }
+}
+
+/// The terminal in full-screen mode, until this is dropped.
+struct FullScreen(ratatui::DefaultTerminal);
+
+impl FullScreen {
+    fn enter() -> std::io::Result<Self> {
+        let screen = Self(ratatui::try_init()?);
+        execute!(std::io::stdout(), EnableBracketedPaste).map(|()| screen)
+    }
+}
+
+impl Drop for FullScreen {
+    fn drop(&mut self) {
+        let _ = (execute!(std::io::stdout(), DisableBracketedPaste), self.0.show_cursor(), ratatui::try_restore());
+    }
+}
+
+/// Returns the wish that ended it.
+fn show(run: &RunId, mut panes: Option<Panes>, tell: &mpsc::Sender<Input>, inputs: &mpsc::Receiver<Input>) -> Result<Wish> {
+    let mut home = Home::open()?;
+    let (is_stale, on_change) = (Arc::new(AtomicBool::new(false)), tell.clone());
+    let flag = Arc::clone(&is_stale);
+    let _subscription = home.subscribe(move || {
+        if !flag.swap(true, Ordering::SeqCst) {
+            std::thread::sleep(FRAME);
+            let _ = on_change.send(Input::Changed);
+        }
+    });
+    let mut screen = Screen::new(home.glance(run)?);
+    let mut terminal = FullScreen::enter()?;
+    read_terminal(tell.clone());
+    loop {
+        screen.load_page(&home)?;
+        panes.iter_mut().for_each(|panes| panes.follow(&screen.glance));
+        terminal.0.draw(|frame| draw::screen(frame, &mut screen))?;
+        match inputs.recv_timeout(screen.glance.shelf_life()) {
+            Ok(Input::Close) => return Ok(Wish::Nothing),
+            Ok(Input::Terminal(event, turn)) => {
+                let command = match screen.take(&event) {
+                    Wish::Nothing => {
+ let _ = turn.send(());
+ continue; }
+                    wish @ (Wish::Leave | Wish::Interrupt) => return Ok(wish),
+                    Wish::Resume => Ok(None),
+                    Wish::Give(command) => Ok(Some(command)),
+                    Wish::EditPlan => {
+                        drop(terminal);
+                        let approval = edit_plan(&screen, &home);
+                        terminal = FullScreen::enter()?;
+                        approval.map(Some)
+                    }
+                };
+                screen.answer = command.and_then(|command| detach::act(&mut home, run, command.as_ref())).unwrap_or_else(|error| error.with_hint());
+ let _ = turn.send(());
+            }
+            Ok(Input::Changed) | Err(_) => {}
+        }
+        is_stale.store(false, Ordering::SeqCst);
+        screen.update(home.glance(run)?);
+    }
+}
+
+fn read_terminal(tell: mpsc::Sender<Input>) {
+    std::thread::spawn(move || {
+        while let Ok(event) = event::read() {
+            let (turn, done) = mpsc::channel();
+            if tell.send(Input::Terminal(event, turn)).is_err() || done.recv().is_err() {
+                return;
+            }
+        }
+        let _ = tell.send(Input::Close);
+    });
+}
+
+fn edit_plan(screen: &Screen, home: &Home) -> Result<Command> {
+    let (board, task) = (&screen.glance.board, screen.task());
+    let editor = PlanEditor::new(board, task, &home.run_folder(&board.run().id));
+    let plan = editor.ok_or_else(|| rota_core::Problem::new(format!("`{}` has no plan to change", task.id())))?.edit()?;
+    Ok(Command::Approve { task: Some(task.id().clone()), seen: Some(task.revision()), depth: None, plan: Some(plan) })
+}

@@ -1,0 +1,70 @@
+//! Processes that have finished a job and been cleared, kept for a like job in the same worktree.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::process::Process;
+use crate::Stage;
+
+/// An idle process holds a lot of memory.
+const KEPT: Duration = Duration::from_secs(15);
+
+/// At most one for each folder.
+#[derive(Default)]
+pub struct Warm(Mutex<HashMap<PathBuf, Idle>>);
+
+struct Idle {
+    process: Process,
+    outfit: String,
+    since: Instant,
+}
+
+/// All that a process is given only at its start. `None` if it must not outlast its job.
+pub fn outfit(stage: &Stage<'_>) -> Option<String> {
+    let (job, folder) = (stage.job, std::fs::metadata(&stage.folder).ok()?);
+    (stage.cell.ends_stragglers() && stage.mcp_servers.is_empty())
+        .then(|| json!([job.system_prompt, job.model, job.effort, job.policy.advertised(), job.team_tools, job.limits, folder.ino()]).to_string())
+}
+
+impl Warm {
+    fn all(&self) -> MutexGuard<'_, HashMap<PathBuf, Idle>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The folder's process, if it has this outfit. Any other is ended.
+    pub async fn take(&self, stage: &Stage<'_>, outfit: Option<&str>) -> Option<Process> {
+        let mut idle = self.all().remove(&stage.folder)?;
+        if Some(idle.outfit.as_str()) == outfit && idle.process.is_alive() {
+            return Some(idle.process);
+        }
+        idle.process.end(false).await;
+        None
+    }
+
+    pub fn keep(self: &Arc<Self>, stage: &Stage<'_>, outfit: String, process: Process) {
+        let (folder, warm) = (stage.folder.clone(), Arc::downgrade(self));
+        self.all().insert(folder, Idle { process, outfit, since: Instant::now() });
+        tokio::spawn(async move {
+            tokio::time::sleep(KEPT).await;
+            let expired = |warm: Arc<Self>| warm.all().extract_if(|_, idle| idle.since.elapsed() >= KEPT).collect::<Vec<_>>();
+            for (_, idle) in warm.upgrade().map(expired).unwrap_or_default() {
+                idle.process.end(false).await;
+            }
+        });
+    }
+}
+
+impl Drop for Warm {
+    fn drop(&mut self) {
+        let mut all = self.all();
+        all.values().for_each(|idle| idle.process.terminate());
+        while all.values_mut().any(|idle| idle.process.is_alive()) {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+}

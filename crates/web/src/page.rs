@@ -1,0 +1,146 @@
+//! The frame around every view: the run's heading, and its list of tasks.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use rota_core::Problem;
+use rota_core::board::{RunState, Task, TaskState};
+use rota_core::text::{cost, usd, words};
+use rota_supervisor::feed::Glance;
+use rota_supervisor::{Home, Result};
+
+const STYLE: &str = include_str!("../assets/page.css");
+/// A longer list shows only the tasks that are not at rest.
+const LISTED_TASKS: usize = 500;
+
+/// The script swaps each element with `data-part` whose markup has changed.
+pub(crate) struct Page<'a> {
+    pub home: &'a Home,
+    pub glance: Glance,
+    /// `None` in a file, which has no server behind it.
+    token: Option<&'a str>,
+}
+
+/// The whole run as one page, with no script and no controls.
+pub fn export(home: &Home, run: &str) -> Result<String> {
+    Page::new(home, run, None)?.render(None)
+}
+
+pub(crate) fn badge(state: impl std::fmt::Display) -> Markup {
+    html! { span class={ "badge " (state) } { (words(&state)) } }
+}
+
+impl<'a> Page<'a> {
+    pub fn new(home: &'a Home, run: &str, token: Option<&'a str>) -> Result<Self> {
+        Ok(Self { home, glance: home.glance(run)?, token })
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.token.is_some()
+    }
+
+    pub fn link(&self, task: &str) -> String {
+        if self.is_live() { format!("task/{task}") } else { format!("#task-{task}") }
+    }
+
+    /// One task, or else the overview.
+    pub fn render(&self, id: Option<&str>) -> Result<String> {
+        let (status, tasks) = (&self.glance.status, self.glance.board.tasks());
+        let content = match id {
+            Some(id) => {
+                let place = tasks.iter().position(|task| task.id().as_str() == id);
+                vec![self.task(place.ok_or_else(|| Problem::unknown("task", id, tasks.iter().map(|task| task.id().as_str())))?)?]
+            }
+            None => [self.overview()].into_iter().chain((0..tasks.len()).filter(|_| !self.is_live()).map(|place| self.task(place))).collect::<Result<_>>()?,
+        };
+        let needs = self.glance.needs().len();
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { @if needs > 0 { "(" (needs) ") " } (status.title) " · Rota" }
+                    link rel="icon" href="data:,";
+                    style { (PreEscaped(STYLE)) }
+                    @if let Some(token) = self.token {
+                        base href={ "/" (token) "/" };
+                        script type="module" src="page.js" {}
+                    }
+                }
+                body data-shelf-life=(self.glance.shelf_life().as_millis()) {
+                    (self.heading())
+                    div.columns {
+                        (self.list(id))
+                        main { @for part in content { (part) } }
+                    }
+                    output #answer aria-live="polite" {}
+                }
+            }
+        };
+        Ok(page.into_string())
+    }
+
+    fn heading(&self) -> Markup {
+        let status = &self.glance.status;
+        html! {
+            header #heading data-part {
+                a.brand href=(if self.is_live() { "./" } else { "#" }) { "Rota" }
+                div.title {
+                    h1 { (status.title) }
+                    p { (badge(status.state)) " run " (status.run) " · " code { (status.branch) } }
+                }
+                div.budget {
+                    span { strong { (cost(status.cost_usd, status.has_unknown_cost)) } " of " (usd(status.budget_usd)) }
+                    progress value=(status.cost_usd) max=(status.budget_usd) aria-label="Budget spent" {}
+                }
+                @if self.is_live() && status.state == RunState::Running {
+                    form { button name="action" value="stop" { "Stop run" } }
+                } @else if self.is_live() && self.glance.can_resume() {
+                    form { button.primary name="action" value="resume" { "Resume" } }
+                }
+            }
+        }
+    }
+
+    fn list(&self, current: Option<&str>) -> Markup {
+        let Glance { status, doings, .. } = &self.glance;
+        let is_listed = |place: usize, state| place < LISTED_TASKS || !matches!(state, TaskState::Done | TaskState::Ready | TaskState::Waiting);
+        html! {
+            nav #tasks data-part aria-label="Tasks" {
+                a href=(if self.is_live() { "./" } else { "#" }) aria-current=[current.is_none().then_some("page")] { b { "Overview" } }
+                @for (place, (task, doing)) in status.tasks.iter().zip(doings).enumerate() {
+                    @if is_listed(place, task.state) {
+                        a href=(self.link(&task.id)) aria-current=[(current == Some(&task.id)).then_some("page")] {
+                            b { (task.id) } (badge(task.state))
+                            small { @if doing.action.is_empty() { (task.role) } @else { (doing.action) } }
+                        }
+                    }
+                }
+                @if status.tasks.len() > LISTED_TASKS { p.quiet { "Past the first " (LISTED_TASKS) ", tasks at rest are not listed." } }
+            }
+        }
+    }
+
+    /// What the person can do about a task as it stands.
+    pub fn controls(&self, task: &Task) -> Markup {
+        let hold = task.hold.as_ref().map(|hold| &hold.kind);
+        let (hint, buttons): (_, &[_]) = match hold {
+            _ if task.state == TaskState::Done => ("Ask its author for a change", &[("comment", "Revise")]),
+            Some(kind) if kind.can_be_approved() => ("What should change? Rejecting with no comment gives the task up", &[("approve", "Approve"), ("reject", "Reject")]),
+            Some(rota_core::board::HoldKind::Question) => ("Your answer", &[("send", "Answer")]),
+            Some(_) => ("Any advice", &[("retry", "Retry")]),
+            None => ("Write to its agent", &[("send", "Send"), ("reject", "Stop task")]),
+        };
+        html! {
+            @if self.is_live() {
+                form.controls {
+                    input type="hidden" name="task" value=(task.id());
+                    @if hold.is_some() { input type="hidden" name="seen" value=(task.revision()); }
+                    textarea id={ "text-" (task.id()) } name="text" rows="1" placeholder=(hint) aria-label=(hint) {}
+                    @for (place, (action, label)) in buttons.iter().enumerate() {
+                        button.primary[place == 0] name="action" value=(action) { (label) }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,1 +1,0 @@
-//! A person's turn in a task's worktree.
