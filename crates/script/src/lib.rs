@@ -6,8 +6,10 @@ mod reply;
 mod request;
 mod scenario;
 mod server;
+mod weight;
 
 pub use reply::Reply;
 pub use request::{Request, ToolResult};
 pub use scenario::Scenario;
 pub use server::Model;
+pub use weight::Weight;

@@ -39,7 +39,7 @@ impl Request {
         self.body["model"].as_str().unwrap_or_default()
     }
 
-    fn messages(&self) -> &[Value] {
+    pub(crate) fn messages(&self) -> &[Value] {
         self.body["messages"].as_array().map_or(&[], Vec::as_slice)
     }
 
@@ -55,6 +55,12 @@ impl Request {
 
     pub fn first_message(&self) -> String {
         self.messages().first().map(|message| text_of(&message["content"])).unwrap_or_default()
+    }
+
+    /// All that it was told before its first reply.
+    pub fn opening(&self) -> String {
+        let opening = self.messages().iter().take_while(|message| message["role"] != "assistant");
+        opening.map(|message| text_of(&message["content"])).collect::<Vec<_>>().join("\n")
     }
 
     fn since_last_reply(&self) -> &[Value] {

@@ -21,6 +21,7 @@ use crate::{Reply, Request, Scenario, openai};
 struct Shared {
     scenario: Scenario,
     requests: Mutex<Vec<Request>>,
+    is_recording: bool,
 }
 
 /// A running server. It stops when this is dropped.
@@ -32,10 +33,19 @@ pub struct Model {
 
 impl Model {
     pub fn start(scenario: Scenario) -> io::Result<Self> {
+        Self::serve(scenario, true)
+    }
+
+    /// Keeps no requests, for a run that makes too many to hold.
+    pub fn start_unrecorded(scenario: Scenario) -> io::Result<Self> {
+        Self::serve(scenario, false)
+    }
+
+    fn serve(scenario: Scenario, is_recording: bool) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
-        let shared = Arc::new(Shared { scenario, requests: Mutex::default() });
+        let shared = Arc::new(Shared { scenario, requests: Mutex::default(), is_recording });
         let router = Router::new()
             .route("/v1/messages", post(answer))
             .route("/v1/chat/completions", post(answer))
@@ -94,7 +104,9 @@ async fn answer(
     let reply = if request.tools().is_empty() && request.system().contains("title generator") {
         Reply::new().say("A title")
     } else {
-        shared.requests.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
+        if shared.is_recording {
+            shared.requests.lock().unwrap_or_else(PoisonError::into_inner).push(request.clone());
+        }
         tokio::task::block_in_place(|| shared.scenario.answer(&request))
     };
     tokio::time::sleep_until((request.received + reply.delay).into()).await;

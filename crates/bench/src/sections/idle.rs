@@ -1,0 +1,65 @@
+//! What a run uses while it only waits.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rota_script::{Model, Reply, Scenario};
+
+use crate::options::Options;
+use crate::rota::{self, Rota, Runner};
+use crate::running::Running;
+use crate::stats::unix_time;
+use crate::table::{Goal, Scores, Unit};
+use crate::world::World;
+use crate::{Result, processes, work};
+
+const WINDOW: Duration = Duration::from_secs(10);
+const LIGHT: Goal = Goal::AtMost(0.001);
+
+pub fn measure(options: &Options) -> Result<String> {
+    let mut scores = Scores::new();
+    {
+        let world = World::new(options, 1)?;
+        let (_model, running) = start_at_usage_limit(Rota::new(&world, Runner::Claude))?;
+        score(options, &mut scores, "waiting out a usage limit, `claude`", running)?;
+    }
+    let world = World::new(options, 1)?;
+    let (_model, running) = Rota::new(&world, Runner::Api).start_waiting_team()?;
+    score(options, &mut scores, "a lead waiting for a slow teammate, `api`", running)?;
+    Ok(scores.to_string())
+}
+
+fn start_at_usage_limit(rota: Rota<'_>) -> Result<(Model, Running)> {
+    let resets_at = (unix_time(Instant::now()) + rota::NEVER.as_secs_f64()) as u64;
+    let model = Model::start(Scenario::new().with(move |_| Some(Reply::usage_limit(resets_at))))?;
+    let running = rota.start_tasks(&model, &work::tasks(1))?;
+    running.wait_until("the run waits for the limit to reset", || {
+        let status = rota.ask(&["status", "--json"]).unwrap_or_default();
+        serde_json::from_str(&status)
+            .is_ok_and(|it: serde_json::Value| it["resumes_at"].is_number())
+    })?;
+    Ok((model, running))
+}
+
+fn score(options: &Options, scores: &mut Scores, state: &str, _running: Running) -> Result<()> {
+    sleep(Duration::from_secs(options.settle));
+    let before = processes::thread_times();
+    sleep(WINDOW);
+    let after = processes::thread_times();
+    let others = processes::count().checked_sub(1).ok_or("the run ended instead of waiting")?;
+    let used: f64 =
+        after.iter().map(|(thread, time)| time - before.get(thread).unwrap_or(&0.0)).sum();
+    scores.alone(
+        &format!("Share of a core, {state}"),
+        Unit::ShareOfCore,
+        used / WINDOW.as_secs_f64(),
+        LIGHT,
+    );
+    scores.alone(
+        &format!("Processes beside Rota, {state}"),
+        Unit::Count,
+        others as f64,
+        Goal::AtMost(0.0),
+    );
+    Ok(())
+}

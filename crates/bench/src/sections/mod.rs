@@ -1,0 +1,50 @@
+//! What can be measured.
+
+mod graph;
+mod handover;
+mod idle;
+mod job;
+mod mail;
+mod repo;
+mod scale;
+mod store;
+
+use crate::Result;
+use crate::options::Options;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Section {
+    /// Twelve tasks, beside Agent Teams and subagents
+    Job,
+    /// A dependency graph on a slow model, against its critical path
+    Graph,
+    /// From one task to its dependant, beside Agent Teams
+    Handover,
+    /// From `rota send` to a waiting lead
+    Mail,
+    /// Many tasks and many agents
+    Scale,
+    /// A large repository, against bare git commands
+    Repo,
+    /// Commands on a full store, against an empty one
+    Store,
+    /// The CPU of a waiting run
+    Idle,
+}
+
+impl Section {
+    /// Returns Markdown.
+    pub fn measure(self, options: &Options) -> Result<String> {
+        let (title, tables) = match self {
+            Self::Job => ("Twelve tasks, four at a time", job::measure(options)?),
+            Self::Graph => ("A dependency graph at 1 s a reply", graph::measure(options)?),
+            Self::Handover => ("Hand-over", handover::measure(options)?),
+            Self::Mail => ("Mail to a waiting lead", mail::measure(options)?),
+            Self::Scale => ("Many tasks and agents, on `api`", scale::measure(options)?),
+            Self::Repo => ("A large repository, on `api`", repo::measure(options)?),
+            Self::Store => ("A full store", store::measure(options)?),
+            Self::Idle => ("A waiting run", idle::measure(options)?),
+        };
+        Ok(format!("### {title}\n\n{tables}"))
+    }
+}

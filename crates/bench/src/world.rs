@@ -1,0 +1,112 @@
+//! A scratch machine for one contestant: a repository, a home and a clean environment.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use rota_script::Model;
+use tempfile::TempDir;
+
+use crate::options::Options;
+use crate::{Result, work};
+
+pub const KEY: &str = "dummy-key-for-the-scripted-model";
+
+/// Git's upkeep is off, since it would run in the background of a later measurement.
+const GIT_CONFIG: &str = "[user]\nname = Bench\nemail = bench@example.com\n\
+    [init]\ndefaultBranch = main\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
+
+pub struct World {
+    pub top: PathBuf,
+    pub project: PathBuf,
+    pub state: PathBuf,
+    pub rota: PathBuf,
+    search_path: OsString,
+    _scratch: TempDir,
+}
+
+impl World {
+    /// With a repository of one commit, which holds this many files.
+    pub fn new(options: &Options, files: usize) -> Result<Self> {
+        // Paths are in the prompts, so their length must not depend on TMPDIR.
+        let scratch = tempfile::Builder::new().prefix("rota").tempdir_in("/tmp")?;
+        let top = scratch.path().canonicalize()?;
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let folders = [options.tools.clone()].into_iter().chain(std::env::split_paths(&inherited));
+        let world = Self {
+            project: top.join("project"),
+            state: top.join("state"),
+            top,
+            rota: options.rota.clone(),
+            search_path: std::env::join_paths(folders)?,
+            _scratch: scratch,
+        };
+        world.write("home/.gitconfig", GIT_CONFIG)?;
+        for number in 1..=files {
+            world.write(&format!("project/{}", work::file(number)), &work::content(number))?;
+        }
+        for step in ["init -q", "add -A", "commit -qm Start", "repack -adq"] {
+            output(world.command("git").args(step.split(' ')))?;
+        }
+        Ok(world)
+    }
+
+    /// `path` is from the top of the world.
+    pub fn write(&self, path: &str, content: &str) -> Result<PathBuf> {
+        let path = self.top.join(path);
+        fs_err::create_dir_all(path.parent().unwrap_or(&self.top))?;
+        fs_err::write(&path, content)?;
+        Ok(path)
+    }
+
+    /// A role that both Claude Code and Rota find.
+    pub fn add_role(&self, name: &str, description: &str, tools: &str) -> Result<()> {
+        let text = format!(
+            "---\nname: {name}\ndescription: {description}\ntools: {tools}\n---\nYou are the {name}.\n"
+        );
+        self.write(&format!("home/.claude/agents/{name}.md"), &text).map(drop)
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .env("HOME", self.top.join("home"))
+            .env("ROTA_HOME", &self.state)
+            .env("PATH", &self.search_path)
+            .env("LANG", "C.UTF-8")
+            .env("SHELL", "/bin/bash")
+            .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+            .current_dir(&self.project)
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// A command whose agents talk to `model`.
+    pub fn command_on(&self, model: &Model, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.command(program);
+        command.env("ANTHROPIC_BASE_URL", model.url()).env("ANTHROPIC_API_KEY", KEY);
+        command
+    }
+
+    /// Fails unless this many tasks made their edit, on `branch` or else in the checkout.
+    pub fn expect_edits(&self, branch: Option<&str>, expected: usize) -> Result<()> {
+        let found = output(self.command("git").args(["grep", "-h", "done"]).args(branch));
+        match found.unwrap_or_default().lines().count() {
+            made if made == expected => Ok(()),
+            made => Err(format!("{made} of {expected} edits were made").into()),
+        }
+    }
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    if !output.status.success() {
+        let words = [command.get_program()].into_iter().chain(command.get_args());
+        let line = words.collect::<Vec<_>>().join(" ".as_ref());
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(format!("`{}` failed: {said}", line.display()).into());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+}
