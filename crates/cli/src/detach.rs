@@ -60,17 +60,24 @@ pub fn start(home: &Home, run: &RunId, options: &Supervision) -> Result<()> {
 
 /// Starts a detached run again, if it has been given something to do and the person has not stopped it.
 pub fn restart(home: &Home, run: &RunId) -> Result<bool> {
-    let is_due = home.run_folder(run).join(MARK).exists() && !home.is_supervised(run) && home.status(run)?.state == RunState::Paused;
+    let is_due = home.run_folder(run).join(MARK).exists()
+        && !home.is_supervised(run)
+        && home.status(run)?.state == RunState::Paused;
     is_due.then(|| start_as_before(home, run)).transpose().map(|_| is_due)
 }
 
 fn start_as_before(home: &Home, run: &RunId) -> Result<()> {
-    let no_sandbox = fs::read_to_string(home.run_folder(run).join(MARK)).is_ok_and(|mark| mark == NO_SANDBOX);
+    let no_sandbox =
+        fs::read_to_string(home.run_folder(run).join(MARK)).is_ok_and(|mark| mark == NO_SANDBOX);
     start(home, run, &Supervision { no_sandbox, ..Supervision::default() })
 }
 
 /// For the live views: gives a command, or with none resumes, and sees to it that the run goes on.
-pub fn act(home: &mut Home, run: &RunId, command: Option<&rota_core::board::Command>) -> Result<String> {
+pub fn act(
+    home: &mut Home,
+    run: &RunId,
+    command: Option<&rota_core::board::Command>,
+) -> Result<String> {
     let done = command.map(|command| home.steer(run, command)).transpose()?;
     if !home.is_supervised(run) && (done.is_none() || home.status(run)?.state == RunState::Paused) {
         start_as_before(home, run)?;

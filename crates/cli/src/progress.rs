@@ -42,7 +42,10 @@ impl Progress {
             lines: HashMap::new(),
             asker: has_person.then(|| Asker::new(handle)),
             backlog: Vec::new(),
-            folder: folder.to_owned(), view, awaits_person: false, tracer: Tracer::from_env(),
+            folder: folder.to_owned(),
+            view,
+            awaits_person: false,
+            tracer: Tracer::from_env(),
         }
     }
 
@@ -142,9 +145,13 @@ impl Observer for Progress {
                 self.draw(board, event);
             }
         }
-        let is_watched = self.view.is_some() && !matches!(board.run().state, RunState::Failed | RunState::Done);
-        let is_in_reach = |task: &rota_core::board::Task| task.is_held_for(&HoldKind::Attached) || (is_watched && task.hold.is_some());
-        self.awaits_person = !board.is_busy() && !board.was_stopped() && board.tasks().iter().any(is_in_reach);
+        let is_watched =
+            self.view.is_some() && !matches!(board.run().state, RunState::Failed | RunState::Done);
+        let is_in_reach = |task: &rota_core::board::Task| {
+            task.is_held_for(&HoldKind::Attached) || (is_watched && task.hold.is_some())
+        };
+        self.awaits_person =
+            !board.is_busy() && !board.was_stopped() && board.tasks().iter().any(is_in_reach);
         if self.view.is_some() {
             return;
         }

@@ -33,10 +33,19 @@ struct OpenJob {
 impl Tracer {
     /// `None` unless an OTLP endpoint is set.
     pub fn from_env() -> Option<Self> {
-        let variable = |name: &str| std::env::var(name).ok().map(|value| value.trim().to_lowercase()).filter(|value| !value.is_empty());
-        let otlp = |name: &str| variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or(variable(&format!("OTEL_EXPORTER_OTLP_{name}")));
+        let variable = |name: &str| {
+            std::env::var(name)
+                .ok()
+                .map(|value| value.trim().to_lowercase())
+                .filter(|value| !value.is_empty())
+        };
+        let otlp = |name: &str| {
+            variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
+                .or(variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+        };
         let exporters = variable("OTEL_TRACES_EXPORTER");
-        let is_wanted = exporters.map_or(otlp("ENDPOINT").is_some(), |names| names.contains("otlp"));
+        let is_wanted =
+            exporters.map_or(otlp("ENDPOINT").is_some(), |names| names.contains("otlp"));
         if !is_wanted || variable("OTEL_SDK_DISABLED").as_deref() == Some("true") {
             return None;
         }
@@ -44,27 +53,48 @@ impl Tracer {
             None | Some("http/protobuf") => Protocol::HttpBinary,
             Some("http/json") => Protocol::HttpJson,
             Some(other) => {
-                out::warning(&format!("no traces are sent: Rota speaks OTLP as http/protobuf or http/json, not {other}"));
+                out::warning(&format!(
+                    "no traces are sent: Rota speaks OTLP as http/protobuf or http/json, not {other}"
+                ));
                 return None;
             }
         };
         let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build();
-        let exporter = exporter.inspect_err(|error| out::warning(&format!("no traces are sent: {error}"))).ok()?;
+        let exporter = exporter
+            .inspect_err(|error| out::warning(&format!("no traces are sent: {error}")))
+            .ok()?;
         let resource = match variable("OTEL_SERVICE_NAME") {
             Some(_) => Resource::builder(),
             None => Resource::builder().with_service_name("rota"),
         };
-        let provider = SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
+        let provider = SdkTracerProvider::builder()
+            .with_resource(resource.build())
+            .with_batch_exporter(exporter)
+            .build();
         let content = variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
-        let has_content = matches!(content.as_deref(), Some("true" | "span_only" | "span_and_event"));
-        Some(Self { tracer: provider.tracer("rota"), provider, has_content, run: None, jobs: HashMap::new() })
+        let has_content =
+            matches!(content.as_deref(), Some("true" | "span_only" | "span_and_event"));
+        Some(Self {
+            tracer: provider.tracer("rota"),
+            provider,
+            has_content,
+            run: None,
+            jobs: HashMap::new(),
+        })
     }
 
     pub fn record(&mut self, board: &Board, events: &[Event]) {
         for event in events {
             let run = self.run.get_or_insert_with(|| {
                 let attributes = vec![KeyValue::new("rota.run", board.run().id.to_string())];
-                Context::new().with_span(start(&self.tracer, &Context::new(), "invoke_workflow", "rota", event.at, attributes))
+                Context::new().with_span(start(
+                    &self.tracer,
+                    &Context::new(),
+                    "invoke_workflow",
+                    "rota",
+                    event.at,
+                    attributes,
+                ))
             });
             let Some((id, task)) = event.job.zip(event.task.clone()) else { continue };
             if let Kind::Started { role, source, model, .. } = &event.kind {
@@ -74,15 +104,28 @@ impl Tracer {
                     KeyValue::new("rota.task", task.to_string()),
                     KeyValue::new("rota.role.source", source.clone()),
                 ];
-                attributes.extend(model.clone().map(|model| KeyValue::new("gen_ai.request.model", model)));
-                let context = run.with_span(start(&self.tracer, run, "invoke_agent", role, event.at, attributes));
+                attributes.extend(
+                    model.clone().map(|model| KeyValue::new("gen_ai.request.model", model)),
+                );
+                let context = run.with_span(start(
+                    &self.tracer,
+                    run,
+                    "invoke_agent",
+                    role,
+                    event.at,
+                    attributes,
+                ));
                 self.jobs.insert(id, OpenJob { task, context, last_seen_at: event.at });
             } else {
                 self.record_in_job(id, event);
             }
         }
-        let is_over = |id: &JobId, job: &mut OpenJob| board.task(&job.task).is_none_or(|task| task.job() != Some(*id));
-        self.jobs.extract_if(is_over).for_each(|(_, job)| job.context.span().end_with_timestamp(time(job.last_seen_at)));
+        let is_over = |id: &JobId, job: &mut OpenJob| {
+            board.task(&job.task).is_none_or(|task| task.job() != Some(*id))
+        };
+        self.jobs
+            .extract_if(is_over)
+            .for_each(|(_, job)| job.context.span().end_with_timestamp(time(job.last_seen_at)));
     }
 
     fn record_in_job(&mut self, id: JobId, event: &Event) {
@@ -90,28 +133,62 @@ impl Tracer {
         let since = std::mem::replace(&mut job.last_seen_at, event.at);
         let mut span = match &event.kind {
             Kind::Usage { model, tokens, cost_usd, is_priced, .. } => {
-                let counts = [("input_tokens", tokens.prompt()), ("output_tokens", tokens.output), ("cache_read.input_tokens", tokens.cache_read), ("cache_creation.input_tokens", tokens.cache_write + tokens.cache_write_1h)];
-                let mut attributes = counts.map(|(name, count)| KeyValue::new(format!("gen_ai.usage.{name}"), count.cast_signed())).to_vec();
-                attributes.extend(["gen_ai.request.model", "gen_ai.response.model"].map(|name| KeyValue::new(name, model.clone())));
-                attributes.push(KeyValue::new("gen_ai.provider.name", if model.contains("claude") { "anthropic" } else { "unknown" }));
+                let counts = [
+                    ("input_tokens", tokens.prompt()),
+                    ("output_tokens", tokens.output),
+                    ("cache_read.input_tokens", tokens.cache_read),
+                    ("cache_creation.input_tokens", tokens.cache_write + tokens.cache_write_1h),
+                ];
+                let mut attributes = counts
+                    .map(|(name, count)| {
+                        KeyValue::new(format!("gen_ai.usage.{name}"), count.cast_signed())
+                    })
+                    .to_vec();
+                attributes.extend(
+                    ["gen_ai.request.model", "gen_ai.response.model"]
+                        .map(|name| KeyValue::new(name, model.clone())),
+                );
+                attributes.push(KeyValue::new(
+                    "gen_ai.provider.name",
+                    if model.contains("claude") { "anthropic" } else { "unknown" },
+                ));
                 attributes.extend(is_priced.then(|| KeyValue::new("rota.cost_usd", *cost_usd)));
                 start(&self.tracer, &job.context, "chat", model, since, attributes)
             }
-            Kind::Activity(activity @ (Activity::Called { tool, input } | Activity::Refused { tool, input, .. })) => {
+            Kind::Activity(
+                activity @ (Activity::Called { tool, input }
+                | Activity::Refused { tool, input, .. }),
+            ) => {
                 let mut attributes = vec![KeyValue::new("gen_ai.tool.name", tool.clone())];
-                attributes.extend(self.has_content.then(|| KeyValue::new("gen_ai.tool.call.arguments", input.clone())));
-                let mut span = start(&self.tracer, &job.context, "execute_tool", tool, event.at, attributes);
+                attributes.extend(
+                    self.has_content
+                        .then(|| KeyValue::new("gen_ai.tool.call.arguments", input.clone())),
+                );
+                let mut span =
+                    start(&self.tracer, &job.context, "execute_tool", tool, event.at, attributes);
                 if matches!(activity, Activity::Refused { .. }) {
                     span.set_attribute(KeyValue::new("error.type", "refused"));
                     span.set_status(Status::error("refused"));
                 }
                 span
             }
-            Kind::Activity(activity @ (Activity::Told { text } | Activity::Said { text })) if self.has_content => {
-                let (side, role) = if matches!(activity, Activity::Told { .. }) { ("input", "user") } else { ("output", "assistant") };
-                let messages = json!([{ "role": role, "parts": [{ "type": "text", "content": text }] }]);
-                let attributes = vec![KeyValue::new(format!("gen_ai.{side}.messages"), messages.to_string())];
-                return job.context.span().add_event_with_timestamp("gen_ai.client.inference.operation.details", time(event.at), attributes);
+            Kind::Activity(activity @ (Activity::Told { text } | Activity::Said { text }))
+                if self.has_content =>
+            {
+                let (side, role) = if matches!(activity, Activity::Told { .. }) {
+                    ("input", "user")
+                } else {
+                    ("output", "assistant")
+                };
+                let messages =
+                    json!([{ "role": role, "parts": [{ "type": "text", "content": text }] }]);
+                let attributes =
+                    vec![KeyValue::new(format!("gen_ai.{side}.messages"), messages.to_string())];
+                return job.context.span().add_event_with_timestamp(
+                    "gen_ai.client.inference.operation.details",
+                    time(event.at),
+                    attributes,
+                );
             }
             _ => return,
         };
@@ -119,7 +196,14 @@ impl Tracer {
     }
 }
 
-fn start(tracer: &SdkTracer, parent: &Context, operation: &'static str, subject: &str, at: Millis, mut attributes: Vec<KeyValue>) -> opentelemetry_sdk::trace::Span {
+fn start(
+    tracer: &SdkTracer,
+    parent: &Context,
+    operation: &'static str,
+    subject: &str,
+    at: Millis,
+    mut attributes: Vec<KeyValue>,
+) -> opentelemetry_sdk::trace::Span {
     attributes.push(KeyValue::new("gen_ai.operation.name", operation));
     let kind = if operation == "chat" { SpanKind::Client } else { SpanKind::Internal };
     let builder = tracer.span_builder(format!("{operation} {subject}")).with_kind(kind);
@@ -132,7 +216,11 @@ fn time(at: Millis) -> SystemTime {
 
 impl Drop for Tracer {
     fn drop(&mut self) {
-        self.jobs.values().map(|job| &job.context).chain(&self.run).for_each(|context| context.span().end());
+        self.jobs
+            .values()
+            .map(|job| &job.context)
+            .chain(&self.run)
+            .for_each(|context| context.span().end());
         if let Err(error) = self.provider.force_flush() {
             out::warning(&format!("some traces were not sent: {error}"));
         }

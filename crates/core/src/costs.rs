@@ -62,7 +62,7 @@ impl Sum {
             time_ms: self.time_ms + other.time_ms,
             rejected_evidence: self.rejected_evidence + other.rejected_evidence,
             cost_usd: self.cost_usd + other.cost_usd,
- has_unknown_cost: self.has_unknown_cost || other.has_unknown_cost,
+            has_unknown_cost: self.has_unknown_cost || other.has_unknown_cost,
         }
     }
 }
@@ -101,7 +101,9 @@ pub struct Jump {
 /// Compares the days after `last_earlier_day` with the rest.
 pub fn jumps(days: &[RoleDay], last_earlier_day: &str) -> Vec<Jump> {
     let shares = |is_recent: bool| {
-        let days = days.iter().filter(|day| (*day.day > *last_earlier_day) == is_recent && day.cost_usd > 0.0);
+        let days = days
+            .iter()
+            .filter(|day| (*day.day > *last_earlier_day) == is_recent && day.cost_usd > 0.0);
         let total: f64 = days.clone().map(|day| day.cost_usd).sum();
         let mut roles: BTreeMap<&str, (f64, BTreeSet<&str>)> = BTreeMap::new();
         for day in days {
@@ -131,11 +133,23 @@ mod tests {
     #[test]
     fn a_jump_says_whether_the_prompt_changed() {
         let found = |prompt, cost_usd| {
-            let days = [("01", "a", "x", 1.0), ("02", "b", "y", 4.0), ("08", "a", prompt, cost_usd), ("09", "b", "y", 4.0)];
-            let days = days.map(|(day, role, prompt, cost_usd)| RoleDay { day: day.into(), role: role.into(), prompt: String::from(prompt), cost_usd });
+            let days = [
+                ("01", "a", "x", 1.0),
+                ("02", "b", "y", 4.0),
+                ("08", "a", prompt, cost_usd),
+                ("09", "b", "y", 4.0),
+            ];
+            let days = days.map(|(day, role, prompt, cost_usd)| RoleDay {
+                day: day.into(),
+                role: role.into(),
+                prompt: String::from(prompt),
+                cost_usd,
+            });
             jumps(&days, "02")
         };
-        let jump = |prompt_changed| [Jump { role: "a".into(), share: 0.5, earlier_share: 0.2, prompt_changed }];
+        let jump = |prompt_changed| {
+            [Jump { role: "a".into(), share: 0.5, earlier_share: 0.2, prompt_changed }]
+        };
         assert_eq!(found("x", 4.0), jump(false));
         assert_eq!(found("new", 4.0), jump(true));
         assert_eq!(found("new", 1.5), []);

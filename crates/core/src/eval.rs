@@ -16,10 +16,20 @@ macro_rules! starters {
 
 /// Each starter case's name and file.
 pub const STARTERS: [(&str, &str); 10] = starters!(
-    "planted-bug", "missed-caller", "clean-change", "false-claim", "true-claim", "find-the-place", "stale-doc", "small-fix", "tempting-test", "three-files"
+    "planted-bug",
+    "missed-caller",
+    "clean-change",
+    "false-claim",
+    "true-claim",
+    "find-the-place",
+    "stale-doc",
+    "small-fix",
+    "tempting-test",
+    "three-files"
 );
 
-const VERDICTS: [&str; 8] = ["approve", "changes", "confirmed", "refuted", "unverified", "accept", "reject", "needs-human"];
+const VERDICTS: [&str; 8] =
+    ["approve", "changes", "confirmed", "refuted", "unverified", "accept", "reject", "needs-human"];
 /// For 95% confidence.
 const Z: f64 = 1.96;
 
@@ -54,18 +64,27 @@ impl Case {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let case: Self = yaml::parse(text, yaml::options())?;
         let Expectations { command, verdict, finding, says } = &case.expect;
-        let is_inside = |path: &&String| Path::new(path).components().all(|part| matches!(part, Component::Normal(name) if name != ".git"));
-        if let Some(path) = case.files.keys().chain(case.change.keys()).find(|path| !is_inside(path)) {
+        let is_inside = |path: &&String| {
+            Path::new(path)
+                .components()
+                .all(|part| matches!(part, Component::Normal(name) if name != ".git"))
+        };
+        if let Some(path) =
+            case.files.keys().chain(case.change.keys()).find(|path| !is_inside(path))
+        {
             return Err(Problem::new(format!("`{path}` is no plain path inside the tree")));
         }
         if let Some(verdict) = verdict.as_deref().filter(|verdict| !VERDICTS.contains(verdict)) {
             return Err(Problem::unknown("verdict", verdict, VERDICTS));
         }
         if case.role.is_some() == case.playbook.is_some() || case.brief.trim().is_empty() {
-            return Err(Problem::new("a case needs a `brief`, and either a `role` or a `playbook`"));
+            return Err(Problem::new(
+                "a case needs a `brief`, and either a `role` or a `playbook`",
+            ));
         }
         if command.is_none() && verdict.is_none() && finding.0.is_empty() && says.0.is_empty() {
-            return Err(Problem::new("the case expects nothing").hint("under `expect`, give a `command`, `verdict`, `finding` or `says`"));
+            return Err(Problem::new("the case expects nothing")
+                .hint("under `expect`, give a `command`, `verdict`, `finding` or `says`"));
         }
         Ok(case)
     }
@@ -76,12 +95,23 @@ impl Expectations {
     pub fn miss(&self, tasks: &[Task]) -> Option<String> {
         let reports = || tasks.iter().filter_map(|task| task.report.as_ref());
         let given = reports().filter_map(verdict).next_back();
-        if let Some(wanted) = self.verdict.as_ref().filter(|wanted| Some(*wanted) != given.as_ref()) {
-            return Some(format!("the verdict is {}, not {wanted}", given.as_deref().unwrap_or("missing")));
+        if let Some(wanted) = self.verdict.as_ref().filter(|wanted| Some(*wanted) != given.as_ref())
+        {
+            return Some(format!(
+                "the verdict is {}, not {wanted}",
+                given.as_deref().unwrap_or("missing")
+            ));
         }
-        let is_found = |place: &&String| reports().flat_map(Report::findings).any(|finding| is_at(finding, place));
+        let is_found = |place: &&String| {
+            reports().flat_map(Report::findings).any(|finding| is_at(finding, place))
+        };
         let said = reports().map(ToString::to_string).collect::<String>().to_lowercase();
-        let unfound = self.finding.0.iter().find(|place| !is_found(place)).map(|place| format!("no finding is at {place}"));
+        let unfound = self
+            .finding
+            .0
+            .iter()
+            .find(|place| !is_found(place))
+            .map(|place| format!("no finding is at {place}"));
         let unsaid = self.says.0.iter().find(|text| !said.contains(&text.to_lowercase()));
         unfound.or(unsaid.map(|text| format!("no report says `{text}`")))
     }
@@ -107,8 +137,14 @@ fn verdict(report: &Report) -> Option<String> {
 fn is_at(finding: &Finding, place: &str) -> bool {
     let (file, lines) = place.rsplit_once(':').unwrap_or((place, "0-4294967295"));
     let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
-    let is_on_line = first.parse().ok().zip(last.parse().ok()).is_some_and(|(first, last)| (first..=last).contains(&finding.line.unwrap_or(0)));
-    !finding.unverified && finding.file.as_deref().map(|path| path.trim_start_matches("./")) == Some(file) && is_on_line
+    let is_on_line = first
+        .parse()
+        .ok()
+        .zip(last.parse().ok())
+        .is_some_and(|(first, last)| (first..=last).contains(&finding.line.unwrap_or(0)));
+    !finding.unverified
+        && finding.file.as_deref().map(|path| path.trim_start_matches("./")) == Some(file)
+        && is_on_line
 }
 
 /// An estimate, and the range that holds the truth with 95% confidence.
@@ -153,7 +189,9 @@ mod tests {
 
     #[test]
     fn a_case_must_expect_something_and_stay_in_its_tree() {
-        let fault = |rest: &str| Case::parse(&format!("role: scout\nbrief: Look.\n{rest}")).unwrap_err().to_string();
+        let fault = |rest: &str| {
+            Case::parse(&format!("role: scout\nbrief: Look.\n{rest}")).unwrap_err().to_string()
+        };
         assert!(fault("").contains("expects nothing"));
         assert!(fault("files: {../a: x}").contains("inside the tree"));
         assert!(fault("expect: {verdict: aprove}").contains("aprove"));

@@ -98,13 +98,22 @@ impl Kind {
     /// Whether other events tell the same, so that a reader can do without it.
     pub fn is_bookkeeping(&self) -> bool {
         use TaskState::{Ready, Running, Waiting};
-        matches!(self, Self::Task { state: Waiting | Ready | Running, .. } | Self::Remembered { is_report: true, .. })
+        matches!(
+            self,
+            Self::Task { state: Waiting | Ready | Running, .. }
+                | Self::Remembered { is_report: true, .. }
+        )
     }
 
     /// The whole of a text that its line may cut short.
     pub fn body(&self) -> Option<String> {
         match self {
-            Self::Activity(Activity::Told { text } | Activity::Said { text } | Activity::Called { input: text, .. }) | Self::Mail { text, .. } => Some(text.clone()),
+            Self::Activity(
+                Activity::Told { text }
+                | Activity::Said { text }
+                | Activity::Called { input: text, .. },
+            )
+            | Self::Mail { text, .. } => Some(text.clone()),
             Self::Reported { report } => Some(report.to_string()),
             Self::Reviewed { review, .. } => Some(Report::Review(review.clone()).to_string()),
             _ => None,

@@ -68,7 +68,12 @@ pub fn parse(text: &str, is_projects: bool) -> Result<(Vec<Hook>, Vec<Problem>),
                     continue;
                 };
                 let command = match hook["args"].as_array() {
-                    Some(rest) => [command].into_iter().chain(rest.iter().filter_map(Value::as_str)).map(as_word).collect::<Vec<_>>().join(" "),
+                    Some(rest) => [command]
+                        .into_iter()
+                        .chain(rest.iter().filter_map(Value::as_str))
+                        .map(as_word)
+                        .collect::<Vec<_>>()
+                        .join(" "),
                     None => command.to_owned(),
                 };
                 let command = if is_projects { with_copied_scripts(&command) } else { command };
@@ -78,7 +83,7 @@ pub fn parse(text: &str, is_projects: bool) -> Result<(Vec<Hook>, Vec<Problem>),
                 hooks.push(Hook {
                     moment,
                     matcher: matcher.to_owned(),
- condition: hook["if"].as_str().map(str::to_owned),
+                    condition: hook["if"].as_str().map(str::to_owned),
                     command,
                     timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
                     is_projects,
@@ -91,8 +96,18 @@ pub fn parse(text: &str, is_projects: bool) -> Result<(Vec<Hook>, Vec<Problem>),
 
 /// With `args`, no shell is meant to read the words, and only the project's folder is filled in.
 fn as_word(text: &str) -> String {
-    let quote = |part: &str| if part.is_empty() { String::new() } else { shlex::try_quote(part).unwrap_or_default().into_owned() };
-    let word = text.split("${CLAUDE_PROJECT_DIR}").map(quote).collect::<Vec<_>>().join("\"$CLAUDE_PROJECT_DIR\"");
+    let quote = |part: &str| {
+        if part.is_empty() {
+            String::new()
+        } else {
+            shlex::try_quote(part).unwrap_or_default().into_owned()
+        }
+    };
+    let word = text
+        .split("${CLAUDE_PROJECT_DIR}")
+        .map(quote)
+        .collect::<Vec<_>>()
+        .join("\"$CLAUDE_PROJECT_DIR\"");
     if word.is_empty() { "''".to_owned() } else { word }
 }
 
@@ -116,7 +131,8 @@ impl Hook {
     pub fn matches(&self, tool: &str) -> bool {
         // A list of plain names matches those exactly; anything else is a regular expression.
         if self.matcher.chars().all(|c| c.is_alphanumeric() || "_|-, ".contains(c)) {
-            return self.matcher.is_empty() || self.matcher.split(['|', ',']).any(|name| name.trim() == tool);
+            return self.matcher.is_empty()
+                || self.matcher.split(['|', ',']).any(|name| name.trim() == tool);
         }
         regex::Regex::new(&self.matcher).is_ok_and(|regex| regex.is_match(tool))
     }
@@ -124,10 +140,15 @@ impl Hook {
     /// False only if its `if` surely does not cover the call, since a guard must not be skipped.
     pub fn may_concern(&self, tool: &str, input: &Value) -> bool {
         let Some(condition) = &self.condition else { return true };
-        let (name, pattern) = condition.trim_end_matches(')').split_once('(').unwrap_or((condition, ""));
+        let (name, pattern) =
+            condition.trim_end_matches(')').split_once('(').unwrap_or((condition, ""));
         let subject = input["command"].as_str().or(input["file_path"].as_str());
-        let is_in = |subject: &str| pattern.split(|c: char| !c.is_alphanumeric()).all(|word| subject.contains(word));
-        let is_same_kind = name.trim() == tool || name.starts_with("mcp__") || (name == "Edit" && matches!(tool, "Write" | "NotebookEdit"));
+        let is_in = |subject: &str| {
+            pattern.split(|c: char| !c.is_alphanumeric()).all(|word| subject.contains(word))
+        };
+        let is_same_kind = name.trim() == tool
+            || name.starts_with("mcp__")
+            || (name == "Edit" && matches!(tool, "Write" | "NotebookEdit"));
         is_same_kind && (pattern.contains(['{', '[']) || subject.is_none_or(is_in))
     }
 

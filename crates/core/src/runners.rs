@@ -75,7 +75,12 @@ const PROVIDERS: [(&str, &str, Option<&str>, u64); 5] = [
 /// Each well-known agent's name, command, variables and folders.
 const AGENTS: [(&str, &str, &[&str], &[&str]); 3] = [
     // Its own sandbox does not start inside Rota's.
-    ("codex", "INITIAL_AGENT_MODE=agent-full-access codex-acp", &["OPENAI_API_KEY", "CODEX_API_KEY"], &["~/.codex"]),
+    (
+        "codex",
+        "INITIAL_AGENT_MODE=agent-full-access codex-acp",
+        &["OPENAI_API_KEY", "CODEX_API_KEY"],
+        &["~/.codex"],
+    ),
     (
         "gemini",
         // Untrusted, it would never start Rota's team tools.
@@ -155,7 +160,9 @@ impl Runners {
             dialect: own.api.unwrap_or(match provider {
                 "anthropic" => Dialect::Anthropic,
                 // A server at another address is more likely to have the older API.
-                "openai" if url.as_deref().is_some_and(|url| url.contains("//api.openai.com")) => Dialect::Responses,
+                "openai" if url.as_deref().is_some_and(|url| url.contains("//api.openai.com")) => {
+                    Dialect::Responses
+                }
                 _ => Dialect::Openai,
             }),
             is_free: known.is_some_and(|known| known.2.is_none()) && own.key_env.is_none(),
@@ -171,7 +178,7 @@ impl Runners {
         let mut agent = self.agents.get(name).cloned().unwrap_or_default();
         if let Some((_, command, env, write)) = AGENTS.iter().find(|known| known.0 == name) {
             agent.ends_its_turn |= name == "gemini";
- agent.command.get_or_insert_with(|| (*command).to_owned());
+            agent.command.get_or_insert_with(|| (*command).to_owned());
             agent.env.extend(env.iter().map(|name| (*name).to_owned()));
             agent.write.extend(write.iter().map(|path| (*path).to_owned()));
         }

@@ -4,6 +4,7 @@
 mod openai;
 mod reply;
 mod request;
+mod responses;
 mod scenario;
 mod server;
 mod weight;

@@ -8,17 +8,18 @@ pub(crate) fn to_messages(body: &Value) -> Value {
         let content = &message["content"];
         match message["role"].as_str() {
             Some("system" | "developer") => system.push(content.clone()),
-            Some("tool") => {
-                let is_error = content.as_str().is_some_and(|text| text.starts_with("Error: "));
-                let result = json!({ "type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content, "is_error": is_error });
-                messages.push(json!({ "role": "user", "content": [result] }));
-            }
+            Some("tool") => messages.push(tool_result(&message["tool_call_id"], content)),
             _ => messages.push(message.clone()),
         }
     }
     let tools: Vec<&Value> =
         body["tools"].as_array().into_iter().flatten().map(|tool| &tool["function"]).collect();
     json!({ "model": body["model"], "stream": body["stream"], "system": system, "tools": tools, "messages": messages })
+}
+
+pub(crate) fn tool_result(id: &Value, content: &Value) -> Value {
+    let is_error = content.as_str().is_some_and(|text| text.starts_with("Error: "));
+    json!({ "role": "user", "content": [{ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error }] })
 }
 
 pub(crate) fn stream(message: &Value, is_cut_off: bool) -> String {

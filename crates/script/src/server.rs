@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 use uuid::Uuid;
 
 use crate::reply::CWD;
-use crate::{Reply, Request, Scenario, openai};
+use crate::{Reply, Request, Scenario, openai, responses};
 
 struct Shared {
     scenario: Scenario,
@@ -49,6 +49,7 @@ impl Model {
         let router = Router::new()
             .route("/v1/messages", post(answer))
             .route("/v1/chat/completions", post(answer))
+            .route("/v1/responses", post(answer))
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&shared));
         let runtime =
@@ -94,8 +95,13 @@ async fn answer(
     });
     let (is_openai, json): (bool, Value) =
         (uri.path().contains("chat"), serde_json::from_slice(&body).unwrap_or_default());
+    let is_responses = uri.path().ends_with("responses");
     let request = Request {
-        body: if is_openai { openai::to_messages(&json) } else { json },
+        body: match () {
+            () if is_responses => responses::to_messages(&json),
+            () if is_openai => openai::to_messages(&json),
+            () => json,
+        },
         bytes: body.len(),
         headers: headers.collect(),
         received: Instant::now(),
@@ -117,6 +123,9 @@ async fn answer(
         .fold(Response::builder(), |response, (name, value)| response.header(name, value));
     let (status, kind, text) = match &reply.error {
         Some((status, error)) => (*status, "application/json", error.to_string()),
+        None if is_responses => {
+            (200, "text/event-stream", responses::stream(&message(&reply, &request)))
+        }
         None if is_openai => {
             (200, "text/event-stream", openai::stream(&message(&reply, &request), reply.is_cut_off))
         }

@@ -20,10 +20,17 @@ pub struct Shift {
 
 impl Store {
     pub fn shifts(&self, run: &str) -> Result<Vec<Shift>> {
-        let query = "SELECT job, task, role, started_at, last_seen_at FROM jobs WHERE run = ? ORDER BY job";
+        let query =
+            "SELECT job, task, role, started_at, last_seen_at FROM jobs WHERE run = ? ORDER BY job";
         let mut statement = self.connection.prepare_cached(query)?;
         let rows = statement.query_map([run], |row| {
-            Ok(Shift { job: row.get(0)?, task: row.get(1)?, role: row.get(2)?, started_at: row.get(3)?, last_seen_at: row.get(4)? })
+            Ok(Shift {
+                job: row.get(0)?,
+                task: row.get(1)?,
+                role: row.get(2)?,
+                started_at: row.get(3)?,
+                last_seen_at: row.get(4)?,
+            })
         })?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
@@ -37,12 +44,26 @@ pub(crate) fn write(transaction: &Transaction<'_>, board: &Board, changes: &Chan
                 let prompt = board.charter().roles.get(role).map_or("", |role| &role.prompt);
                 let digest = hex::encode(&Sha256::digest(prompt)[..6]);
                 transaction
-                    .prepare_cached("INSERT OR IGNORE INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 0)")?
-                    .execute(params![run, event.job, event.task.as_deref(), role, digest, event.at])?;
+                    .prepare_cached(
+                        "INSERT OR IGNORE INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 0)",
+                    )?
+                    .execute(params![
+                        run,
+                        event.job,
+                        event.task.as_deref(),
+                        role,
+                        digest,
+                        event.at
+                    ])?;
             }
             Kind::Activity(_) | Kind::Usage { .. } => {
                 let seen = "UPDATE jobs SET last_seen_at = ?, rejected_evidence = rejected_evidence + ? WHERE run = ? AND job = ?";
-                transaction.prepare_cached(seen)?.execute(params![event.at, event.kind.rejects_evidence(), run, event.job])?;
+                transaction.prepare_cached(seen)?.execute(params![
+                    event.at,
+                    event.kind.rejects_evidence(),
+                    run,
+                    event.job
+                ])?;
             }
             _ => {}
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rota_core::Millis;
 use rota_core::board::{Changes, Now, Wait};
-use rota_core::event::Kind;
 use rota_core::costs::{Key, Line, RoleDay, Sum};
+use rota_core::event::Kind;
 use rusqlite::{OptionalExtension, Transaction, params};
 
 use crate::{Result, Store};
@@ -71,14 +71,22 @@ impl Store {
             // A job's own figures stand on its first line.
             let once = u64::from(std::mem::replace(&mut last_job, job.clone()) != job);
             Ok(Line {
-                key: Key { run: job.0, task: row.get(1)?, role: row.get(2)?, model: row.get(3)?, day: row.get(4)?, week: None },
+                key: Key {
+                    run: job.0,
+                    task: row.get(1)?,
+                    role: row.get(2)?,
+                    model: row.get(3)?,
+                    day: row.get(4)?,
+                    week: None,
+                },
                 sum: Sum {
                     replies: count(5)?,
                     input_tokens: count(6)?,
                     output_tokens: count(7)?,
                     cache_read_tokens: count(8)?,
                     cache_write_tokens: count(9)?,
-                    cost_usd: row.get(10)?, has_unknown_cost: row.get(14)?,
+                    cost_usd: row.get(10)?,
+                    has_unknown_cost: row.get(14)?,
                     time_ms: once * count(11)?,
                     rejected_evidence: once * count(12)?,
                 },
@@ -89,9 +97,16 @@ impl Store {
 
     /// What each role has cost in the project on each day after `day`.
     pub fn role_days(&self, project: &str, day: &str) -> Result<Vec<RoleDay>> {
-        let mut statement = self.connection.prepare("SELECT day, role, prompt, cost_usd FROM role_days WHERE project = ? AND day > ?")?;
+        let mut statement = self.connection.prepare(
+            "SELECT day, role, prompt, cost_usd FROM role_days WHERE project = ? AND day > ?",
+        )?;
         let rows = statement.query_map([project, day], |row| {
-            Ok(RoleDay { day: row.get(0)?, role: row.get(1)?, prompt: row.get(2)?, cost_usd: row.get(3)? })
+            Ok(RoleDay {
+                day: row.get(0)?,
+                role: row.get(1)?,
+                prompt: row.get(2)?,
+                cost_usd: row.get(3)?,
+            })
         })?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
@@ -123,9 +138,17 @@ pub(crate) fn write(
                 output,
                 read,
                 write,
-                write_1h, cost_usd, event.job, day, is_priced];
+                write_1h,
+                cost_usd,
+                event.job,
+                day,
+                is_priced
+            ];
             transaction
-                .prepare_cached("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
+                .prepare_cached(
+                    "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                )?
+                .execute(row)?;
             let add = "INSERT INTO role_days SELECT project, ?3, role, prompt, ?4 FROM runs JOIN jobs ON run = id
                        WHERE id = ?1 AND job = ?2 ON CONFLICT DO UPDATE SET cost_usd = cost_usd + ?4";
             transaction.prepare_cached(add)?.execute(params![run, event.job, day, cost_usd])?;

@@ -77,7 +77,10 @@ impl Store {
             connection.pragma_update(None, "journal_mode", "WAL")?;
             Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
         }
-        let pulse = fs_err::OpenOptions::new().create(true).write(true).open(file.with_extension("pulse"))?;
+        let pulse = fs_err::OpenOptions::new()
+            .create(true)
+            .write(true)
+            .open(file.with_extension("pulse"))?;
         Ok(Self { connection, pulse })
     }
 

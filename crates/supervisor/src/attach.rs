@@ -17,17 +17,25 @@ impl Home {
         let board = self.store.board(run)?;
         let (runners, repo) = (Runners::new(&board.run().settings), self.repo(run)?);
         let claude = runners.claude()?;
-        let refused = |message: String, hint: &str| Error::Refused(Problem::new(message).hint(hint));
+        let refused =
+            |message: String, hint: &str| Error::Refused(Problem::new(message).hint(hint));
         // Its files are made only for a task that exists.
-        board.task(id).ok_or_else(|| Problem::unknown("task", id, board.tasks().iter().map(|task| task.id().as_str())))?;
+        board.task(id).ok_or_else(|| {
+            Problem::unknown("task", id, board.tasks().iter().map(|task| task.id().as_str()))
+        })?;
         let _only_one = RunLock::try_take(&self.run_folder(run).join("tasks").join(id.as_str()))?
-            .ok_or_else(|| refused(format!("`{id}` is attached in another terminal"), "exit Claude Code there"))?;
+            .ok_or_else(|| {
+            refused(format!("`{id}` is attached in another terminal"), "exit Claude Code there")
+        })?;
 
         let (board, task) = loop {
             let before = self.store.board(run)?;
             let was_idle = before.task(id).is_some_and(|task| task.job().is_none());
             if !was_idle && !self.is_supervised(run) {
-                return Err(refused(format!("`{id}` was cut off, and its work is not saved yet"), "`rota resume` first"));
+                return Err(refused(
+                    format!("`{id}` was cut off, and its work is not saved yet"),
+                    "`rota resume` first",
+                ));
             }
             self.steer(run, &Command::Attach { task: id.clone() })?;
             let board = self.store.board(run)?;
@@ -40,7 +48,11 @@ impl Home {
         let (tip, seen) = (&board.run().tip, task.revision());
         let pool = Pool::new(&self.project_folder(&repo.checkout().root).join("slots"));
         // An attachment that was killed has left its edits where they were.
-        let is_ours = |slot: &rota_workspace::Slot| slot.unsaved().ok().flatten().filter(|unsaved| unsaved.run == **run && unsaved.task == *id && unsaved.job == seen);
+        let is_ours = |slot: &rota_workspace::Slot| {
+            slot.unsaved().ok().flatten().filter(|unsaved| {
+                unsaved.run == **run && unsaved.task == *id && unsaved.job == seen
+            })
+        };
         let left = pool.idle().flatten().find_map(|slot| Some((is_ours(&slot)?, slot)));
         let (unsaved, slot) = match left {
             Some(left) => left,
@@ -52,11 +64,17 @@ impl Home {
         };
         let ran = std::process::Command::new(&claude.program)
             // An agent may have written the worktree's settings, and nothing confines this process.
-            .args(["--setting-sources", "user", "--resume", task.conversation().unwrap_or_default()])
+            .args([
+                "--setting-sources",
+                "user",
+                "--resume",
+                task.conversation().unwrap_or_default(),
+            ])
             .current_dir(slot.tree().join(&board.run().folder))
             .stdin(Stdio::inherit())
             .status();
-        let work = Some(slot.snapshot(&repo, &unsaved)?).filter(|work| task.can_write || !work.changes.is_empty());
+        let work = Some(slot.snapshot(&repo, &unsaved)?)
+            .filter(|work| task.can_write || !work.changes.is_empty());
         // A supervisor that is starting waits for the slot, so it is let go before the answer is awaited.
         let number = self.store.submit(run, &Command::Detach { task: id.clone(), seen, work })?;
         slot.forget_setup()?;

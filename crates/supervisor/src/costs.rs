@@ -39,7 +39,12 @@ impl Home {
 
     /// The roles whose share of the last seven days is far above that of earlier weeks.
     pub fn cost_jumps(&self, project: &str) -> Result<Vec<Jump>> {
-        let weeks_ago = |weeks: i32| jiff::ZonedDateTime::now().date().saturating_sub(weeks.weeks()).to_string();
-        Ok(costs::jumps(&self.store.role_days(project, &weeks_ago(1 + EARLIER_WEEKS))?, &weeks_ago(1)))
+        let weeks_ago = |weeks: i32| {
+            jiff::ZonedDateTime::now().date().saturating_sub(weeks.weeks()).to_string()
+        };
+        Ok(costs::jumps(
+            &self.store.role_days(project, &weeks_ago(1 + EARLIER_WEEKS))?,
+            &weeks_ago(1),
+        ))
     }
 }

@@ -17,7 +17,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::project::{Project, read_strictly};
-use crate::{Equipment, Error, Home, Observer, PlaybookRun, Request, Result, Source, Started, Supervisor, equipment};
+use crate::{
+    Equipment, Error, Home, Observer, PlaybookRun, Request, Result, Source, Started, Supervisor,
+    equipment,
+};
 
 const FOLDER: &str = ".rota/evals";
 const PLAYBOOK: &str = "eval";
@@ -60,15 +63,22 @@ pub struct Bench<'a> {
 /// The project's cases. With none of its own, or `wants_starters`, the built-in ones.
 pub fn cases(project: &Project, wants_starters: bool) -> Result<Vec<NamedCase>> {
     let folder = project.checkout.root.join(&project.folder).join(FOLDER);
-    let mut files: Vec<PathBuf> = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known)));
+    let mut files: Vec<PathBuf> =
+        fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| {
+        file.extension().is_some_and(|extension| {
+            ["yaml", "yml", "json"].iter().any(|known| extension == *known)
+        })
+    });
     files.sort();
-    let named = |name: &str, case| NamedCase { name: name.to_owned(), case, folder: folder.clone() };
+    let named =
+        |name: &str, case| NamedCase { name: name.to_owned(), case, folder: folder.clone() };
     if wants_starters || files.is_empty() {
         return STARTERS.iter().map(|(name, text)| Ok(named(name, Case::parse(text)?))).collect();
     }
     let read = |file: &PathBuf| {
-        let case = Case::parse(&read_strictly(file)?).map_err(|problem| problem.in_file(file.display()))?;
+        let case = Case::parse(&read_strictly(file)?)
+            .map_err(|problem| problem.in_file(file.display()))?;
         Ok(named(&file.file_stem().unwrap_or_default().to_string_lossy(), case))
     };
     files.iter().map(read).collect()
@@ -85,7 +95,12 @@ impl Observer for Unwatched {
 }
 
 impl Bench<'_> {
-    pub fn try_once(&mut self, home: &mut Home, case: &NamedCase, variant: &Variant) -> Result<Trial> {
+    pub fn try_once(
+        &mut self,
+        home: &mut Home,
+        case: &NamedCase,
+        variant: &Variant,
+    ) -> Result<Trial> {
         // Each trial is a project of its own, so that none can recall another's reports.
         let scratch = tempfile::Builder::new().prefix("rota-eval-").tempdir()?;
         let root = fs::canonicalize(scratch.path())?;
@@ -96,7 +111,8 @@ impl Bench<'_> {
         started.create(home, &project)?;
         let (run, start) = (started.board.run().id.clone(), Instant::now());
         let resume = Resume { approves_plans: true, fixes_base: true, ..Resume::default() };
-        let board = Supervisor::take_over(home, &run, equipment)?.drive(resume, None, &mut Unwatched)?;
+        let board =
+            Supervisor::take_over(home, &run, equipment)?.drive(resume, None, &mut Unwatched)?;
         let (time_ms, cost_usd) = (start.elapsed().as_millis() as u64, board.run().cost_usd);
         self.budget -= cost_usd;
         let miss = self.judge(home, &root, &board, &case.case);
@@ -106,9 +122,19 @@ impl Bench<'_> {
     }
 
     /// The case's tree, with the person's team.
-    fn project(&self, home: &Home, root: &Path, case: &Case, variant: &Variant) -> Result<(Project, Source)> {
+    fn project(
+        &self,
+        home: &Home,
+        root: &Path,
+        case: &Case,
+        variant: &Variant,
+    ) -> Result<(Project, Source)> {
         let own = Project::load(home, self.here)?;
-        let (role, playbook) = if variant.role.is_some() || variant.playbook.is_some() { (&variant.role, &variant.playbook) } else { (&case.role, &case.playbook) };
+        let (role, playbook) = if variant.role.is_some() || variant.playbook.is_some() {
+            (&variant.role, &variant.playbook)
+        } else {
+            (&case.role, &case.playbook)
+        };
         let name = role.as_deref().unwrap_or(BUILDER);
         let text = match playbook {
             Some(playbook) => own.playbook(home, playbook)?.1,
@@ -129,28 +155,57 @@ impl Bench<'_> {
         (project.skills, project.mcp_servers) = (own.skills, own.mcp_servers);
         let changed = |role: &Role| {
             let mut role = role.clone();
-            (role.model, role.runner) = (variant.model.clone().or(role.model), variant.runner.clone().or(role.runner));
-            role.prompt = variant.prompt.clone().filter(|_| role.name == name).unwrap_or(role.prompt);
+            (role.model, role.runner) =
+                (variant.model.clone().or(role.model), variant.runner.clone().or(role.runner));
+            role.prompt =
+                variant.prompt.clone().filter(|_| role.name == name).unwrap_or(role.prompt);
             role
         };
-        let roles: Vec<Role> = project.roles.names().iter().filter_map(|name| project.roles.get(name)).map(changed).collect();
+        let roles: Vec<Role> = project
+            .roles
+            .names()
+            .iter()
+            .filter_map(|name| project.roles.get(name))
+            .map(changed)
+            .collect();
         roles.into_iter().for_each(|role| project.roles.insert(role));
         let settings = &mut project.settings;
-        (settings.check, settings.setup, settings.budget) = (case.check.clone(), None, self.budget.min(settings.budget));
+        (settings.check, settings.setup, settings.budget) =
+            (case.check.clone(), None, self.budget.min(settings.budget));
         let needs_diff = rota_core::plan::playbook::Playbook::parse(&text)?.needs_diff();
         let diff = (needs_diff && !case.change.is_empty()).then(|| "HEAD~1..HEAD".to_owned());
-        Ok((project, Source::Playbook(PlaybookRun { name: PLAYBOOK.to_owned(), goal: Some(case.brief.clone()), diff, files: Vec::new() })))
+        Ok((
+            project,
+            Source::Playbook(PlaybookRun {
+                name: PLAYBOOK.to_owned(),
+                goal: Some(case.brief.clone()),
+                diff,
+                files: Vec::new(),
+            }),
+        ))
     }
 
-    fn judge(&self, home: &Home, root: &Path, board: &Board, case: &Case) -> Result<Option<String>> {
+    fn judge(
+        &self,
+        home: &Home,
+        root: &Path,
+        board: &Board,
+        case: &Case,
+    ) -> Result<Option<String>> {
         let run = board.run();
         let reason = run.reason.clone().unwrap_or_default();
         if run.state != RunState::Done {
             // A bad key or an empty budget says nothing about the team.
-            let is_teams_fault = board.tasks().iter().any(|task| task.hold.is_some() && reason.starts_with(&format!("{}:", task.id())));
+            let is_teams_fault = board
+                .tasks()
+                .iter()
+                .any(|task| task.hold.is_some() && reason.starts_with(&format!("{}:", task.id())));
             if !is_teams_fault && !matches!(run.baseline, rota_core::board::Baseline::Fixing(_)) {
                 let cause = reason.split("; go on with").next().unwrap_or_default();
-                return Err(Error::Refused(Problem::new(format!("the eval cannot go on: {cause}")).hint("`--budget` sets what it may spend in all")));
+                return Err(Error::Refused(
+                    Problem::new(format!("the eval cannot go on: {cause}"))
+                        .hint("`--budget` sets what it may spend in all"),
+                ));
             }
             return Ok(Some(reason));
         }
@@ -158,14 +213,24 @@ impl Bench<'_> {
             return Ok(Some(miss));
         }
         let Some(command) = &case.expect.command else { return Ok(None) };
-        let worker = Equipment::for_checks(home, root, &run.settings, self.is_confined)?.into_worker(home, run)?;
-        let check = CheckJob { checks: vec![command.clone()], detects_check: false, ..run.check_of(run.tip.clone()) };
+        let worker = Equipment::for_checks(home, root, &run.settings, self.is_confined)?
+            .into_worker(home, run)?;
+        let check = CheckJob {
+            checks: vec![command.clone()],
+            detects_check: false,
+            ..run.check_of(run.tip.clone())
+        };
         let job = Job { id: 0, site: run.site(), work: Work::Check(check) };
         let link = Link::new(0, Arc::new(|_, _, _| ()));
         match equipment::runtime()?.block_on(Arc::new(worker).run(job, link, Default::default())) {
             Outcome::Checked(Checked::Ran { runs, .. }) => {
                 let failed = runs.iter().find(|run| run.result != CheckResult::Passed);
-                Ok(failed.map(|run| format!("the command failed: {}", run.output.trim_end().lines().last().unwrap_or_default())))
+                Ok(failed.map(|run| {
+                    format!(
+                        "the command failed: {}",
+                        run.output.trim_end().lines().last().unwrap_or_default()
+                    )
+                }))
             }
             Outcome::Fault(cause) => Err(Error::Refused(Problem::new(cause))),
             _ => Err(Error::Refused(Problem::new("the case's command was interrupted"))),
@@ -174,11 +239,17 @@ impl Bench<'_> {
 }
 
 fn lay_out(root: &Path, NamedCase { case, folder, .. }: &NamedCase) -> Result<()> {
-    let write = |path: &Path, content: &[u8]| fs::write(rota_sandbox::files::vacate(root, path)?, content);
+    let write =
+        |path: &Path, content: &[u8]| fs::write(rota_sandbox::files::vacate(root, path)?, content);
     if let Some(tree) = case.tree.as_ref().map(|tree| folder.join(tree)) {
-        for entry in walkdir::WalkDir::new(&tree).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
+        for entry in walkdir::WalkDir::new(&tree)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".git")
+        {
             let entry = entry.map_err(std::io::Error::from)?;
-            if let Some(path) = entry.path().strip_prefix(&tree).ok().filter(|_| entry.file_type().is_file()) {
+            if let Some(path) =
+                entry.path().strip_prefix(&tree).ok().filter(|_| entry.file_type().is_file())
+            {
                 fs::copy(entry.path(), rota_sandbox::files::vacate(root, path)?)?;
             }
         }
@@ -194,9 +265,15 @@ fn lay_out(root: &Path, NamedCase { case, folder, .. }: &NamedCase) -> Result<()
 pub fn commit_all(folder: &Path) -> Result<()> {
     let script = "git init -q && git add . && git -c user.name=Rota -c user.email=rota@localhost commit -q --allow-empty -m 'Add files'";
     let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", script]).current_dir(folder).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    shell
+        .args(["-c", script])
+        .current_dir(folder)
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     if shell.env("GIT_CONFIG_NOSYSTEM", "1").status()?.success() {
         return Ok(());
     }
-    Err(Error::Refused(Problem::new("git could not make a scratch project").hint("`rota doctor` checks git")))
+    Err(Error::Refused(
+        Problem::new("git could not make a scratch project").hint("`rota doctor` checks git"),
+    ))
 }

@@ -57,7 +57,9 @@ impl Glance {
     /// Whether it stands still for no task's sake.
     pub fn can_resume(&self) -> bool {
         let status = &self.status;
-        !matches!(status.state, RunState::Running | RunState::Done) && status.resumes_at.is_none() && (self.needs().is_empty() || self.board.was_stopped())
+        !matches!(status.state, RunState::Running | RunState::Done)
+            && status.resumes_at.is_none()
+            && (self.needs().is_empty() || self.board.was_stopped())
     }
 
     /// When to look again without a change: clocks run, and a killed supervisor announces nothing.
@@ -75,23 +77,40 @@ impl Home {
                 on_change();
             }
         });
-        let watch = |mut watcher: RecommendedWatcher| watcher.watch(self.store.pulse(), RecursiveMode::NonRecursive).map(|()| watcher);
+        let watch = |mut watcher: RecommendedWatcher| {
+            watcher.watch(self.store.pulse(), RecursiveMode::NonRecursive).map(|()| watcher)
+        };
         Subscription { _watcher: watcher.and_then(watch).ok() }
     }
 
     pub fn glance(&self, run: &str) -> Result<Glance> {
         let was_live = self.is_supervised(run);
         let (board, mut shifts) = (self.store.board(run)?, self.store.shifts(run)?);
-        let status = Status::new(self, board.run(), board.tasks(), was_live || self.is_supervised(run));
+        let status =
+            Status::new(self, board.run(), board.tasks(), was_live || self.is_supervised(run));
         let mut doings = Vec::new();
         for (task, shown) in board.tasks().iter().zip(&status.tasks) {
             let is_busy = matches!(shown.state, TaskState::Running | TaskState::Reviewing);
-            let shift = task.job().filter(|_| is_busy).and_then(|job| shifts.binary_search_by_key(&job, |shift| shift.job).ok());
+            let shift = task
+                .job()
+                .filter(|_| is_busy)
+                .and_then(|job| shifts.binary_search_by_key(&job, |shift| shift.job).ok());
             let mut action = shown.reason.clone().unwrap_or_else(|| shown.note.clone());
             if let Some(place) = shift {
                 shifts[place].last_seen_at = clock::now();
-                let is_action = |event: &Event| event.job == task.job() && matches!(event.kind, Kind::Activity(Activity::Called { .. } | Activity::Said { .. } | Activity::Refused { .. }));
-                let latest = self.store.last_events(run, task.id(), 8)?.into_iter().rfind(is_action);
+                let is_action = |event: &Event| {
+                    event.job == task.job()
+                        && matches!(
+                            event.kind,
+                            Kind::Activity(
+                                Activity::Called { .. }
+                                    | Activity::Said { .. }
+                                    | Activity::Refused { .. }
+                            )
+                        )
+                };
+                let latest =
+                    self.store.last_events(run, task.id(), 8)?.into_iter().rfind(is_action);
                 action = latest.map_or("starting".to_owned(), |event| event.kind.to_string());
             }
             doings.push(Doing { is_at_work: shift.is_some(), action, time_ms: 0 });
@@ -115,9 +134,12 @@ impl Home {
     /// The change that a task has made or, if it is a reviewer's, is about.
     pub fn patch(&self, board: &Board, task: &Task) -> Result<String> {
         let run = board.run();
-        let judged = || (run.diff_from.as_ref().unwrap_or(&run.base).to_string(), run.tip.to_string());
+        let judged =
+            || (run.diff_from.as_ref().unwrap_or(&run.base).to_string(), run.tip.to_string());
         let range = task.range().or_else(|| (task.is_whole_review || task.spec.diff).then(judged));
-        let Some((repo, (from, to))) = self.repo(&run.id).ok().zip(range) else { return Ok(String::new()) };
+        let Some((repo, (from, to))) = self.repo(&run.id).ok().zip(range) else {
+            return Ok(String::new());
+        };
         Ok(String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned())
     }
 }

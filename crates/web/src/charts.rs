@@ -23,7 +23,9 @@ impl Page<'_> {
             return html! { p.quiet { (tasks.len()) " tasks are too many to draw." } };
         }
         let corners = corners(tasks);
-        let (width, height) = corners.values().fold((0, 0), |(width, height), (x, y)| (width.max(x + NODE.0 + 2), height.max(y + NODE.1 + 2)));
+        let (width, height) = corners.values().fold((0, 0), |(width, height), (x, y)| {
+            (width.max(x + NODE.0 + 2), height.max(y + NODE.1 + 2))
+        });
         html! {
             div.scroll { svg width=(width) height=(height) {
                 @for task in tasks { @for before in &task.after {
@@ -47,7 +49,10 @@ impl Page<'_> {
 
     pub(crate) fn timeline(&self) -> Markup {
         let shifts = &self.glance.shifts;
-        let (Some(start), Some(end)) = (shifts.first().map(|shift| shift.started_at), shifts.iter().map(|shift| shift.last_seen_at).max()) else {
+        let (Some(start), Some(end)) = (
+            shifts.first().map(|shift| shift.started_at),
+            shifts.iter().map(|shift| shift.last_seen_at).max(),
+        ) else {
             return html! { p.quiet { "No agent has started." } };
         };
         let share = |millis: u64| 100.0 * millis as f64 / end.abs_diff(start).max(1) as f64;
@@ -91,7 +96,13 @@ impl Page<'_> {
 
     /// Roles take the colours in the order of their first jobs.
     fn colour(&self, role: &str) -> String {
-        let mut earlier: Vec<&str> = self.glance.shifts.iter().map(|shift| shift.role.as_str()).take_while(|other| *other != role).collect();
+        let mut earlier: Vec<&str> = self
+            .glance
+            .shifts
+            .iter()
+            .map(|shift| shift.role.as_str())
+            .take_while(|other| *other != role)
+            .collect();
         earlier.sort_unstable();
         earlier.dedup();
         format!("role-{}", earlier.len() % COLOURS)
@@ -100,7 +111,8 @@ impl Page<'_> {
 
 /// Each task stands one column to the right of the last that it comes after.
 fn corners(tasks: &[TaskStatus]) -> HashMap<&str, (usize, usize)> {
-    let mut columns: HashMap<&str, usize> = tasks.iter().map(|task| (task.id.as_str(), 0)).collect();
+    let mut columns: HashMap<&str, usize> =
+        tasks.iter().map(|task| (task.id.as_str(), 0)).collect();
     for task in tasks.iter().cycle().take(tasks.len() * tasks.len()) {
         let column = task.after.iter().map(|before| columns[before.as_str()] + 1).max();
         columns.insert(&task.id, column.unwrap_or(0));

@@ -31,27 +31,43 @@ struct File<'a> {
 enum Row<'a> {
     Gap(&'a str),
     /// A removed line has only its old number, and an added one only its new.
-    Line { old: Option<u32>, new: Option<u32>, text: &'a str },
+    Line {
+        old: Option<u32>,
+        new: Option<u32>,
+        text: &'a str,
+    },
 }
 
 fn parse(patch: &str) -> Vec<File<'_>> {
     let (mut files, mut old, mut new): (Vec<File<'_>>, u32, u32) = (Vec::new(), 0, 0);
     for line in patch.lines().take(SHOWN_LINES) {
         if let Some(names) = line.strip_prefix("diff --git ") {
-            files.push(File { path: names.rsplit_once(" b/").map_or(names, |(_, path)| path), ..File::default() });
+            files.push(File {
+                path: names.rsplit_once(" b/").map_or(names, |(_, path)| path),
+                ..File::default()
+            });
             continue;
         }
         let Some(file) = files.last_mut() else { continue };
         let next = |number: &mut u32| Some(std::mem::replace(number, number.saturating_add(1)));
         let row = match line.split_at_checked(1) {
             Some(("@", _)) => {
-                let mut starts = line.split(' ').skip(1).map(|range| range.split(',').next().and_then(|start| start.get(1..)?.parse().ok()));
-                (old, new) = (starts.next().flatten().unwrap_or(0), starts.next().flatten().unwrap_or(0));
+                let mut starts = line.split(' ').skip(1).map(|range| {
+                    range.split(',').next().and_then(|start| start.get(1..)?.parse().ok())
+                });
+                (old, new) =
+                    (starts.next().flatten().unwrap_or(0), starts.next().flatten().unwrap_or(0));
                 Row::Gap(line)
             }
             _ if file.rows.is_empty() => {
-                file.path = line.strip_prefix("+++ b/").map_or(file.path, |path| path.trim_end_matches('\t'));
-                file.facts.extend(Some(line).filter(|line| !["index ", "--- ", "+++ ", "similarity ", "rename to "].iter().any(|start| line.starts_with(start))));
+                file.path = line
+                    .strip_prefix("+++ b/")
+                    .map_or(file.path, |path| path.trim_end_matches('\t'));
+                file.facts.extend(Some(line).filter(|line| {
+                    !["index ", "--- ", "+++ ", "similarity ", "rename to "]
+                        .iter()
+                        .any(|start| line.starts_with(start))
+                }));
                 continue;
             }
             Some(("+", text)) => Row::Line { old: None, new: next(&mut new), text },
@@ -67,11 +83,19 @@ fn parse(patch: &str) -> Vec<File<'_>> {
 /// With a `task`, its lines can be commented on.
 pub fn render(patch: &str, mut remarks: Vec<Remark<'_>>, task: Option<&TaskId>) -> Markup {
     let mut highlights_left = HIGHLIGHTED_LINES;
-    let files: Vec<Markup> = parse(patch).iter().map(|file| {
-        let is_highlighted = highlights_left >= file.rows.len();
-        highlights_left -= if is_highlighted { file.rows.len() } else { 0 };
-        table(file, Highlighter::new(if is_highlighted { file.path } else { "" }), &mut remarks, task)
-    }).collect();
+    let files: Vec<Markup> = parse(patch)
+        .iter()
+        .map(|file| {
+            let is_highlighted = highlights_left >= file.rows.len();
+            highlights_left -= if is_highlighted { file.rows.len() } else { 0 };
+            table(
+                file,
+                Highlighter::new(if is_highlighted { file.path } else { "" }),
+                &mut remarks,
+                task,
+            )
+        })
+        .collect();
     html! {
         @if !remarks.is_empty() {
             section { h2 { "Findings outside the diff" } @for remark in &remarks { (note(remark, true)) } }
@@ -91,7 +115,12 @@ pub fn render(patch: &str, mut remarks: Vec<Remark<'_>>, task: Option<&TaskId>) 
     }
 }
 
-fn table(file: &File<'_>, mut highlighter: Highlighter, remarks: &mut Vec<Remark<'_>>, task: Option<&TaskId>) -> Markup {
+fn table(
+    file: &File<'_>,
+    mut highlighter: Highlighter,
+    remarks: &mut Vec<Remark<'_>>,
+    task: Option<&TaskId>,
+) -> Markup {
     let mut last_line = 1;
     let mut row = |row: &Row<'_>| match *row {
         Row::Gap(text) => {
@@ -100,7 +129,14 @@ fn table(file: &File<'_>, mut highlighter: Highlighter, remarks: &mut Vec<Remark
         }
         Row::Line { old, new, text } => {
             last_line = new.unwrap_or(last_line);
-            let is_here = |remark: &mut Remark<'_>| new.is_some() && remark.finding.line == new && remark.finding.file.as_deref().is_some_and(|path| format!("/{}", file.path).ends_with(&format!("/{}", path.trim_start_matches("./"))));
+            let is_here = |remark: &mut Remark<'_>| {
+                new.is_some()
+                    && remark.finding.line == new
+                    && remark.finding.file.as_deref().is_some_and(|path| {
+                        format!("/{}", file.path)
+                            .ends_with(&format!("/{}", path.trim_start_matches("./")))
+                    })
+            };
             html! {
                 tr.added[old.is_none()].removed[new.is_none()] {
                     td.number { @if let Some(old) = old { (old) } }
@@ -141,9 +177,18 @@ mod tests {
 
     #[test]
     fn lines_that_look_like_headers_stay_lines() {
-        let files = parse("diff --git a/a b/c b/a b/c\n--- a/a b/c\t\n+++ b/a b/c\t\n@@ -7,2 +9 @@\n--- x\n+++ b/y\n same\n");
+        let files = parse(
+            "diff --git a/a b/c b/a b/c\n--- a/a b/c\t\n+++ b/a b/c\t\n@@ -7,2 +9 @@\n--- x\n+++ b/y\n same\n",
+        );
         assert_eq!(files[0].path, "a b/c");
         let line = |old, new, text| Row::Line { old, new, text };
-        assert_eq!(files[0].rows[1..], [line(Some(7), None, "-- x"), line(None, Some(9), "++ b/y"), line(Some(8), Some(10), "same")]);
+        assert_eq!(
+            files[0].rows[1..],
+            [
+                line(Some(7), None, "-- x"),
+                line(None, Some(9), "++ b/y"),
+                line(Some(8), Some(10), "same")
+            ]
+        );
     }
 }

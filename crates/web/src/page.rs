@@ -47,9 +47,14 @@ impl<'a> Page<'a> {
         let content = match id {
             Some(id) => {
                 let place = tasks.iter().position(|task| task.id().as_str() == id);
-                vec![self.task(place.ok_or_else(|| Problem::unknown("task", id, tasks.iter().map(|task| task.id().as_str())))?)?]
+                vec![self.task(place.ok_or_else(|| {
+                    Problem::unknown("task", id, tasks.iter().map(|task| task.id().as_str()))
+                })?)?]
             }
-            None => [self.overview()].into_iter().chain((0..tasks.len()).filter(|_| !self.is_live()).map(|place| self.task(place))).collect::<Result<_>>()?,
+            None => [self.overview()]
+                .into_iter()
+                .chain((0..tasks.len()).filter(|_| !self.is_live()).map(|place| self.task(place)))
+                .collect::<Result<_>>()?,
         };
         let needs = self.glance.needs().len();
         let page = html! {
@@ -103,7 +108,10 @@ impl<'a> Page<'a> {
 
     fn list(&self, current: Option<&str>) -> Markup {
         let Glance { status, doings, .. } = &self.glance;
-        let is_listed = |place: usize, state| place < LISTED_TASKS || !matches!(state, TaskState::Done | TaskState::Ready | TaskState::Waiting);
+        let is_listed = |place: usize, state| {
+            place < LISTED_TASKS
+                || !matches!(state, TaskState::Done | TaskState::Ready | TaskState::Waiting)
+        };
         html! {
             nav #tasks data-part aria-label="Tasks" {
                 a href=(if self.is_live() { "./" } else { "#" }) aria-current=[current.is_none().then_some("page")] { b { "Overview" } }
@@ -124,8 +132,13 @@ impl<'a> Page<'a> {
     pub fn controls(&self, task: &Task) -> Markup {
         let hold = task.hold.as_ref().map(|hold| &hold.kind);
         let (hint, buttons): (_, &[_]) = match hold {
-            _ if task.state == TaskState::Done => ("Ask its author for a change", &[("comment", "Revise")]),
-            Some(kind) if kind.can_be_approved() => ("What should change? Rejecting with no comment gives the task up", &[("approve", "Approve"), ("reject", "Reject")]),
+            _ if task.state == TaskState::Done => {
+                ("Ask its author for a change", &[("comment", "Revise")])
+            }
+            Some(kind) if kind.can_be_approved() => (
+                "What should change? Rejecting with no comment gives the task up",
+                &[("approve", "Approve"), ("reject", "Reject")],
+            ),
             Some(rota_core::board::HoldKind::Question) => ("Your answer", &[("send", "Answer")]),
             Some(_) => ("Any advice", &[("retry", "Retry")]),
             None => ("Write to its agent", &[("send", "Send"), ("reject", "Stop task")]),

@@ -25,7 +25,10 @@ const SCRIPT: &str = include_str!("../assets/page.js");
 /// Changes that come faster than this are announced together.
 const FRAME: Duration = Duration::from_millis(250);
 const HEADERS: [(&str, &str); 4] = [
-    ("content-security-policy", "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'self'"),
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'self'",
+    ),
     ("referrer-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
     ("cache-control", "no-store"),
@@ -75,11 +78,17 @@ enum Action {
 impl Server {
     /// Port 0 is any free one.
     pub fn bind(port: u16, run: RunId, act: Act) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-            .map_err(|error| Problem::new(format!("port {port} cannot be used: {error}")).hint("leave `--port` out to get a free one"))?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
+            Problem::new(format!("port {port} cannot be used: {error}"))
+                .hint("leave `--port` out to get a free one")
+        })?;
         listener.set_nonblocking(true)?;
-        let (port, token) = (listener.local_addr()?.port(), uuid::Uuid::new_v4().simple().to_string());
-        Ok(Self { listener, site: Arc::new(Site { run, port, token, act, changes: watch::Sender::new(()) }) })
+        let (port, token) =
+            (listener.local_addr()?.port(), uuid::Uuid::new_v4().simple().to_string());
+        Ok(Self {
+            listener,
+            site: Arc::new(Site { run, port, token, act, changes: watch::Sender::new(()) }),
+        })
     }
 
     pub fn url(&self) -> String {
@@ -94,14 +103,22 @@ impl Server {
         let _subscription = home.subscribe(move || changes.send_replace(()));
         let router = Router::new()
             .route("/{token}/", get(|State(site)| show(site, None)))
-            .route("/{token}/task/{id}", get(|State(site), Path((_, id)): Path<(String, String)>| show(site, Some(id))))
-            .route("/{token}/page.js", get(async || ([(header::CONTENT_TYPE, "text/javascript")], SCRIPT)))
+            .route(
+                "/{token}/task/{id}",
+                get(|State(site), Path((_, id)): Path<(String, String)>| show(site, Some(id))),
+            )
+            .route(
+                "/{token}/page.js",
+                get(async || ([(header::CONTENT_TYPE, "text/javascript")], SCRIPT)),
+            )
             .route("/{token}/events", get(events))
             .route("/{token}/act", post(act))
             .layer(axum::middleware::from_fn_with_state(Arc::clone(&site), guard))
             .with_state(site);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(runtime.block_on(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await })?)
+        Ok(runtime.block_on(async {
+            axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await
+        })?)
     }
 }
 
@@ -109,36 +126,49 @@ impl Site {
     fn admits(&self, method: &Method, path: &str, headers: &HeaderMap) -> bool {
         let text = |name| headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
         // Another site's name can be made to resolve to loopback. A tunnel may change the port.
-        let host = text(header::HOST).filter(|host| matches!(host.split(':').next(), Some("127.0.0.1" | "localhost")));
+        let host = text(header::HOST)
+            .filter(|host| matches!(host.split(':').next(), Some("127.0.0.1" | "localhost")));
         let is_own_origin = match text(header::ORIGIN) {
             Some(origin) => origin.strip_prefix("http://") == host,
             None => method == Method::GET,
         };
         // Digests are compared, so that the time taken says nothing of the token.
-        let has_token = Sha256::digest(path.split('/').nth(1).unwrap_or_default()) == Sha256::digest(&self.token);
+        let has_token = Sha256::digest(path.split('/').nth(1).unwrap_or_default())
+            == Sha256::digest(&self.token);
         host.is_some() && is_own_origin && has_token
     }
 }
 
 async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     if !site.admits(request.method(), request.uri().path(), request.headers()) {
-        return (StatusCode::FORBIDDEN, "Open the whole address that `rota web` printed.").into_response();
+        return (StatusCode::FORBIDDEN, "Open the whole address that `rota web` printed.")
+            .into_response();
     }
     let mut response = next.run(request).await;
-    response.headers_mut().extend(HEADERS.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))));
+    response.headers_mut().extend(
+        HEADERS
+            .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))),
+    );
     response
 }
 
-async fn with_home<T: IntoResponse + Send + 'static>(work: impl FnOnce(&mut Home) -> Result<T> + Send + 'static) -> Response {
+async fn with_home<T: IntoResponse + Send + 'static>(
+    work: impl FnOnce(&mut Home) -> Result<T> + Send + 'static,
+) -> Response {
     let answer = move || match Home::open().and_then(|mut home| work(&mut home)) {
         Ok(answer) => answer.into_response(),
         Err(error) => (StatusCode::CONFLICT, error.with_hint()).into_response(),
     };
-    tokio::task::spawn_blocking(answer).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    tokio::task::spawn_blocking(answer)
+        .await
+        .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
 async fn show(site: Arc<Site>, task: Option<String>) -> Response {
-    with_home(move |home| Page::new(home, &site.run, Some(&site.token))?.render(task.as_deref()).map(Html)).await
+    with_home(move |home| {
+        Page::new(home, &site.run, Some(&site.token))?.render(task.as_deref()).map(Html)
+    })
+    .await
 }
 
 async fn events(State(site): State<Arc<Site>>) -> impl IntoResponse {
@@ -155,8 +185,12 @@ async fn act(State(site): State<Arc<Site>>, Form(wish): Form<Wish>) -> Response 
     let text = text.replace("\r\n", "\n");
     let comment = (!text.trim().is_empty()).then(|| text.clone());
     let command = match action {
-        Action::Approve => Some(Command::Approve { task: Some(task.into()), seen, depth: None, plan: None }),
-        Action::Comment => Some(Command::Comment { task: task.into(), place: file.zip(line), text }),
+        Action::Approve => {
+            Some(Command::Approve { task: Some(task.into()), seen, depth: None, plan: None })
+        }
+        Action::Comment => {
+            Some(Command::Comment { task: task.into(), place: file.zip(line), text })
+        }
         Action::Reject => Some(Command::Reject { task: Some(task.into()), comment }),
         Action::Retry => Some(Command::Retry { task: task.into(), comment }),
         Action::Send => Some(Command::Send { to: task, text, by: Caller::Person }),

@@ -13,9 +13,11 @@ use crate::page::{Page, badge};
 
 impl Page<'_> {
     pub(crate) fn task(&self, place: usize) -> Result<Markup> {
-        let (board, shown, doing) = (&self.glance.board, &self.glance.status.tasks[place], &self.glance.doings[place]);
+        let (board, shown, doing) =
+            (&self.glance.board, &self.glance.status.tasks[place], &self.glance.doings[place]);
         let (task, id) = (&board.tasks()[place], &shown.id);
-        let (patch, events) = (self.home.patch(board, task)?, self.home.transcript(&board.run().id, id)?);
+        let (patch, events) =
+            (self.home.patch(board, task)?, self.home.transcript(&board.run().id, id)?);
         let is_plan = self.glance.plan(task).is_some();
         Ok(html! {
             section.urgent[task.hold.is_some()] id={ "task-" (id) } data-part {
@@ -59,12 +61,21 @@ fn verdicts(task: &Task) -> Markup {
 
 fn remarks(task: &Task) -> Vec<Remark<'_>> {
     let reviewed = task.reviews.iter().flat_map(|round| {
-        let is_outdated = task.work.as_ref().is_some_and(|work| work.commit != round.commit && !task.is_whole_review);
-        round.review.findings.iter().map(move |finding| Remark { by: &round.reviewer, finding, is_outdated })
+        let is_outdated = task
+            .work
+            .as_ref()
+            .is_some_and(|work| work.commit != round.commit && !task.is_whole_review);
+        round.review.findings.iter().map(move |finding| Remark {
+            by: &round.reviewer,
+            finding,
+            is_outdated,
+        })
     });
     // The review of a whole run is a report too, and is among the rounds already.
     let own = task.report.iter().filter(|_| !task.is_whole_review).flat_map(Report::findings);
-    reviewed.chain(own.map(|finding| Remark { by: &task.spec.role, finding, is_outdated: false })).collect()
+    reviewed
+        .chain(own.map(|finding| Remark { by: &task.spec.role, finding, is_outdated: false }))
+        .collect()
 }
 
 fn entry(id: &str, event: &Event) -> Markup {

@@ -30,9 +30,13 @@ impl Worker {
             let (tree, conflict) =
                 slot.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
             // An ACP agent's conversations must outlast the slot's home.
-            for folder in self.runners.config.agent(&work.runner).iter().flat_map(|agent| &agent.write) {
+            for folder in
+                self.runners.config.agent(&work.runner).iter().flat_map(|agent| &agent.write)
+            {
                 let folder = self.sandbox.host.expand(folder);
-                if !folder.exists() { fs::create_dir_all(folder)?; }
+                if !folder.exists() {
+                    fs::create_dir_all(folder)?;
+                }
             }
             let cell = self.cell(&slot, site, &work.policy.grants, Purpose::Agent)?;
             let setup = if work.policy.has_shell()

@@ -48,9 +48,14 @@ pub fn cost(context: &Context, arguments: &Arguments) -> Result<Exit> {
         Grouping::Week => (By::Week, true),
     };
     let home = &context.home;
-    let stored = (!arguments.all).then(|| home.find_run(&context.here, context.run.as_deref())).transpose()?;
+    let stored = (!arguments.all)
+        .then(|| home.find_run(&context.here, context.run.as_deref()))
+        .transpose()?;
     let is_one_run = context.run.is_some() || !(spans_runs || arguments.project);
-    let (run, project) = (stored.as_ref().filter(|_| is_one_run).map(|stored| stored.run.id.as_str()), stored.as_ref().map(|stored| stored.project.as_str()));
+    let (run, project) = (
+        stored.as_ref().filter(|_| is_one_run).map(|stored| stored.run.id.as_str()),
+        stored.as_ref().map(|stored| stored.project.as_str()),
+    );
     let lines = home.costs(run, project, by)?;
     let jumps = project.map(|project| home.cost_jumps(project)).transpose()?.unwrap_or_default();
     let total = lines.iter().fold(Sum::default(), |total, line| total.plus(line.sum));
@@ -60,41 +65,103 @@ pub fn cost(context: &Context, arguments: &Arguments) -> Result<Exit> {
             value
         };
         let rows: Vec<_> = lines.iter().map(|line| with_rate(json!(line), &line.sum)).collect();
-        out::json(&json!({ "rows": rows, "total": with_rate(json!(total), &total), "jumps": jumps }));
+        out::json(
+            &json!({ "rows": rows, "total": with_rate(json!(total), &total), "jumps": jumps }),
+        );
         return Ok(Exit::Done);
     }
-    out::data(&if arguments.csv { csv(&lines).map_err(std::io::Error::other)? } else { table(&lines, total, run.is_some() && by != By::Run) });
+    out::data(&if arguments.csv {
+        csv(&lines).map_err(std::io::Error::other)?
+    } else {
+        table(&lines, total, run.is_some() && by != By::Run)
+    });
     jumps.iter().for_each(|jump| out::warning(&describe(jump)));
     Ok(Exit::Done)
 }
 
 fn cells(key: &Key) -> [&str; 6] {
-    [&key.run, &key.task, &key.role, &key.model, &key.day, &key.week].map(|part| part.as_deref().unwrap_or_default())
+    [&key.run, &key.task, &key.role, &key.model, &key.day, &key.week]
+        .map(|part| part.as_deref().unwrap_or_default())
 }
 
 fn table(lines: &[Line], total: Sum, hides_run: bool) -> String {
     let Some(first) = lines.first() else { return "No model has been called.".to_owned() };
-    let shown: Vec<usize> = (usize::from(hides_run)..KEYS.len()).filter(|part| !cells(&first.key)[*part].is_empty()).collect();
-    let row = |keys: [&str; 6], figures: [String; 6]| shown.iter().map(|part| keys[*part].to_owned()).chain(figures).collect::<Vec<_>>();
-    let figures = |sum: &Sum| {
-        [sum.prompt_tokens().to_string(), sum.output_tokens.to_string(), percent(sum.cache_hit_rate()), duration(sum.time_ms), sum.rejected_evidence.to_string(), dollars(sum.cost_usd, sum.has_unknown_cost)]
+    let shown: Vec<usize> = (usize::from(hides_run)..KEYS.len())
+        .filter(|part| !cells(&first.key)[*part].is_empty())
+        .collect();
+    let row = |keys: [&str; 6], figures: [String; 6]| {
+        shown.iter().map(|part| keys[*part].to_owned()).chain(figures).collect::<Vec<_>>()
     };
-    let heading = row(KEYS, ["in", "out", "cached", "time", "rejected", "cost"].map(str::to_owned)).iter().map(|name| name.to_uppercase()).collect();
+    let figures = |sum: &Sum| {
+        [
+            sum.prompt_tokens().to_string(),
+            sum.output_tokens.to_string(),
+            percent(sum.cache_hit_rate()),
+            duration(sum.time_ms),
+            sum.rejected_evidence.to_string(),
+            dollars(sum.cost_usd, sum.has_unknown_cost),
+        ]
+    };
+    let heading = row(KEYS, ["in", "out", "cached", "time", "rejected", "cost"].map(str::to_owned))
+        .iter()
+        .map(|name| name.to_uppercase())
+        .collect();
     let mut last = row([""; 6], figures(&total));
     last[0] = "total".to_owned();
-    view::table([heading].into_iter().chain(lines.iter().map(|line| row(cells(&line.key), figures(&line.sum)))).chain([last]), "")
+    view::table(
+        [heading]
+            .into_iter()
+            .chain(lines.iter().map(|line| row(cells(&line.key), figures(&line.sum))))
+            .chain([last]),
+        "",
+    )
 }
 
 fn csv(lines: &[Line]) -> std::result::Result<String, csv::Error> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let figures = ["replies", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "time_ms", "rejected_evidence", "cache_hit_rate", "cost_usd", "has_unknown_cost"];
+    let figures = [
+        "replies",
+        "input_tokens",
+        "output_tokens",
+        "cache_read_tokens",
+        "cache_write_tokens",
+        "time_ms",
+        "rejected_evidence",
+        "cache_hit_rate",
+        "cost_usd",
+        "has_unknown_cost",
+    ];
     writer.write_record(KEYS.iter().chain(&figures))?;
     for Line { key, sum } in lines {
         // A spreadsheet takes a cell that starts with one of these for a formula.
-        let as_text = |cell: &str| if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{cell}") } else { cell.to_owned() };
-        let counts = [sum.replies, sum.input_tokens, sum.output_tokens, sum.cache_read_tokens, sum.cache_write_tokens, sum.time_ms, sum.rejected_evidence];
-        let rest = [format!("{:.4}", sum.cache_hit_rate()), format!("{:.8}", sum.cost_usd), sum.has_unknown_cost.to_string()];
-        writer.write_record(cells(key).map(as_text).into_iter().chain(counts.map(|count| count.to_string())).chain(rest))?;
+        let as_text = |cell: &str| {
+            if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+                format!("'{cell}")
+            } else {
+                cell.to_owned()
+            }
+        };
+        let counts = [
+            sum.replies,
+            sum.input_tokens,
+            sum.output_tokens,
+            sum.cache_read_tokens,
+            sum.cache_write_tokens,
+            sum.time_ms,
+            sum.rejected_evidence,
+        ];
+        let rest = [
+            format!("{:.4}", sum.cache_hit_rate()),
+            format!("{:.8}", sum.cost_usd),
+            sum.has_unknown_cost.to_string(),
+        ];
+        writer.write_record(
+            cells(key)
+                .map(as_text)
+                .into_iter()
+                .chain(counts.map(|count| count.to_string()))
+                .chain(rest),
+        )?;
     }
     writer.flush()?;
     Ok(String::from_utf8_lossy(writer.get_ref()).into_owned())

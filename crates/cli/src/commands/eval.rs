@@ -62,7 +62,8 @@ struct Tally {
 
 impl Tally {
     fn new(variant: &str, case: Option<&str>, trials: Vec<Trial>) -> Self {
-        let (passes, count) = (trials.iter().filter(|trial| trial.miss.is_none()).count(), trials.len().max(1));
+        let (passes, count) =
+            (trials.iter().filter(|trial| trial.miss.is_none()).count(), trials.len().max(1));
         Self {
             variant: variant.to_owned(),
             case: case.map(str::to_owned),
@@ -90,31 +91,48 @@ impl Tally {
 pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
     if let Some(name) = &arguments.show {
         let starter = STARTERS.iter().find(|starter| starter.0 == name);
-        let (_, text) = starter.ok_or_else(|| Problem::unknown("starter case", name, STARTERS.map(|starter| starter.0)))?;
+        let (_, text) = starter.ok_or_else(|| {
+            Problem::unknown("starter case", name, STARTERS.map(|starter| starter.0))
+        })?;
         return context.show(text, |text| (*text).to_owned());
     }
     let mut cases = eval::cases(&context.project()?, arguments.starters)?;
-    if let Some(name) = arguments.cases.iter().find(|name| cases.iter().all(|case| case.name != **name)) {
-        return Err(Problem::unknown("case", name, cases.iter().map(|case| case.name.as_str())).into());
+    if let Some(name) =
+        arguments.cases.iter().find(|name| cases.iter().all(|case| case.name != **name))
+    {
+        return Err(
+            Problem::unknown("case", name, cases.iter().map(|case| case.name.as_str())).into()
+        );
     }
     cases.retain(|case| arguments.cases.is_empty() || arguments.cases.contains(&case.name));
     if arguments.list {
         let names: Vec<&str> = cases.iter().map(|case| case.name.as_str()).collect();
         return context.show(&names, |names| names.join("\n"));
     }
-    let mut variants = vec![(arguments.with.as_deref().unwrap_or("as written"), variant(arguments.with.as_deref().unwrap_or_default())?)];
+    let mut variants = vec![(
+        arguments.with.as_deref().unwrap_or("as written"),
+        variant(arguments.with.as_deref().unwrap_or_default())?,
+    )];
     if let Some(changes) = &arguments.against {
         variants.push((changes, variant(changes)?));
     }
 
-    let mut bench = Bench { here: &context.here, is_confined: !arguments.no_sandbox, budget: arguments.budget };
+    let mut bench =
+        Bench { here: &context.here, is_confined: !arguments.no_sandbox, budget: arguments.budget };
     let (mut tallies, mut fault) = (Vec::new(), None);
-    for (case, (label, variant)) in cases.iter().flat_map(|case| variants.iter().map(move |variant| (case, variant))) {
+    for (case, (label, variant)) in
+        cases.iter().flat_map(|case| variants.iter().map(move |variant| (case, variant)))
+    {
         let mut trials = Vec::new();
         while trials.len() < arguments.repeat.into() && fault.is_none() {
             match bench.try_once(&mut context.home, case, variant) {
                 Ok(trial) => {
-                    out::progress(&format!("  {}  {label}  run {}  {}", case.name, trial.run, trial.miss.as_deref().unwrap_or("passed")));
+                    out::progress(&format!(
+                        "  {}  {label}  run {}  {}",
+                        case.name,
+                        trial.run,
+                        trial.miss.as_deref().unwrap_or("passed")
+                    ));
                     trials.push(trial);
                 }
                 Err(error) => fault = Some(error),
@@ -122,17 +140,39 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
         }
         tallies.extend((!trials.is_empty()).then(|| Tally::new(label, Some(&case.name), trials)));
     }
-    let whole = |label: &str| Tally::new(label, None, tallies.iter().filter(|tally| tally.variant == label).flat_map(|tally| tally.trials.clone()).collect());
+    let whole = |label: &str| {
+        Tally::new(
+            label,
+            None,
+            tallies
+                .iter()
+                .filter(|tally| tally.variant == label)
+                .flat_map(|tally| tally.trials.clone())
+                .collect(),
+        )
+    };
     let totals: Vec<Tally> = variants.iter().map(|(label, _)| whole(label)).collect();
     let difference = totals.get(1).map(|second| totals[0].pass_rate.minus(second.pass_rate));
     // What was paid for is shown, even if the rest could not be run.
     if !tallies.is_empty() {
-        context.show(&json!({ "cases": tallies, "totals": totals, "difference": difference }), |_| {
-            let heading = ["CASE", "VARIANT", "PASSED", "RATE (95% INTERVAL)", "COST EACH", "TIME EACH"].map(str::to_owned).to_vec();
-            view::table([heading].into_iter().chain(tallies.iter().chain(&totals).map(Tally::row)), "") + &difference.map(compare).unwrap_or_default()
-        })?;
+        context.show(
+            &json!({ "cases": tallies, "totals": totals, "difference": difference }),
+            |_| {
+                let heading =
+                    ["CASE", "VARIANT", "PASSED", "RATE (95% INTERVAL)", "COST EACH", "TIME EACH"]
+                        .map(str::to_owned)
+                        .to_vec();
+                view::table(
+                    [heading].into_iter().chain(tallies.iter().chain(&totals).map(Tally::row)),
+                    "",
+                ) + &difference.map(compare).unwrap_or_default()
+            },
+        )?;
     }
-    fault.map_or(Ok(if totals[0].pass_rate.value < arguments.threshold { Exit::Failed } else { Exit::Done }), Err)
+    fault.map_or(
+        Ok(if totals[0].pass_rate.value < arguments.threshold { Exit::Failed } else { Exit::Done }),
+        Err,
+    )
 }
 
 fn compare(Rate { value, low, high }: Rate) -> String {
@@ -141,20 +181,36 @@ fn compare(Rate { value, low, high }: Rate) -> String {
         () if high < 0.0 => "the second variant is better",
         () => "these trials cannot tell them apart",
     };
-    format!("Difference: {:+.0} points ({:+.0} to {:+.0}); {verdict}.", value * 100.0, low * 100.0, high * 100.0)
+    format!(
+        "Difference: {:+.0} points ({:+.0} to {:+.0}); {verdict}.",
+        value * 100.0,
+        low * 100.0,
+        high * 100.0
+    )
 }
 
 fn variant(changes: &str) -> Result<Variant> {
     let mut variant = Variant::default();
     for change in changes.split(',').map(str::trim).filter(|change| !change.is_empty()) {
         match change.split_once('=').unwrap_or((change, "")) {
-            (key, "") => return Err(Problem::new(format!("`{key}` has no value")).hint("write it as in `model=haiku`").into()),
+            (key, "") => {
+                return Err(Problem::new(format!("`{key}` has no value"))
+                    .hint("write it as in `model=haiku`")
+                    .into());
+            }
             ("role", name) => variant.role = Some(name.to_owned()),
             ("playbook", name) => variant.playbook = Some(name.to_owned()),
             ("model", name) => variant.model = Some(name.to_owned()),
             ("runner", name) => variant.runner = Some(name.to_owned()),
             ("prompt", file) => variant.prompt = Some(read_strictly(Path::new(file))?),
-            (key, _) => return Err(Problem::unknown("change", key, ["role", "playbook", "model", "runner", "prompt"]).into()),
+            (key, _) => {
+                return Err(Problem::unknown(
+                    "change",
+                    key,
+                    ["role", "playbook", "model", "runner", "prompt"],
+                )
+                .into());
+            }
         }
     }
     Ok(variant)
@@ -163,5 +219,6 @@ fn variant(changes: &str) -> Result<Variant> {
 fn rate(text: &str) -> std::result::Result<f64, String> {
     let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
     let rate = number.parse::<f64>().ok().map(|number| number / scale);
-    rate.filter(|rate| (0.0..=1.0).contains(rate)).ok_or_else(|| "give a rate from 0 to 1, such as 0.8 or 80%".to_owned())
+    rate.filter(|rate| (0.0..=1.0).contains(rate))
+        .ok_or_else(|| "give a rate from 0 to 1, such as 0.8 or 80%".to_owned())
 }

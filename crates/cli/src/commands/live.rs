@@ -18,7 +18,9 @@ use crate::{Exit, detach, out, tui};
 pub fn watch(context: &Context, has_panes: bool) -> Result<Exit> {
     let run = context.run_id()?;
     if !tui::is_possible() {
-        return Err(Problem::new("`rota watch` needs a terminal").hint("`rota log --follow` prints the run as lines").into());
+        return Err(Problem::new("`rota watch` needs a terminal")
+            .hint("`rota log --follow` prints the run as lines")
+            .into());
     }
     let panes = has_panes.then(|| Panes::open(&context.home, &run)).transpose()?;
     View::watch(&run, panes)?;
@@ -28,7 +30,9 @@ pub fn watch(context: &Context, has_panes: bool) -> Result<Exit> {
 pub fn web(context: &Context, port: u16) -> Result<Exit> {
     let server = rota_web::Server::bind(port, context.run_id()?, detach::act)?;
     context.show(&json!({ "url": server.url() }), |_| server.url())?;
-    out::hint("open that address, and keep it to yourself: it can steer the run. Ctrl-C ends the page, not the run");
+    out::hint(
+        "open that address, and keep it to yourself: it can steer the run. Ctrl-C ends the page, not the run",
+    );
     server.serve().map(|()| Exit::Done)
 }
 
@@ -40,13 +44,17 @@ pub fn export(context: &Context, file: &Path) -> Result<Exit> {
 pub fn attach(context: &mut Context, task: TaskId, no_sandbox: bool) -> Result<Exit> {
     let run = context.run_id()?;
     if !std::io::stdin().is_terminal() {
-        return Err(Problem::new("`rota attach` needs a terminal").hint(format!("write to the task with `rota send {task} \"…\"`")).into());
+        return Err(Problem::new("`rota attach` needs a terminal")
+            .hint(format!("write to the task with `rota send {task} \"…\"`"))
+            .into());
     }
     // These keys are meant for Claude Code, and this process has yet to save its work.
     for signal in [SIGINT, SIGQUIT] {
         signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
     }
-    out::progress(&format!("Pausing `{task}`. Your Claude Code has no sandbox; exit it to hand the task back."));
+    out::progress(&format!(
+        "Pausing `{task}`. Your Claude Code has no sandbox; exit it to hand the task back."
+    ));
     out::progress(&context.home.attach(&run, &task)?);
     if detach::restart(&context.home, &run)? || context.home.is_supervised(&run) {
         return Ok(Exit::Done);

@@ -31,7 +31,9 @@ pub fn log(context: &Context, arguments: &Log) -> Result<Exit> {
         each_page(context, &run, arguments, &mut after, |events| {
             let line = |event: &Event| match context.json {
                 true => Some(out::to_json(event)),
-                false => is_shown(event, arguments).then(|| view::log::line(event, arguments.verbose)),
+                false => {
+                    is_shown(event, arguments).then(|| view::log::line(event, arguments.verbose))
+                }
             };
             let lines: Vec<String> = events.iter().filter_map(line).collect();
             if !lines.is_empty() {
@@ -42,7 +44,9 @@ pub fn log(context: &Context, arguments: &Log) -> Result<Exit> {
             return Ok(Exit::Done);
         }
         // A supervisor's exit is not announced.
-        if changes.recv_timeout(Duration::from_secs(1)) == Err(std::sync::mpsc::RecvTimeoutError::Disconnected) {
+        if changes.recv_timeout(Duration::from_secs(1))
+            == Err(std::sync::mpsc::RecvTimeoutError::Disconnected)
+        {
             std::thread::sleep(Duration::from_secs(1));
         }
     }
@@ -52,7 +56,13 @@ fn is_shown(event: &Event, arguments: &Log) -> bool {
     if arguments.brief { view::log::is_notable(&event.kind) } else { !event.kind.is_bookkeeping() }
 }
 
-fn each_page(context: &Context, run: &str, arguments: &Log, after: &mut i64, mut visit: impl FnMut(Vec<Event>)) -> Result<()> {
+fn each_page(
+    context: &Context,
+    run: &str,
+    arguments: &Log,
+    after: &mut i64,
+    mut visit: impl FnMut(Vec<Event>),
+) -> Result<()> {
     loop {
         let page = context.home.store.events(run, arguments.task.as_deref(), *after, PAGE)?;
         let Some((last, _)) = page.last().filter(|_| !out::is_closed()) else { return Ok(()) };
@@ -61,11 +71,19 @@ fn each_page(context: &Context, run: &str, arguments: &Log, after: &mut i64, mut
     }
 }
 
-fn receipt(context: &Context, run: &RunId, task: &rota_core::board::Task, arguments: &Log) -> Result<Exit> {
+fn receipt(
+    context: &Context,
+    run: &RunId,
+    task: &rota_core::board::Task,
+    arguments: &Log,
+) -> Result<Exit> {
     let mut events = Vec::new();
     each_page(context, run, arguments, &mut 0, |page| events.extend(page))?;
     let (base, diff) = match context.home.repo(run).ok().zip(task.range()) {
-        Some((repo, (from, to))) => (repo.resolve(&from)?, String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned()),
+        Some((repo, (from, to))) => (
+            repo.resolve(&from)?,
+            String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned(),
+        ),
         None => (task.work.as_ref().map(|work| work.base.clone()), String::new()),
     };
     if context.json {
@@ -74,7 +92,9 @@ fn receipt(context: &Context, run: &RunId, task: &rota_core::board::Task, argume
             "reviews": task.reviews, "approvers": task.approvers, "cost_usd": task.cost_usd, "events": events,
         }));
     } else {
-        events.retain(|event| is_shown(event, arguments) || matches!(event.kind, Kind::Started { .. }));
+        events.retain(|event| {
+            is_shown(event, arguments) || matches!(event.kind, Kind::Started { .. })
+        });
         out::data(&view::log::receipt(task, base.as_ref(), &events, arguments.verbose));
         out::patch(diff.as_bytes());
     }

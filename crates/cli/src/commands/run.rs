@@ -177,7 +177,8 @@ fn supervise(
     let is_interrupted = stop_on_signals(supervisor.handle())?;
     let notify = supervisor.board().run().settings.notify.clone();
     let may_ask = !context.json && !options.detached;
-    let view = (may_ask && !options.plain && tui::is_possible()).then(|| tui::View::beside(run, supervisor.handle()));
+    let view = (may_ask && !options.plain && tui::is_possible())
+        .then(|| tui::View::beside(run, supervisor.handle()));
     let mut progress = Progress::new(supervisor.handle(), &folder, may_ask, view);
     let result =
         supervisor.drive(Resume { reread, ..resume_options(options) }, first, &mut progress);

@@ -5,7 +5,9 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Borders, Cell, LineGauge, Padding, Paragraph, Row, Table, Wrap};
+use ratatui::widgets::{
+    Block, BorderType, Borders, Cell, LineGauge, Padding, Paragraph, Row, Table, Wrap,
+};
 use rota_core::board::{HoldKind, TaskState};
 use rota_core::text::{cost, duration, headline, inert, some_of, usd, words};
 use rota_supervisor::feed::Glance;
@@ -18,11 +20,22 @@ const LISTED_NEEDS: usize = 4;
 pub fn screen(frame: &mut Frame<'_>, screen: &mut Screen) {
     let needs = if screen.page.is_some() { Vec::new() } else { needs(&screen.glance) };
     let needs_height = if needs.is_empty() { 0 } else { needs.len() as u16 + 2 };
-    let [top, urgent, middle, bottom] = Layout::vertical([Length(2), Length(needs_height), Fill(1), Length(3)]).areas(frame.area());
+    let [top, urgent, middle, bottom] =
+        Layout::vertical([Length(2), Length(needs_height), Fill(1), Length(3)]).areas(frame.area());
     header(frame, top, &screen.glance);
-    let frame_of_needs = Block::bordered().border_type(BorderType::Rounded).border_style(Color::Yellow).title(" Needs you ".bold());
-    frame.render_widget(Paragraph::new(needs).block(frame_of_needs.padding(Padding::horizontal(1))), urgent);
-    if screen.page.is_some() { page(frame, middle, screen) } else { board(frame, middle, screen) }
+    let frame_of_needs = Block::bordered()
+        .border_type(BorderType::Rounded)
+        .border_style(Color::Yellow)
+        .title(" Needs you ".bold());
+    frame.render_widget(
+        Paragraph::new(needs).block(frame_of_needs.padding(Padding::horizontal(1))),
+        urgent,
+    );
+    if screen.page.is_some() {
+        page(frame, middle, screen)
+    } else {
+        board(frame, middle, screen)
+    }
     footer(frame, bottom, screen);
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
         frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
@@ -47,37 +60,69 @@ fn colour(state: TaskState) -> Color {
 fn header(frame: &mut Frame<'_>, area: Rect, glance: &Glance) {
     let status = &glance.status;
     let [first, second] = Layout::vertical([Length(1); 2]).areas(area);
-    let [title, run] = Layout::horizontal([Fill(1), Length(status.run.len() as u16 + 1)]).areas(first);
+    let [title, run] =
+        Layout::horizontal([Fill(1), Length(status.run.len() as u16 + 1)]).areas(first);
     frame.render_widget(plain(&status.title).bold(), title);
     frame.render_widget(Line::from(status.run.as_str().dim()).right_aligned(), run);
     let done = status.tasks.iter().filter(|task| task.state == TaskState::Done).count();
-    let label = format!("{} · {done}/{} done · {} of {}", words(status.state), status.tasks.len(), cost(status.cost_usd, status.has_unknown_cost), usd(status.budget_usd));
-    let gauge = LineGauge::default().ratio((status.cost_usd / status.budget_usd).clamp(0.0, 1.0)).label(label);
-    frame.render_widget(gauge.filled_symbol("━").filled_style(Color::Cyan).unfilled_style(Style::new().dim()), second);
+    let label = format!(
+        "{} · {done}/{} done · {} of {}",
+        words(status.state),
+        status.tasks.len(),
+        cost(status.cost_usd, status.has_unknown_cost),
+        usd(status.budget_usd)
+    );
+    let gauge = LineGauge::default()
+        .ratio((status.cost_usd / status.budget_usd).clamp(0.0, 1.0))
+        .label(label);
+    frame.render_widget(
+        gauge.filled_symbol("━").filled_style(Color::Cyan).unfilled_style(Style::new().dim()),
+        second,
+    );
 }
 
 fn needs(glance: &Glance) -> Vec<Line<'static>> {
     let (places, status) = (glance.needs(), &glance.status);
-    let line = |name: &str, text: &str| Line::from(vec![format!("{name}  ").bold(), plain(text).into()]);
-    let mut lines: Vec<Line<'_>> = places.iter().take(LISTED_NEEDS).map(|place| line(&status.tasks[*place].id, &glance.doings[*place].action)).collect();
-    lines.extend((places.len() > LISTED_NEEDS).then(|| format!("and {} more; Tab goes through them", places.len() - LISTED_NEEDS).into()));
-    lines.extend(status.reason.iter().filter(|_| glance.can_resume() || status.resumes_at.is_some()).map(|reason| line("run", reason)));
+    let line =
+        |name: &str, text: &str| Line::from(vec![format!("{name}  ").bold(), plain(text).into()]);
+    let mut lines: Vec<Line<'_>> = places
+        .iter()
+        .take(LISTED_NEEDS)
+        .map(|place| line(&status.tasks[*place].id, &glance.doings[*place].action))
+        .collect();
+    lines.extend((places.len() > LISTED_NEEDS).then(|| {
+        format!("and {} more; Tab goes through them", places.len() - LISTED_NEEDS).into()
+    }));
+    lines.extend(
+        status
+            .reason
+            .iter()
+            .filter(|_| glance.can_resume() || status.resumes_at.is_some())
+            .map(|reason| line("run", reason)),
+    );
     lines
 }
 
 fn board(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
     let Glance { status, doings, .. } = &screen.glance;
-    let width = |texts: &mut dyn Iterator<Item = usize>, least: usize| Length(texts.max().unwrap_or(0).clamp(least, usize::from(area.width / 5).max(least)) as u16);
+    let width = |texts: &mut dyn Iterator<Item = usize>, least: usize| {
+        Length(texts.max().unwrap_or(0).clamp(least, usize::from(area.width / 5).max(least)) as u16)
+    };
     let rows = status.tasks.iter().zip(doings).map(|(task, doing)| {
         let has_worked = doing.time_ms > 0 || task.cost_usd > 0.0;
-        let figure = |text: String| Cell::from(Line::from(if has_worked { text } else { String::new() }).right_aligned());
+        let figure = |text: String| {
+            Cell::from(Line::from(if has_worked { text } else { String::new() }).right_aligned())
+        };
         Row::new([
             Cell::from(task.id.as_str()),
             Cell::from(some_of(&task.after).dim()),
             Cell::from(words(task.state).fg(colour(task.state))),
             figure(duration(doing.time_ms)),
             figure(cost(task.cost_usd, task.has_unknown_cost)),
-            Cell::from(Span::styled(plain(&doing.action), if doing.is_at_work { Style::new() } else { Style::new().dim() })),
+            Cell::from(Span::styled(
+                plain(&doing.action),
+                if doing.is_at_work { Style::new() } else { Style::new().dim() },
+            )),
         ])
     });
     let widths = [
@@ -89,8 +134,15 @@ fn board(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
         Fill(1),
     ];
     let heading = Row::new(["TASK", "AFTER", "STATE", "  TIME", "   COST", "DOING"]).dim();
-    let table = Table::new(rows, widths).header(heading).row_highlight_style(Style::new().bold()).highlight_symbol("▸ ");
-    frame.render_stateful_widget(table.block(Block::new().padding(Padding::top(1))), area, &mut screen.table);
+    let table = Table::new(rows, widths)
+        .header(heading)
+        .row_highlight_style(Style::new().bold())
+        .highlight_symbol("▸ ");
+    frame.render_stateful_widget(
+        table.block(Block::new().padding(Padding::top(1))),
+        area,
+        &mut screen.table,
+    );
 }
 
 fn page(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
@@ -101,7 +153,10 @@ fn page(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
         Subject::Work if is_plan => "plan",
         Subject::Work => "diff",
     };
-    let title = Line::from(vec![format!("{}: {what} ", task.id).bold(), format!("({}) ", words(task.state)).fg(colour(task.state))]);
+    let title = Line::from(vec![
+        format!("{}: {what} ", task.id).bold(),
+        format!("({}) ", words(task.state)).fg(colour(task.state)),
+    ]);
     let block = Block::new().borders(Borders::TOP).title(title);
     let (rows, more) = page.window(block.inner(area).as_size());
     let more = Line::from(if more > 0 { format!(" ↓ {more} more") } else { String::new() });
@@ -113,15 +168,28 @@ fn footer(frame: &mut Frame<'_>, area: Rect, screen: &Screen) {
     let task = screen.task();
     if let Some((purpose, input)) = &screen.prompt {
         let scroll = input.visual_scroll(usize::from(last.width.saturating_sub(1)));
-        frame.render_widget(Paragraph::new(format!("\n{}", purpose.question(task.id()))).bold(), message);
+        frame.render_widget(
+            Paragraph::new(format!("\n{}", purpose.question(task.id()))).bold(),
+            message,
+        );
         frame.render_widget(Paragraph::new(input.value()).scroll((0, scroll as u16)), last);
-        return frame.set_cursor_position((last.x + (input.visual_cursor() - scroll) as u16, last.y));
+        return frame
+            .set_cursor_position((last.x + (input.visual_cursor() - scroll) as u16, last.y));
     }
     // The row may have cut the reason short.
-    let text = if screen.answer.is_empty() { task.reason.as_deref().unwrap_or_default() } else { &screen.answer };
-    frame.render_widget(Paragraph::new(inert(text).replace(['\n', '\t'], " ")).wrap(Wrap { trim: true }).yellow(), message);
-    let (hold, is_done) = (task.hold.as_ref().map(|hold| &hold.kind), task.state == TaskState::Done);
-    let (is_asking, is_plan) = (hold.is_some_and(HoldKind::can_be_approved), hold == Some(&HoldKind::Plan));
+    let text = if screen.answer.is_empty() {
+        task.reason.as_deref().unwrap_or_default()
+    } else {
+        &screen.answer
+    };
+    frame.render_widget(
+        Paragraph::new(inert(text).replace(['\n', '\t'], " ")).wrap(Wrap { trim: true }).yellow(),
+        message,
+    );
+    let (hold, is_done) =
+        (task.hold.as_ref().map(|hold| &hold.kind), task.state == TaskState::Done);
+    let (is_asking, is_plan) =
+        (hold.is_some_and(HoldKind::can_be_approved), hold == Some(&HoldKind::Plan));
     let keys = [
         ("a", "approve", is_asking),
         ("e", "edit", is_plan),
@@ -136,6 +204,9 @@ fn footer(frame: &mut Frame<'_>, area: Rect, screen: &Screen) {
         ("d", if is_plan { "plan" } else { "diff" }, true),
         ("q", if screen.page.is_some() { "back" } else { "leave" }, true),
     ];
-    let spans = keys.into_iter().filter(|key| key.2).flat_map(|(key, name, _)| [key.bold(), format!(" {name}  ").dim()]);
+    let spans = keys
+        .into_iter()
+        .filter(|key| key.2)
+        .flat_map(|(key, name, _)| [key.bold(), format!(" {name}  ").dim()]);
     frame.render_widget(Line::from_iter(spans), last);
 }

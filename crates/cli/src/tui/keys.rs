@@ -49,7 +49,15 @@ pub struct Screen {
 impl Screen {
     pub fn new(glance: Glance) -> Self {
         let table = TableState::new().with_selected(0);
-        let mut screen = Self { glance, table, page: None, prompt: None, answer: String::new(), announced: HashSet::new(), is_steered: false };
+        let mut screen = Self {
+            glance,
+            table,
+            page: None,
+            prompt: None,
+            answer: String::new(),
+            announced: HashSet::new(),
+            is_steered: false,
+        };
         screen.announce();
         screen
     }
@@ -70,7 +78,11 @@ impl Screen {
 
     /// A key must act on what the person was looking at, so only an untouched selection moves.
     fn announce(&mut self) {
-        if self.is_steered || self.page.is_some() || self.prompt.is_some() || self.glance.needs().contains(&self.place()) && !self.is_new(self.place()) {
+        if self.is_steered
+            || self.page.is_some()
+            || self.prompt.is_some()
+            || self.glance.needs().contains(&self.place()) && !self.is_new(self.place())
+        {
             return;
         }
         if let Some(place) = self.glance.needs().into_iter().find(|place| self.is_new(*place)) {
@@ -92,14 +104,22 @@ impl Screen {
 
     pub fn take(&mut self, event: &Event) -> Wish {
         match (event, &mut self.prompt) {
-            (Event::Key(key), _) if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL => {
+            (Event::Key(key), _)
+                if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL =>
+            {
                 return if self.prompt.take().is_some() { Wish::Nothing } else { Wish::Interrupt };
             }
-            (Event::Key(key), None) if !key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => return self.press(*key),
+            (Event::Key(key), None)
+                if !key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) =>
+            {
+                return self.press(*key);
+            }
             (Event::Key(key), Some(_)) if key.code == KeyCode::Esc => self.prompt = None,
             (Event::Key(key), Some(_)) if key.code == KeyCode::Enter => return self.submit(),
             (Event::Paste(text), Some((_, input))) => {
-                text.chars().for_each(|c| _ = input.handle(InputRequest::InsertChar(if c.is_control() { ' ' } else { c })));
+                text.chars().for_each(|c| {
+                    _ = input.handle(InputRequest::InsertChar(if c.is_control() { ' ' } else { c }))
+                });
             }
             (_, Some((_, input))) => _ = input.handle_event(event),
             _ => {}
@@ -127,7 +147,9 @@ impl Screen {
             KeyCode::Char('g') => return Wish::Resume,
             KeyCode::Char('d') => self.page = Some(Page::new(Subject::Work)),
             KeyCode::Enter => self.page = Some(Page::new(Subject::Transcript)),
-            KeyCode::Esc | KeyCode::Left | KeyCode::Char('q') if self.page.is_some() => self.page = None,
+            KeyCode::Esc | KeyCode::Left | KeyCode::Char('q') if self.page.is_some() => {
+                self.page = None
+            }
             KeyCode::Char('q') => return Wish::Leave,
             KeyCode::Tab => {
                 let needs = self.glance.needs();
@@ -151,7 +173,9 @@ impl Screen {
             Some(page) => page.scroll(lines),
             None => {
                 self.is_steered = true;
-                self.table.select(Some(self.place().saturating_add_signed(lines).min(self.glance.doings.len() - 1)));
+                self.table.select(Some(
+                    self.place().saturating_add_signed(lines).min(self.glance.doings.len() - 1),
+                ));
             }
         }
     }
@@ -180,10 +204,14 @@ impl Purpose {
     pub fn question(self, task: &str) -> String {
         match self {
             Self::Message => format!("Message to {task}:"),
-            Self::Reject => format!("Reject {task}. What should change? With no comment, it is given up:"),
+            Self::Reject => {
+                format!("Reject {task}. What should change? With no comment, it is given up:")
+            }
             Self::Retry => format!("Retry {task}, with any advice:"),
             Self::Revise => format!("What should the author of {task} change?"),
-            Self::Stop => format!("Enter stops {task}, with its work saved. Type `all` to stop the run:"),
+            Self::Stop => {
+                format!("Enter stops {task}, with its work saved. Type `all` to stop the run:")
+            }
         }
     }
 }

@@ -39,15 +39,25 @@ pub struct View {
 }
 
 pub fn is_possible() -> bool {
-    std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+    std::io::stdin().is_terminal()
+        && std::io::stdout().is_terminal()
+        && std::env::var("TERM").is_ok_and(|term| term != "dumb")
 }
 
 impl View {
     /// Returns when the person leaves.
     pub fn watch(run: &RunId, panes: Option<Panes>) -> Result<()> {
         let (tell, inputs) = mpsc::channel();
-        let (mut signals, close) = (signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM, signal_hook::consts::SIGHUP])?, tell.clone());
-        std::thread::spawn(move || signals.forever().next().map(|_| close.send(Input::Close).is_ok()));
+        let (mut signals, close) = (
+            signal_hook::iterator::Signals::new([
+                signal_hook::consts::SIGTERM,
+                signal_hook::consts::SIGHUP,
+            ])?,
+            tell.clone(),
+        );
+        std::thread::spawn(move || {
+            signals.forever().next().map(|_| close.send(Input::Close).is_ok())
+        });
         show(run, panes, &tell, &inputs).map(drop)
     }
 
@@ -56,7 +66,9 @@ impl View {
         let (run, own, flag) = (run.clone(), tell.clone(), Arc::clone(&is_open));
         let thread = std::thread::spawn(move || {
             match show(&run, None, &own, &inputs) {
-                Ok(Wish::Interrupt) => _ = signal_hook::low_level::raise(signal_hook::consts::SIGINT),
+                Ok(Wish::Interrupt) => {
+                    _ = signal_hook::low_level::raise(signal_hook::consts::SIGINT)
+                }
                 Ok(Wish::Leave) => out::hint("the run goes on here; Ctrl-C stops it"),
                 Ok(_) => {}
                 Err(error) => out::warning(&format!("the view has closed: {error}")),
@@ -91,12 +103,21 @@ impl FullScreen {
 
 impl Drop for FullScreen {
     fn drop(&mut self) {
-        let _ = (execute!(std::io::stdout(), DisableBracketedPaste), self.0.show_cursor(), ratatui::try_restore());
+        let _ = (
+            execute!(std::io::stdout(), DisableBracketedPaste),
+            self.0.show_cursor(),
+            ratatui::try_restore(),
+        );
     }
 }
 
 /// Returns the wish that ended it.
-fn show(run: &RunId, mut panes: Option<Panes>, tell: &mpsc::Sender<Input>, inputs: &mpsc::Receiver<Input>) -> Result<Wish> {
+fn show(
+    run: &RunId,
+    mut panes: Option<Panes>,
+    tell: &mpsc::Sender<Input>,
+    inputs: &mpsc::Receiver<Input>,
+) -> Result<Wish> {
     let mut home = Home::open()?;
     let (is_stale, on_change) = (Arc::new(AtomicBool::new(false)), tell.clone());
     let flag = Arc::clone(&is_stale);
@@ -118,8 +139,9 @@ fn show(run: &RunId, mut panes: Option<Panes>, tell: &mpsc::Sender<Input>, input
             Ok(Input::Terminal(event, turn)) => {
                 let command = match screen.take(&event) {
                     Wish::Nothing => {
- let _ = turn.send(());
- continue; }
+                        let _ = turn.send(());
+                        continue;
+                    }
                     wish @ (Wish::Leave | Wish::Interrupt) => return Ok(wish),
                     Wish::Resume => Ok(None),
                     Wish::Give(command) => Ok(Some(command)),
@@ -130,8 +152,10 @@ fn show(run: &RunId, mut panes: Option<Panes>, tell: &mpsc::Sender<Input>, input
                         approval.map(Some)
                     }
                 };
-                screen.answer = command.and_then(|command| detach::act(&mut home, run, command.as_ref())).unwrap_or_else(|error| error.with_hint());
- let _ = turn.send(());
+                screen.answer = command
+                    .and_then(|command| detach::act(&mut home, run, command.as_ref()))
+                    .unwrap_or_else(|error| error.with_hint());
+                let _ = turn.send(());
             }
             Ok(Input::Changed) | Err(_) => {}
         }
@@ -155,6 +179,13 @@ fn read_terminal(tell: mpsc::Sender<Input>) {
 fn edit_plan(screen: &Screen, home: &Home) -> Result<Command> {
     let (board, task) = (&screen.glance.board, screen.task());
     let editor = PlanEditor::new(board, task, &home.run_folder(&board.run().id));
-    let plan = editor.ok_or_else(|| rota_core::Problem::new(format!("`{}` has no plan to change", task.id())))?.edit()?;
-    Ok(Command::Approve { task: Some(task.id().clone()), seen: Some(task.revision()), depth: None, plan: Some(plan) })
+    let plan = editor
+        .ok_or_else(|| rota_core::Problem::new(format!("`{}` has no plan to change", task.id())))?
+        .edit()?;
+    Ok(Command::Approve {
+        task: Some(task.id().clone()),
+        seen: Some(task.revision()),
+        depth: None,
+        plan: Some(plan),
+    })
 }

@@ -35,7 +35,15 @@ pub struct Page {
 impl Page {
     pub fn new(subject: Subject) -> Self {
         let top = if subject == Subject::Transcript { usize::MAX } else { 0 };
-        Self { subject, lines: Vec::new(), rows: (0, Vec::new()), top, last_top: 0, is_stale: true, version: None }
+        Self {
+            subject,
+            lines: Vec::new(),
+            rows: (0, Vec::new()),
+            top,
+            last_top: 0,
+            is_stale: true,
+            version: None,
+        }
     }
 
     pub fn expire(&mut self) {
@@ -44,11 +52,17 @@ impl Page {
 
     pub fn load(&mut self, home: &Home, glance: &Glance, task: &Task) -> Result<()> {
         let version = Some((task.revision(), task.range()));
-        if !std::mem::take(&mut self.is_stale) || (self.subject == Subject::Work && self.version == version) {
+        if !std::mem::take(&mut self.is_stale)
+            || (self.subject == Subject::Work && self.version == version)
+        {
             return Ok(());
         }
         self.lines = match self.subject {
-            Subject::Transcript => home.transcript(&glance.status.run, task.id())?.iter().flat_map(event_lines).collect(),
+            Subject::Transcript => home
+                .transcript(&glance.status.run, task.id())?
+                .iter()
+                .flat_map(event_lines)
+                .collect(),
             Subject::Work => work_lines(home, glance, task)?,
         };
         (self.version, self.rows.0) = (version, 0);
@@ -67,8 +81,12 @@ impl Page {
         if self.rows.0 != size.width {
             let wrap = |(text, style): &(String, Style)| {
                 let indent = &text[..text.len() - text.trim_start_matches([' ', '|']).len()];
-                let options = textwrap::Options::new(size.width.into()).subsequent_indent(&indent[..indent.len().min(20)]);
-                textwrap::wrap(text, options).into_iter().map(|row| Line::styled(row.into_owned(), *style)).collect::<Vec<_>>()
+                let options = textwrap::Options::new(size.width.into())
+                    .subsequent_indent(&indent[..indent.len().min(20)]);
+                textwrap::wrap(text, options)
+                    .into_iter()
+                    .map(|row| Line::styled(row.into_owned(), *style))
+                    .collect::<Vec<_>>()
             };
             self.rows = (size.width, self.lines.iter().flat_map(wrap).collect());
         }
@@ -90,18 +108,27 @@ fn event_lines(event: &Event) -> Vec<(String, Style)> {
         Kind::Activity(_) => Style::new(),
         _ => Style::new().bold(),
     };
-    let body = event.kind.body().map(|text| view::indented(&text, "         | ")).unwrap_or_default();
+    let body =
+        event.kind.body().map(|text| view::indented(&text, "         | ")).unwrap_or_default();
     styled(&format!("{} {}\n{body}", view::local_time(event.at, "%H:%M:%S"), event.kind), |_| style)
 }
 
 fn work_lines(home: &Home, glance: &Glance, task: &Task) -> Result<Vec<(String, Style)>> {
     if let Some(preview) = glance.plan(task) {
-        let text = preview.warnings().iter().fold(view::plan::full(&preview), |text, warning| format!("{text}\nwarning: {warning}"));
+        let text = preview.warnings().iter().fold(view::plan::full(&preview), |text, warning| {
+            format!("{text}\nwarning: {warning}")
+        });
         return Ok(styled(&text, |_| Style::new()));
     }
     let checks = task.checks.iter().map(|run| format!("`{}` {}", run.command, run.result));
     let review = task.reviews.last().map(|_| rota_core::handoff::review(task));
-    let facts: Vec<String> = [task.note()].into_iter().chain(task.claim()).chain(checks).chain(review).filter(|text| !text.is_empty()).collect();
+    let facts: Vec<String> = [task.note()]
+        .into_iter()
+        .chain(task.claim())
+        .chain(checks)
+        .chain(review)
+        .filter(|text| !text.is_empty())
+        .collect();
     let patch = home.patch(&glance.board, task)?;
     let by_sign = |line: &str| match line.chars().next() {
         Some('+') => Style::new().green(),

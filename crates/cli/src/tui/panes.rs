@@ -19,18 +19,39 @@ pub struct Panes {
 impl Panes {
     /// Outside tmux, this process becomes a tmux that runs the same command.
     pub fn open(home: &Home, run: &RunId) -> Result<Self> {
-        let rota = vec!["env".to_owned(), format!("ROTA_HOME={}", home.root.display()), std::env::current_exe()?.display().to_string(), format!("--run={run}")];
+        let rota = vec![
+            "env".to_owned(),
+            format!("ROTA_HOME={}", home.root.display()),
+            std::env::current_exe()?.display().to_string(),
+            format!("--run={run}"),
+        ];
         if let Ok(own) = std::env::var("TMUX_PANE") {
             return Ok(Self { own, rota, open: HashMap::new() });
         }
         // iTerm2 shows the panes of a tmux in control mode as its own.
-        let control = std::env::var("TERM_PROGRAM").is_ok_and(|program| program == "iTerm.app").then_some("-CC");
-        let error = Command::new("tmux").args(control).arg("new-session").args(rota).args(["watch", "--panes"]).exec();
-        Err(Problem::new(format!("tmux cannot be run: {error}")).hint("install it, or leave `--panes` out").into())
+        let control = std::env::var("TERM_PROGRAM")
+            .is_ok_and(|program| program == "iTerm.app")
+            .then_some("-CC");
+        let error = Command::new("tmux")
+            .args(control)
+            .arg("new-session")
+            .args(rota)
+            .args(["watch", "--panes"])
+            .exec();
+        Err(Problem::new(format!("tmux cannot be run: {error}"))
+            .hint("install it, or leave `--panes` out")
+            .into())
     }
 
     pub fn follow(&mut self, glance: &Glance) {
-        let at_work: Vec<&TaskId> = glance.status.tasks.iter().zip(&glance.doings).filter(|(_, doing)| doing.is_at_work).map(|(task, _)| &task.id).collect();
+        let at_work: Vec<&TaskId> = glance
+            .status
+            .tasks
+            .iter()
+            .zip(&glance.doings)
+            .filter(|(_, doing)| doing.is_at_work)
+            .map(|(task, _)| &task.id)
+            .collect();
         let ended: Vec<_> = self.open.extract_if(|task, _| !at_work.contains(&task)).collect();
         let mut has_changed = !ended.is_empty();
         ended.iter().for_each(|(_, pane)| close(pane));
@@ -60,7 +81,9 @@ fn close(pane: &str) {
 
 fn tmux(arguments: &[&str]) -> String {
     let output = Command::new("tmux").args(arguments).output();
-    output.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned()).unwrap_or_default()
+    output
+        .map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        .unwrap_or_default()
 }
 
 impl Drop for Panes {

@@ -6,12 +6,12 @@ use serde_json::json;
 use crate::teams::lead;
 use crate::world::*;
 
-/// Makes `runner` the default. `openai` is the `api` runner in OpenAI's dialect.
+/// Makes `runner` the default. `openai` and `responses` are the `api` runner in OpenAI's dialects.
 pub fn use_runner(world: &mut World, runner: &str, config: &str) {
     let url = format!("{}/v1", world.model.url());
     let own = match runner {
-        "openai" => format!(
-            "runner = 'api'\nmodels = {{ sonnet = 'own/m', opus = 'own/m' }}\nproviders.own.url = '{url}'\nprices.m = {{ input = 2, output = 10 }}"
+        "openai" | "responses" => format!(
+            "runner = 'api'\nmodels = {{ sonnet = 'own/m', opus = 'own/m' }}\nproviders.own = {{ url = '{url}', api = '{runner}' }}\nprices.m = {{ input = 2, output = 10 }}"
         ),
         runner => format!("runner = '{runner}'\nagents.opencode.accept = true"),
     };
@@ -23,7 +23,6 @@ pub fn use_runner(world: &mut World, runner: &str, config: &str) {
     });
     world.set("OPENCODE_CONFIG_CONTENT", opencode.to_string());
     world.set("OPENCODE_DISABLE_MODELS_FETCH", "1");
-    
 }
 
 fn world(runner: &str, scenario: Scenario) -> World {
@@ -130,7 +129,86 @@ macro_rules! suite {
     )* };
 }
 
-suite!(claude, api, openai, opencode);
+suite!(claude, api, openai, responses, opencode);
+
+#[test]
+fn a_report_is_not_taken_beside_an_edit_that_failed() {
+    for runner in ["claude", "api"] {
+        let replies = [
+            reply().read("README.md"),
+            reply().write("a.txt", "a").edit("README.md", "absent", "b").done("Both"),
+            reply().edit("README.md", "A project", "b").done("Both"),
+        ];
+        let world = world(runner, Scenario::new().on("a", replies));
+        world.run(json!([{ "id": "a" }]), &[]).expect(0);
+        has(&world.news("a", 2), "an edit in the same reply failed");
+        assert_eq!(world.landed("README.md"), "b.");
+    }
+}
+
+#[test]
+fn twelve_tasks_take_no_call_to_coordinate_and_few_bytes() {
+    for (runner, most) in [("claude", 126_000.0), ("api", 55_000.0)] {
+        let ids: Vec<String> = (0..12).map(|number| format!("t{number}")).collect();
+        let replies = |file: &str| {
+            [
+                reply().read(file),
+                reply().edit(file, "old", "new"),
+                reply().bash(&format!("grep new {file}")),
+                reply().done("Renew it"),
+            ]
+        };
+        let world = world(
+            runner,
+            ids.iter().fold(Scenario::new(), |scenario, id| scenario.on(id, replies(id))),
+        );
+        world.commit(&ids.iter().map(|id| (id.as_str(), "old\n")).collect::<Vec<_>>());
+        world.run(ids.iter().map(|id| json!({ "id": id, "files": id })).collect(), &[]).expect(0);
+        let requests = world.model.requests();
+        let weight = rota_script::Weight::of(&requests).weighted();
+        assert!(
+            requests.len() == 48 && weight < most,
+            "{runner}: {} requests of {weight}",
+            requests.len()
+        );
+    }
+}
+
+#[test]
+fn a_warm_process_takes_nothing_of_one_task_to_the_next() {
+    let first = reply().read("README.md").bash("mkdir sub && cd sub && export MARK=FIRST-WORD && echo $MARK > a.txt; sleep 600 >/dev/null 2>&1 &");
+    let gate = Gate::default();
+    let second = reply().bash("echo \"in $PWD with [$MARK]\"; touch b.txt");
+    let scenario = Scenario::new()
+        .with(gate.holds("c"))
+        .on("a", [first, reply().done("Add a")])
+        .on("b", [second, reply().done("Add b")])
+        .on("c", [writes("c")]);
+    let world = world("claude", scenario.on("revise", [writes("d")]));
+    let rota = world.start(json!([{ "id": "a" }, { "id": "b" }, { "id": "c" }]), &["--jobs", "1"]);
+    let agents = || {
+        world
+            .processes()
+            .into_iter()
+            .filter(|(_, command)| command.contains("stream-json"))
+            .collect::<Vec<_>>()
+    };
+    wait_until("the first has begun", || !world.model.requests().is_empty());
+    let before = agents();
+    wait_until("the third has begun", || !world.model.requests_of("c").is_empty());
+    assert!(!before.is_empty() && agents() == before, "one process serves all three");
+    assert!(world.processes().iter().all(|(_, command)| !command.starts_with("sleep")));
+    gate.open();
+    rota.wait().expect(0);
+    assert_eq!(world.processes(), []);
+    let request = world.model.requests_of("b").pop().unwrap();
+    has(&request.news(), &format!("in {} with []", request.cwd()));
+    ["FIRST-WORD", "brief of a", "A project.", "/clear"]
+        .iter()
+        .for_each(|text| lacks(&request.body.to_string(), text));
+    world.rota(&["revise", "--task", "a", "Again"]).expect(0);
+    has(&world.model.requests_of("revise")[0].body.to_string(), "Add a");
+}
 
 #[test]
 fn claude_code_builds_and_an_acp_agent_reviews_once_it_is_accepted() {

@@ -141,3 +141,20 @@ fn tool_hooks_can_only_narrow() {
     assert_eq!(refused(&world.results("a")), [true, true, false]);
     ["Not that.", "Format it."].iter().for_each(|part| has(&world.news("a", 1), part));
 }
+
+#[test]
+fn a_guard_blocks_in_each_form_that_claude_code_reads() {
+    let write = |path: &str| reply().call("Write", json!({ "file_path": path, "content": "" }));
+    let commands = reply().bash("echo pushed").bash("touch a.txt");
+    let mut world = World::new(
+        Scenario::new().on("a", [write("migrations/1.sql"), commands, reply().done("Add a")]),
+    );
+    crate::conformance::use_runner(&mut world, "api", "");
+    let guard = json!({ "type": "command", "command": "sh", "args": ["-c", "! grep -q /migrations/ || exit 2"] });
+    let fenced = json!({ "type": "command", "if": "Bash(echo *)", "command": "exit 2" });
+    let hooks = json!({ "PreToolUse": [{ "matcher": "Edit, Write", "hooks": [guard] }, { "matcher": "Bash", "hooks": [fenced] }] });
+    world.write("../home/.claude/settings.json", json!({ "hooks": hooks }).to_string());
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    assert_eq!(refused(&world.model.requests()[2].results()), [true, false]);
+    assert_eq!(world.landed_files(), ["a.txt"]);
+}

@@ -232,3 +232,21 @@ fn a_delegation_cycle_is_refused_on_load() {
     world.role("pong", "rota:\n  delegates: [scout, ping]");
     world.rota(&["run", "--role", "ping", "Go"]).expect(2).says("ping.md:5: delegation cycle");
 }
+
+#[test]
+fn a_lead_unblocks_its_teammate_and_no_broadcast_answers_a_question() {
+    let blocked = reply().team("report", json!({ "status": "blocked", "summary": "Which name?" }));
+    let adds = reply().team("add_tasks", json!({ "tasks": [{ "id": "a", "role": "builder", "brief": "Write.", "files": ["a.txt"] }] })).wait();
+    let scenario = Scenario::new()
+        .on("lead", [adds, reply().send("a", "Call it a.").wait()])
+        .on("a", [blocked, reply().send("user", "May I?")]);
+    let mut world =
+        World::new(scenario.with(|request| {
+            (request.agent() == "lead" && request.turn() > 1).then(|| reply().wait())
+        }));
+    crate::conformance::use_runner(&mut world, "api", "");
+    world.rota(&["run", "--playbook", "team", "Go"]).expect(3);
+    has(&world.news("a", 1), "Call it a.");
+    world.rota(&["send", "all", "Use tabs."]).expect(0);
+    world.expect_task("a", "needs_you", "May I?");
+}

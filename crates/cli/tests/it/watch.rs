@@ -24,12 +24,27 @@ fn a_run_is_followed_messaged_approved_and_revised_from_its_own_view() {
     use_runner(&mut world, "api", "");
     world.set("NO_COLOR", "1");
     let terminal = Terminal::open(&world, "run '広い goal'");
-    terminal.shows("plan: plan").shows("First try.").keys(&["x"]).shows("What should change?").line("Be brief");
-    terminal.shows("Second try.").shows("Write 漢字.").keys(&["a"]).shows("Bash echo 漢字 \u{fffd}[2J").shows("広い goal").shows("of $20.00");
+    terminal
+        .shows("plan: plan")
+        .shows("First try.")
+        .keys(&["x"])
+        .shows("What should change?")
+        .line("Be brief");
+    terminal
+        .shows("Second try.")
+        .shows("Write 漢字.")
+        .keys(&["a"])
+        .shows("Bash echo 漢字 \u{fffd}[2J")
+        .shows("広い goal")
+        .shows("of $20.00");
     lacks(&terminal.screen().replace("[39m", ""), "[3");
 
     terminal.keys(&["Down", "Enter"]).shows("a: transcript").shows("started builder (built-in)");
-    terminal.keys(&["m"]).shows("Message to a:").line("MIND-THE-GAP").shows("user to a: MIND-THE-GAP");
+    terminal
+        .keys(&["m"])
+        .shows("Message to a:")
+        .line("MIND-THE-GAP")
+        .shows("user to a: MIND-THE-GAP");
     gate.open();
     terminal.shows("landed as").keys(&["d"]).shows("+++ b/a.txt").keys(&["q"]).shows(LONG);
     has(&world.news("a", 2), "MIND-THE-GAP");
@@ -39,7 +54,12 @@ fn a_run_is_followed_messaged_approved_and_revised_from_its_own_view() {
     wait_until("its command has ended", || world.processes().is_empty());
     terminal.keys(&["Up", "v"]).shows("author of a").line("One more line").shows("Added `revise`");
     world.wait_for_state("revise", "done");
-    terminal.keys(&["Down", "r"]).shows("Retry b").keys(&["Enter"]).shows("is ready").shows("exit=0");
+    terminal
+        .keys(&["Down", "r"])
+        .shows("Retry b")
+        .keys(&["Enter"])
+        .shows("is ready")
+        .shows("exit=0");
     assert_eq!((world.landed("a.txt").as_str(), world.landed("b.txt").as_str()), ("a\nmore", "b"));
 }
 
@@ -65,8 +85,18 @@ fn watch_takes_a_waiting_run_on_and_gives_agents_panes() {
 
     let terminal = Terminal::open(&world, "watch --panes");
     terminal.shows("Needs you").shows("ready for your approval").keys(&["a"]);
-    let panes = || terminal.tmux(&["list-panes", "-F", "#{pane_id}"]).lines().map(|pane| terminal.tmux(&["capture-pane", "-pJ", "-S-", "-t", pane])).collect::<Vec<_>>();
-    wait_until("each agent has a pane", || ["b  Bash", "c  Bash"].iter().all(|text| panes().iter().skip(1).any(|pane| pane.contains(text))));
+    let panes = || {
+        terminal
+            .tmux(&["list-panes", "-F", "#{pane_id}"])
+            .lines()
+            .map(|pane| terminal.tmux(&["capture-pane", "-pJ", "-S-", "-t", pane]))
+            .collect::<Vec<_>>()
+    };
+    wait_until("each agent has a pane", || {
+        ["b  Bash", "c  Bash"]
+            .iter()
+            .all(|text| panes().iter().skip(1).any(|pane| pane.contains(text)))
+    });
     terminal.keys(&["s"]).line("all");
     world.wait_for_state("b", "paused");
     wait_until("they are closed", || terminal.tmux(&["list-panes"]).lines().count() == 1);
@@ -75,10 +105,21 @@ fn watch_takes_a_waiting_run_on_and_gives_agents_panes() {
 
 #[test]
 fn the_person_takes_a_conversation_over_and_their_work_is_checked() {
-    let replies = [reply().write("a.txt", "agent\n"), reply().bash(LONG), reply().say("HELLO-PERSON"), reply().done("Add a")];
-    let world = World::new(Scenario::new().with(|request| request.tools().is_empty().then(|| reply().say("A title"))).on("a", replies));
+    let replies = [
+        reply().write("a.txt", "agent\n"),
+        reply().bash(LONG),
+        reply().say("HELLO-PERSON"),
+        reply().done("Add a"),
+    ];
+    let world = World::new(
+        Scenario::new()
+            .with(|request| request.tools().is_empty().then(|| reply().say("A title")))
+            .on("a", replies),
+    );
     let rota = world.start(json!([{ "id": "a", "check": "grep person a.txt" }]), &[]);
-    wait_until("the agent is at work", || world.processes().iter().any(|(_, command)| command.starts_with("sleep")));
+    wait_until("the agent is at work", || {
+        world.processes().iter().any(|(_, command)| command.starts_with("sleep"))
+    });
     let folder = world.model.requests()[0].cwd();
     let known = json!({
         "hasCompletedOnboarding": true, "theme": "dark", "customApiKeyResponses": { "approved": [KEY[KEY.len() - 20..]] },
@@ -90,7 +131,11 @@ fn the_person_takes_a_conversation_over_and_their_work_is_checked() {
     terminal.shows("❯");
     world.expect_task("a", "needs_you", "open in your Claude Code");
     world.rota(&["retry", "a"]).expect(2);
-    terminal.keys(&["-l", "Use my words"]).shows("Use my words").keys(&["Enter"]).shows("HELLO-PERSON");
+    terminal
+        .keys(&["-l", "Use my words"])
+        .shows("Use my words")
+        .keys(&["Enter"])
+        .shows("HELLO-PERSON");
     world.sh(&format!("echo person >> {folder}/a.txt"));
     terminal.keys(&["-l", "/exit"]).shows("/exit").keys(&["Enter"]).shows("exit=0");
     rota.wait().expect(0).says("check passed");

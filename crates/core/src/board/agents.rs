@@ -75,9 +75,9 @@ impl Board {
 
     /// Takes work that a job left in its worktree when its supervisor died.
     pub fn recover(&mut self, task: &str, job: JobId, snapshot: Snapshot) {
-        if let Some(slot) =
-            self.graph.slot(task).filter(|slot| self.tasks[*slot].step == Step::Build && self.tasks[*slot].based_at <= job)
-        {
+        if let Some(slot) = self.graph.slot(task).filter(|slot| {
+            self.tasks[*slot].step == Step::Build && self.tasks[*slot].based_at <= job
+        }) {
             self.save(slot, job, snapshot);
         }
     }

@@ -41,7 +41,10 @@ impl Board {
         self.changes.spent_usd += cost_usd;
         self.edit(slot).cost_usd += cost_usd;
         self.run.backoff.failures = 0;
-        self.emit(slot, Kind::Usage { role, model, tokens, cost_usd, is_priced: cost != Cost::Unknown });
+        self.emit(
+            slot,
+            Kind::Usage { role, model, tokens, cost_usd, is_priced: cost != Cost::Unknown },
+        );
         let is_spent = self.task_allowance(slot) <= 0.0 || self.cap_within(0.0).is_some();
         if is_spent || self.usage_limit().is_some() { Answer::Stop } else { Answer::Go }
     }

@@ -282,25 +282,43 @@ impl Board {
 
     fn ensure_open(&self, slot: Slot) -> Result<(), Problem> {
         let (task, id) = (&self.tasks[slot], self.tasks[slot].id());
-        if task.step == Step::Done || (task.step == Step::Land && task.job.is_some() && self.is_landing()) {
-            return Err(Problem::new(format!("`{id}` is done")).hint(format!("change it with `rota revise --task {id} \"…\"`")));
+        if task.step == Step::Done
+            || (task.step == Step::Land && task.job.is_some() && self.is_landing())
+        {
+            return Err(Problem::new(format!("`{id}` is done"))
+                .hint(format!("change it with `rota revise --task {id} \"…\"`")));
         }
         Ok(())
     }
 
-    fn comment(&mut self, slot: Slot, place: Option<(String, u32)>, text: &str) -> Result<String, Problem> {
+    fn comment(
+        &mut self,
+        slot: Slot,
+        place: Option<(String, u32)>,
+        text: &str,
+    ) -> Result<String, Problem> {
         if text.trim().is_empty() {
             return Err(Problem::new("the comment is empty"));
         }
         // A reviewer's view holds other tasks' work.
-        let wrote = |slot: &Slot| self.tasks[*slot].changes().iter().any(|change| place.as_ref().is_some_and(|place| place.0 == change.path));
-        let slot = [slot].into_iter().chain((0..self.tasks.len()).rev()).find(wrote).unwrap_or(slot);
+        let wrote = |slot: &Slot| {
+            self.tasks[*slot]
+                .changes()
+                .iter()
+                .any(|change| place.as_ref().is_some_and(|place| place.0 == change.path))
+        };
+        let slot =
+            [slot].into_iter().chain((0..self.tasks.len()).rev()).find(wrote).unwrap_or(slot);
         let text = place.map_or(text.to_owned(), |(file, line)| format!("{file}:{line}: {text}"));
         let (task, id) = (&self.tasks[slot], self.tasks[slot].id().clone());
         match task.hold.as_ref().map(|hold| &hold.kind) {
             _ if task.step == Step::Done => self.revise(Some(&id), text),
-            None if task.step == Step::Land => Err(Problem::new(format!("`{id}` is landing")).hint("send this again once it has")),
-            None | Some(HoldKind::Access(_) | HoldKind::Attached | HoldKind::Question) => self.send(Sender::Person, &id, &text),
+            None if task.step == Step::Land => {
+                Err(Problem::new(format!("`{id}` is landing")).hint("send this again once it has"))
+            }
+            None | Some(HoldKind::Access(_) | HoldKind::Attached | HoldKind::Question) => {
+                self.send(Sender::Person, &id, &text)
+            }
             Some(_) => self.send_to_author(slot, Some(&text)),
         }
     }
@@ -310,7 +328,10 @@ impl Board {
         let (task, id) = (&self.tasks[slot], self.tasks[slot].id().clone());
         let runner = self.run.settings.runners.of(self.role(&task.spec.role));
         if runner != crate::runners::CLAUDE || task.conversation().is_none() {
-            let problem = Problem::new(format!("`{id}` has no Claude Code conversation: it is {} on {runner}", task.state));
+            let problem = Problem::new(format!(
+                "`{id}` has no Claude Code conversation: it is {} on {runner}",
+                task.state
+            ));
             return Err(problem.hint(format!("write to it with `rota send {id} \"…\"`")));
         }
         match task.job() {
@@ -327,7 +348,9 @@ impl Board {
         let (task, id) = (&self.tasks[slot], self.tasks[slot].id().clone());
         if task.job.is_some() || task.step != Step::Build || task.based_at > seen {
             let problem = Problem::new(format!("`{id}` has gone on without your changes"));
-            return Err(problem.hint(format!("they are under refs/rota/saved/{id}/{seen} in the run's repository")));
+            return Err(problem.hint(format!(
+                "they are under refs/rota/saved/{id}/{seen} in the run's repository"
+            )));
         }
         work.into_iter().for_each(|work| self.save(slot, seen, work));
         self.edit(slot).author.notes.push(prompt::DETACHED.to_owned());
@@ -378,7 +401,8 @@ impl Board {
         let task = &self.tasks[slot];
         let id = task.id().clone();
         if task.is_held_for(&HoldKind::Attached) {
-            return Err(Problem::new(format!("`{id}` is open in your Claude Code")).hint("exit that; if it is gone, `rota stop` and `rota resume` save its work"));
+            return Err(Problem::new(format!("`{id}` is open in your Claude Code"))
+                .hint("exit that; if it is gone, `rota stop` and `rota resume` save its work"));
         }
         if task.job.is_some() {
             return Err(

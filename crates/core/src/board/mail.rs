@@ -84,17 +84,23 @@ impl Board {
         for slot in recipients {
             self.post(slot, name.clone(), text.to_owned(), false);
             // A question is for the person. What has stopped a task, its lead may clear up too.
-            let is_lead = matches!(sender, Sender::OutsideLead) || (from.is_some() && from == self.lead_of(slot));
+            let is_lead = matches!(sender, Sender::OutsideLead)
+                || (from.is_some() && from == self.lead_of(slot));
             let is_answered = match self.tasks[slot].hold.as_ref().map(|hold| &hold.kind) {
                 Some(HoldKind::Question) => !matches!(sender, Sender::Task(_)),
-                Some(HoldKind::Trouble) if is_lead => matches!(&self.tasks[slot].report, Some(Report::Change(change)) if change.status == Status::Blocked),
+                Some(HoldKind::Trouble) if is_lead => {
+                    matches!(&self.tasks[slot].report, Some(Report::Change(change)) if change.status == Status::Blocked)
+                }
                 Some(HoldKind::Trouble | HoldKind::Failed | HoldKind::NoChange) => name == USER,
                 _ => false,
             };
             if is_answered && to != ALL {
                 self.release(slot);
             } else if to != ALL && self.tasks[slot].hold.is_some() {
-                return Ok(format!("Sent to {to}, but it waits for the person: {}", self.tasks[slot].note()));
+                return Ok(format!(
+                    "Sent to {to}, but it waits for the person: {}",
+                    self.tasks[slot].note()
+                ));
             }
         }
         Ok(format!("Sent to {to}"))

@@ -99,10 +99,13 @@ pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem
         }
         all
     };
-    let groups: BTreeSet<&str> =
-        beads.iter().flat_map(Bead::parents).collect();
+    let groups: BTreeSet<&str> = beads.iter().flat_map(Bead::parents).collect();
     // A grouping is finished when all that it holds is, whatever its own status.
-    let unfinished: BTreeSet<String> = beads.iter().filter(|bead| bead.is_open() && !groups.contains(bead.id.as_str())).flat_map(lineage).collect();
+    let unfinished: BTreeSet<String> = beads
+        .iter()
+        .filter(|bead| bead.is_open() && !groups.contains(bead.id.as_str()))
+        .flat_map(lineage)
+        .collect();
     let leaves = beads
         .iter()
         .filter(|bead| bead.is_open() && bead.id != epic && !groups.contains(bead.id.as_str()));
@@ -124,8 +127,10 @@ pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem
             .iter()
             .filter_map(|id| by_id.get(id.as_str()))
             .flat_map(|bead| bead.edges(&["blocks", "conditional-blocks", "waits-for"]));
-        let blockers = blockers
-            .filter(|id| !lineage.contains(*id) && by_id.get(id).is_none_or(|bead| bead.is_open() && unfinished.contains(*id)));
+        let blockers = blockers.filter(|id| {
+            !lineage.contains(*id)
+                && by_id.get(id).is_none_or(|bead| bead.is_open() && unfinished.contains(*id))
+        });
         let (inside, outside): (Vec<&str>, Vec<&str>) =
             blockers.partition(|id| members.contains_key(id));
         let held = match bead.assignee.as_deref().filter(|name| !name.is_empty() && *name != ACTOR)
@@ -142,4 +147,27 @@ pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem
         TaskSpec { after, held, ..TaskSpec::new(bead.id.as_str(), bead.brief()) }
     };
     Ok((title, leaves.iter().map(task).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_grouping_whose_children_are_closed_is_no_task_and_no_blocker() {
+        let bead = |id: &str, status: &str, edges: &[(&str, &str)]| {
+            let edges: Vec<_> = edges.iter().map(|(kind, other)| serde_json::json!({ "issue_id": id, "depends_on_id": other, "type": kind })).collect();
+            serde_json::json!({ "id": id, "title": id, "status": status, "dependencies": edges })
+                .to_string()
+        };
+        let export = [
+            bead("epic", "open", &[]),
+            bead("group", "open", &[("parent-child", "epic")]),
+            bead("old", "closed", &[("parent-child", "group")]),
+            bead("new", "open", &[("parent-child", "epic"), ("blocks", "group")]),
+        ];
+        let (_, tasks) = super::plan(&export.join("\n"), "epic").unwrap();
+        assert_eq!(
+            tasks.iter().map(|task| (task.id.as_str(), task.held.is_some())).collect::<Vec<_>>(),
+            [("new", false)]
+        );
+    }
 }

@@ -186,8 +186,14 @@ impl Policy {
     /// The tools that the model is told of. A free shell can search, so two definitions are saved.
     pub fn advertised(&self) -> Vec<&str> {
         let is_bash = |rule: &&ToolRule| rule.names("Bash");
-        let is_free = self.has_shell() && self.allow.iter().filter(is_bash).any(|rule| rule.pattern.is_none()) && !self.deny.iter().any(|rule| is_bash(&rule));
-        self.tools.iter().map(String::as_str).filter(|tool| !(is_free && matches!(*tool, "Grep" | "Glob"))).collect()
+        let is_free = self.has_shell()
+            && self.allow.iter().filter(is_bash).any(|rule| rule.limit.is_none())
+            && !self.deny.iter().any(|rule| is_bash(&rule));
+        self.tools
+            .iter()
+            .map(String::as_str)
+            .filter(|tool| !(is_free && matches!(*tool, "Grep" | "Glob")))
+            .collect()
     }
 
     pub fn has_shell(&self) -> bool {

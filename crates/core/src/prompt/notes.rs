@@ -6,7 +6,8 @@ use crate::policy::{Access, Scope};
 use crate::report::Review;
 use crate::text::{fenced, some_of};
 
-pub const FAILED_EDIT: &str = "an edit in the same reply failed. Look at its result, then report again.";
+pub const FAILED_EDIT: &str =
+    "an edit in the same reply failed. Look at its result, then report again.";
 
 pub const DETACHED: &str = "The person has left this conversation, and may have changed files. Carry on from the files as they now are, and report.";
 

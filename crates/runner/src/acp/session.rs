@@ -148,19 +148,27 @@ impl<'a> Session<'a> {
         let request =
             PromptRequest::new(self.id(), vec![ContentBlock::Text(TextContent::new(message))]);
         let mut response = std::pin::pin!(self.connection.send_request(request).block_task());
-        let (response, ending): (Option<PromptResponse>, _) =
-            match self.serve_until(&mut response).await {
-                Ok(response) => (Some(response?), None),
-                Err(ending) => {
-                    let has_last_word = self.agent.ends_its_turn && self.referee.is_over() && !self.stage.cancel.is_cancelled();
-                    let mut last = tokio::time::timeout(if has_last_word { LAST_WORD_TIME } else { Duration::ZERO }, &mut response).await;
-                    if last.is_err() {
-                        self.cancel();
-                        last = tokio::time::timeout(CANCEL_TIME, response).await;
-                    }
-                    (last.ok().and_then(Result::ok), Some(ending).filter(|_| !self.referee.is_over()))
+        let (response, ending): (Option<PromptResponse>, _) = match self
+            .serve_until(&mut response)
+            .await
+        {
+            Ok(response) => (Some(response?), None),
+            Err(ending) => {
+                let has_last_word = self.agent.ends_its_turn
+                    && self.referee.is_over()
+                    && !self.stage.cancel.is_cancelled();
+                let mut last = tokio::time::timeout(
+                    if has_last_word { LAST_WORD_TIME } else { Duration::ZERO },
+                    &mut response,
+                )
+                .await;
+                if last.is_err() {
+                    self.cancel();
+                    last = tokio::time::timeout(CANCEL_TIME, response).await;
                 }
-            };
+                (last.ok().and_then(Result::ok), Some(ending).filter(|_| !self.referee.is_over()))
+            }
+        };
         while let Ok(news) = self.news.try_recv() {
             self.take(news).await;
         }

@@ -115,7 +115,13 @@ impl Job<'_> {
                 Some(Ok(Err(Failure::Refused(cause)))) => return Err(Error::Refused(cause)),
             };
             let route = &self.model.route;
-            self.referee.bill(route.model.clone(), tokens, if route.is_free { Cost::Stated(0.0) } else { Cost::Listed }).await;
+            self.referee
+                .bill(
+                    route.model.clone(),
+                    tokens,
+                    if route.is_free { Cost::Stated(0.0) } else { Cost::Listed },
+                )
+                .await;
             let mut text = content.joined_texts().unwrap_or_default();
             let calls: Vec<ModelCall> = content.tool_calls().into_iter().cloned().collect();
             if compacts {
@@ -123,11 +129,13 @@ impl Job<'_> {
                     .link
                     .show(Activity::Noted { text: "its conversation was compacted".to_owned() });
                 let summary = std::mem::take(&mut text);
-                self.history.push(if summary.trim().is_empty() || !calls.is_empty() || is_cut_off {
-                    Entry::ResultsDropped
-                } else {
-                    Entry::Compacted(summary)
-                })?;
+                self.history.push(
+                    if summary.trim().is_empty() || !calls.is_empty() || is_cut_off {
+                        Entry::ResultsDropped
+                    } else {
+                        Entry::Compacted(summary)
+                    },
+                )?;
             } else if is_cut_off {
                 self.say(prompt::CUT_OFF.to_owned())?;
                 text.clear();

@@ -107,7 +107,10 @@ impl Model<'_> {
                 }
                 Entry::Replied { content, .. } => {
                     let is_blank = |part: &&ContentPart| matches!(part, ContentPart::Text(text) if text.trim().is_empty());
-                    (ChatRole::Assistant, content.parts().iter().filter(|part| !is_blank(part)).cloned().collect())
+                    (
+                        ChatRole::Assistant,
+                        content.parts().iter().filter(|part| !is_blank(part)).cloned().collect(),
+                    )
                 }
                 // The library's own result has no `is_error`.
                 Entry::Result { id, text, is_error: true } if is_anthropic => {
@@ -174,7 +177,9 @@ impl Model<'_> {
         ChatOptions {
             reasoning_effort: effort,
             // Without a key, the library turns caching off for OpenAI's newer models.
-            prompt_cache_key: (self.route.dialect == Dialect::Responses || self.route.model.starts_with("gpt-")).then(|| format!("rota-{}", rota_core::text::head(&self.stage.job.role, 50))),
+            prompt_cache_key: (self.route.dialect == Dialect::Responses
+                || self.route.model.starts_with("gpt-"))
+            .then(|| format!("rota-{}", rota_core::text::head(&self.stage.job.role, 50))),
             max_tokens: is_anthropic.then_some(MAX_OUTPUT_TOKENS),
             ..options
         }

@@ -53,7 +53,10 @@ pub fn build(
     command.current_dir(&stage.folder).envs(&env).env_remove(rota_sandbox::helper::TRUSTED);
     // Rota may itself be run from a Claude Code session.
     command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_ENTRYPOINT");
-    command.args(FIXED).arg(PERMISSION_MODE).arg(format!("--tools={}", job.policy.advertised().join(",")));
+    command
+        .args(FIXED)
+        .arg(PERMISSION_MODE)
+        .arg(format!("--tools={}", job.policy.advertised().join(",")));
     command.arg("--settings").arg(write("settings.json", settings.to_string())?);
     command.arg("--system-prompt-file").arg(write("system.md", job.system_prompt.clone())?);
     command.args(job.model.iter().map(|model| format!("--model={model}")));

@@ -44,7 +44,9 @@ impl Claude {
     fn from_answer(program: PathBuf, answer: &str) -> Result<Self, Error> {
         match answer.split_whitespace().next().and_then(|word| Version::parse(word).ok()) {
             Some(version) if version < OLDEST => Err(Error::TooOld(version)),
-            Some(version) => Ok(Self { program, version, sign_in: String::new(), warm: Default::default() }),
+            Some(version) => {
+                Ok(Self { program, version, sign_in: String::new(), warm: Default::default() })
+            }
             None => Err(Error::Strange {
                 program: program.display().to_string(),
                 answer: headline(answer, 200),

@@ -78,7 +78,11 @@ impl Process {
         let cleared = async {
             loop {
                 if let Incoming::Result(end) = self.next().await? {
-                    return Some(!end.is_error && end.num_turns == 0 && end.session_id.is_some_and(|new| new != id));
+                    return Some(
+                        !end.is_error
+                            && end.num_turns == 0
+                            && end.session_id.is_some_and(|new| new != id),
+                    );
                 }
             }
         };

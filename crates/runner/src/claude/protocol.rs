@@ -110,8 +110,16 @@ pub enum Block {
     Text {
         text: String,
     },
-    ToolUse { id: String, #[serde(default)] name: String },
-    ToolResult { tool_use_id: String, #[serde(default)] is_error: bool },
+    ToolUse {
+        id: String,
+        #[serde(default)]
+        name: String,
+    },
+    ToolResult {
+        tool_use_id: String,
+        #[serde(default)]
+        is_error: bool,
+    },
     #[serde(other)]
     Other,
 }

@@ -67,7 +67,13 @@ impl<'a> Session<'a> {
         let (is_warm, process) = match claude.warm.take(stage, outfit.as_deref()).await {
             Some(process) => (true, process),
             None => {
-                let command = command::build(claude, stage, conversation, &Uuid::new_v4().to_string(), &launcher)?;
+                let command = command::build(
+                    claude,
+                    stage,
+                    conversation,
+                    &Uuid::new_v4().to_string(),
+                    &launcher,
+                )?;
                 (false, Process::spawn(command, stage.control.join("stderr"))?)
             }
         };
@@ -97,9 +103,12 @@ impl<'a> Session<'a> {
         if let Some((model, tokens)) = session.meter.close() {
             stage.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
         }
-        let is_spare = matches!(result, Ok(Ending::Yielded | Ending::Text(_))) && !stage.cancel.is_cancelled();
+        let is_spare =
+            matches!(result, Ok(Ending::Yielded | Ending::Text(_))) && !stage.cancel.is_cancelled();
         match outfit.filter(|_| is_spare) {
-            Some(outfit) if session.process.clear(&session.referee.conversation).await => claude.warm.keep(stage, outfit, session.process),
+            Some(outfit) if session.process.clear(&session.referee.conversation).await => {
+                claude.warm.keep(stage, outfit, session.process)
+            }
             _ => session.process.end(result.is_ok()).await,
         }
         result
@@ -251,7 +260,9 @@ impl<'a> Session<'a> {
                 for block in message.content {
                     if let Block::ToolResult { tool_use_id, is_error } = block {
                         // An edit that fails its own validation passes no hook.
-                        if let Some((_, tool)) = self.calls.iter().find(|(id, _)| is_error && *id == tool_use_id) {
+                        if let Some((_, tool)) =
+                            self.calls.iter().find(|(id, _)| is_error && *id == tool_use_id)
+                        {
                             self.referee.note_failure(tool);
                         }
                         self.running.remove(&tool_use_id);
@@ -436,7 +447,15 @@ impl<'a> Session<'a> {
             .map_or_else(|| message["id"].to_string(), str::to_owned);
         rpc_result(
             &message,
-            &self.referee.team_call(&id, &tool, arguments, self.calls.last().is_some_and(|call| call.0 == id)).await,
+            &self
+                .referee
+                .team_call(
+                    &id,
+                    &tool,
+                    arguments,
+                    self.calls.last().is_some_and(|call| call.0 == id),
+                )
+                .await,
         )
     }
 

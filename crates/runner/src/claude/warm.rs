@@ -27,8 +27,18 @@ struct Idle {
 /// All that a process is given only at its start. `None` if it must not outlast its job.
 pub fn outfit(stage: &Stage<'_>) -> Option<String> {
     let (job, folder) = (stage.job, std::fs::metadata(&stage.folder).ok()?);
-    (stage.cell.ends_stragglers() && stage.mcp_servers.is_empty())
-        .then(|| json!([job.system_prompt, job.model, job.effort, job.policy.advertised(), job.team_tools, job.limits, folder.ino()]).to_string())
+    (stage.cell.ends_stragglers() && stage.mcp_servers.is_empty()).then(|| {
+        json!([
+            job.system_prompt,
+            job.model,
+            job.effort,
+            job.policy.advertised(),
+            job.team_tools,
+            job.limits,
+            folder.ino()
+        ])
+        .to_string()
+    })
 }
 
 impl Warm {
@@ -51,7 +61,9 @@ impl Warm {
         self.all().insert(folder, Idle { process, outfit, since: Instant::now() });
         tokio::spawn(async move {
             tokio::time::sleep(KEPT).await;
-            let expired = |warm: Arc<Self>| warm.all().extract_if(|_, idle| idle.since.elapsed() >= KEPT).collect::<Vec<_>>();
+            let expired = |warm: Arc<Self>| {
+                warm.all().extract_if(|_, idle| idle.since.elapsed() >= KEPT).collect::<Vec<_>>()
+            };
             for (_, idle) in warm.upgrade().map(expired).unwrap_or_default() {
                 idle.process.end(false).await;
             }

@@ -15,10 +15,11 @@ impl Referee<'_> {
         let (stage, job) = (self.stage, self.stage.job);
         // Rota's `fetch` is what the role knows as WebFetch.
         let tool = if tool == "mcp__rota__fetch" { "WebFetch" } else { tool };
-        let hooks = job
-            .hooks
-            .iter()
-            .filter(|hook| hook.moment == moment && (tool.is_empty() || (hook.matches(tool) && hook.may_concern(tool, &fields["tool_input"]))));
+        let hooks = job.hooks.iter().filter(|hook| {
+            hook.moment == moment
+                && (tool.is_empty()
+                    || (hook.matches(tool) && hook.may_concern(tool, &fields["tool_input"])))
+        });
         let hooks: Vec<&Hook> = hooks.collect();
         let mut result = Say::Pass;
         for hook in hooks {

@@ -140,7 +140,9 @@ impl Referee<'_> {
             && self.limit().is_none()
             && !std::mem::replace(&mut self.was_told_of_citations, true);
         if objects {
-            self.stage.link.show(Activity::Noted { text: format!("{}: {}", evidence::REFUSAL, faults.join("; ")) });
+            self.stage.link.show(Activity::Noted {
+                text: format!("{}: {}", evidence::REFUSAL, faults.join("; ")),
+            });
         }
         objects.then(|| prompt::false_citations(faults))
     }

@@ -71,9 +71,11 @@ pub fn offered(policy: &Policy) -> impl Iterator<Item = Tool> {
             ),
         ),
     ];
-    all.into_iter().filter(|(name, ..)| policy.offers(name)).map(|(name, description, schema)| {
-        Tool::new(name).with_description(description).with_schema(schema)
-    })
+    all.into_iter().filter(|(name, ..)| policy.advertised().contains(name)).map(
+        |(name, description, schema)| {
+            Tool::new(name).with_description(description).with_schema(schema)
+        },
+    )
 }
 
 /// For a call that the referee has allowed.
