@@ -3,6 +3,7 @@ import { createInterface } from "node:readline";
 import puppeteer from "puppeteer-core";
 
 const browser = await puppeteer.launch({ executablePath: process.argv[2], pipe: true, args: ["--no-sandbox", "--disable-gpu"] });
+process.on("SIGTERM", () => browser.close().then(() => process.exit()));
 const page = await browser.newPage();
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.message));

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use rota_core::plan::depth::Depth;
 
+const GLOBAL: &str = "Options of every command";
+
 /// Runs a team of coding agents: plan, build, check, review, and hand back a branch.
 #[derive(Parser)]
 #[command(
@@ -14,13 +16,13 @@ use rota_core::plan::depth::Depth;
 )]
 pub struct Cli {
     /// Work as if started in DIR
-    #[arg(short = 'C', value_name = "DIR", global = true)]
+    #[arg(short = 'C', value_name = "DIR", global = true, help_heading = GLOBAL)]
     pub folder: Option<PathBuf>,
     /// The run to use, by its id or the start of it [default: this project's latest]
-    #[arg(long, value_name = "ID", global = true)]
+    #[arg(long, value_name = "ID", global = true, help_heading = GLOBAL)]
     pub run: Option<String>,
     /// Print data as JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = GLOBAL)]
     pub json: bool,
     #[command(subcommand)]
     pub command: Command,
@@ -176,6 +178,13 @@ pub enum Command {
     Mcp,
     /// Check git, the sandbox, the runner and its sign-in
     Doctor,
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        into: PathBuf,
+    },
     /// Allow what this repository's files ask for beyond the sandbox, until they change
     Trust {
         /// Only list what they ask for

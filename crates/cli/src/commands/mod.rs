@@ -7,6 +7,7 @@ mod finish;
 mod live;
 mod log;
 mod look;
+mod manual;
 mod run;
 mod setup;
 mod steer;
@@ -104,7 +105,9 @@ pub fn run(cli: Cli) -> Result<Exit> {
             finish::pull_request(context, partial, remote.as_deref(), &options)
         }
         Command::Clean { all } => finish::clean(context, all),
-        Command::Roles => setup::roles(context),
+        Command::Completions { shell } => manual::completions(shell),
+ Command::Man { into } => manual::man_pages(&into),
+ Command::Roles => setup::roles(context),
         Command::Doctor => setup::doctor(context),
         Command::Trust { show, revoke } => setup::trust(context, show, revoke),
     }

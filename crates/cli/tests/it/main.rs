@@ -12,6 +12,7 @@ mod hooks;
 mod landing;
 mod limits;
 mod main_job;
+mod manual;
 mod mcp;
 mod memory;
 mod page;

@@ -55,7 +55,7 @@ impl Drop for Talker {
     fn drop(&mut self) {
         let _ = rustix::process::kill_process(
             rustix::process::Pid::from_child(&self.0),
-            rustix::process::Signal::INT,
+            rustix::process::Signal::TERM,
         );
         let _ = self.0.wait();
     }

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::TaskSpec;
+use crate::config::List;
 use crate::report::Contract;
 use crate::role::BUILDER;
 use crate::yaml::{self, Names, line_of};
@@ -22,8 +24,9 @@ pub struct Draft {
     lines: HashMap<(usize, &'static str, String), usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "A Rota plan or playbook")]
 struct File {
     tasks: Vec<WrittenTask>,
     description: Option<String>,
@@ -34,25 +37,65 @@ struct File {
     _summary: Option<String>,
 }
 
-#[derive(Deserialize)]
+/// An id, or a list of them.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes what `Names` reads")]
+enum Ids {
+    Text(String),
+    Number(f64),
+    Many(Vec<Ids>),
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Task")]
 struct WrittenTask {
+    /// Its name within the run.
+    #[schemars(extend("type" = ["string", "number"]), with = "String")]
     id: Spanned<String>,
+    /// All that its agent is told of the job.
+    #[schemars(with = "String")]
     brief: Spanned<String>,
+    /// Default: `builder`.
+    #[schemars(with = "Option<String>")]
     role: Option<Spanned<String>>,
+    /// Tasks that must land first. It gets their reports.
+    #[schemars(with = "Option<Ids>")]
     after: Option<Spanned<Names>>,
+    /// Files, folders or globs that it may change.
+    #[schemars(with = "Option<List>")]
     files: Option<Spanned<Names>>,
+    /// A command that gates it, beside the project's check.
     check: Option<String>,
+    /// A role, a list of roles, or `none`.
+    #[schemars(with = "Option<List>")]
     review: Option<Spanned<Names>>,
+    /// You approve its result before it counts.
+    #[schemars(with = "Option<bool>")]
     approve: Option<Spanned<String>>,
+    /// It carries on that task's conversation.
+    #[schemars(extend("type" = ["string", "number", "null"]), with = "Option<String>")]
     continues: Option<Spanned<String>>,
+    /// The contract of its report.
+    #[schemars(with = "Option<String>")]
     report: Option<Spanned<String>>,
+    /// It is shown the diff that the run is about.
+    #[schemars(with = "Option<bool>")]
     diff: Option<Spanned<String>>,
+    /// An unfavourable verdict makes the run exit 1.
+    #[schemars(with = "Option<bool>")]
     gates: Option<Spanned<String>>,
+    /// In a playbook, the list that it repeats over.
     each: Option<String>,
 }
 
 impl Draft {
+    /// The JSON Schema of a plan's file, for editors.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(File).into()
+    }
+
     /// Reads YAML, of which JSON is a part.
     pub fn parse(text: &str) -> Result<Self, Problem> {
         const SHAPE: &str = "a plan is `tasks:` and a list, each with an `id` and a `brief`";

@@ -280,3 +280,29 @@ pub fn clear() -> Value {
 pub fn user_message(text: &str) -> Value {
     json!({ "type": "user", "client_composed": true, "message": { "role": "user", "content": text } })
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        /// One that got no answer would hang its job.
+        #[test]
+        fn a_request_of_any_shape_is_still_a_request(
+            subtype in "hook_callback|can_use_tool|mcp_message|[a-z_]{0,8}",
+            key in "input|message|tool_use_id|tool_name|.{0,5}",
+            value in r#"null|-?[1-9][0-9]{0,24}|"[a-zé漢]{0,9}"|\[\]|\{\}|\{"tool_name":(1|null|"")\}"#,
+            cut in 0..200_usize,
+        ) {
+            let line = format!(r#"{{"type":"control_request","request_id":"1","request":{{"subtype":"{subtype}",{}:{value}}}}}"#, json!(key));
+            let is_request = |bytes: &[u8]| matches!(Incoming::parse(bytes), Incoming::ControlRequest { .. });
+            prop_assert!(is_request(line.as_bytes()));
+            prop_assert!(!is_request(&line.as_bytes()[..cut.min(line.len() - 1)]));
+        }
+    }
+}
