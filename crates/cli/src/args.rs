@@ -148,6 +148,8 @@ pub enum Command {
     Demo,
     /// Serve MCP on stdio, so that Claude Code or another client can lead
     Mcp,
+    /// Take jobs from a fleet, on this machine
+    Worker(crate::commands::worker::Arguments),
     /// Check git, the sandbox, the runner and its sign-in
     Doctor,
     /// Allow what this repository's files ask for beyond the sandbox, until they change
@@ -250,6 +252,9 @@ pub struct Supervision {
     /// Go on in the background, and keep the machine awake
     #[arg(long)]
     pub detach: bool,
+    /// Run the jobs on the workers of this NATS server
+    #[arg(long, value_name = "URL")]
+    pub fleet: Option<String>,
     /// Let agents run commands with all your rights
     #[arg(long)]
     pub no_sandbox: bool,

@@ -36,6 +36,7 @@ pub fn start(home: &Home, run: &RunId, options: &Supervision) -> Result<()> {
     ];
     command.args(flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag));
     command
+        .args(options.fleet.iter().map(|url| format!("--fleet={url}")))
         .args(options.jobs.map(|jobs| format!("--jobs={jobs}")))
         .args(options.check.iter().map(|check| format!("--check={check}")));
     command

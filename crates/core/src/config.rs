@@ -45,6 +45,20 @@ pub struct Settings {
     pub claude: Option<String>,
     pub sandbox: Option<SandboxKind>,
     pub prices: Prices,
+    /// The NATS server whose workers take the jobs.
+    #[serde(serialize_with = "without_credentials")]
+    pub fleet: Option<String>,
+    /// What a worker must have to take this run's jobs.
+    pub fleet_labels: Vec<String>,
+    /// Whether the ignored files that `.worktreeinclude` names go to workers.
+    pub fleet_sends_ignored: bool,
+}
+
+fn without_credentials<S: serde::Serializer>(
+    urls: &Option<String>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    urls.as_deref().map(crate::fleet::without_credentials).serialize(serializer)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +75,9 @@ impl Default for Settings {
             check: None,
             setup: None,
             pre_commit: true,
+            fleet: None,
+            fleet_labels: Vec::new(),
+            fleet_sends_ignored: false,
             jobs: 4,
             check_jobs: 2,
             budget: 20.0,
@@ -143,6 +160,8 @@ pub struct Config {
     claude: Option<String>,
     sandbox: Option<SandboxKind>,
     prices: BTreeMap<String, Rates>,
+    fleet_labels: List,
+    fleet_sends_ignored: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -260,6 +279,7 @@ impl Config {
             ("sandbox", json!(self.sandbox.take())),
             ("daily_budget", json!(self.daily_budget.take())),
             ("prices", json!(take(&mut self.prices))),
+            ("fleet_sends_ignored", json!(self.fleet_sends_ignored.take_if(|on| *on))),
         ];
         let is_set = |value: &Value| ![Value::Null, json!([]), json!({})].contains(value);
         let set = taken.into_iter().filter(|(_, value)| is_set(value));
@@ -273,7 +293,8 @@ impl Config {
         }
         replace!(check, setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
         replace!(max_turns, max_added_tasks, max_depth, job_time, check_time, silence);
-        replace!(fetch_expiry, pre_commit, notify, claude, sandbox);
+        replace!(fetch_expiry, pre_commit, notify, claude, sandbox, fleet_sends_ignored);
+        settings.fleet_labels.extend(self.fleet_labels.0);
         settings.forbidden_tools.extend(self.forbidden_tools.0);
         settings.max_budget =
             settings.max_budget.into_iter().chain(self.max_budget).reduce(f64::min);

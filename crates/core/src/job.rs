@@ -22,6 +22,29 @@ pub struct Job {
     pub work: Work,
 }
 
+impl Job {
+    /// The commits that a worker must have for it.
+    pub fn commits(&self) -> Vec<CommitId> {
+        let mut commits: Vec<&CommitId> = match &self.work {
+            Work::Agent(job) => {
+                let messages = job.follow_up.iter().chain([&job.opening]);
+                (messages.filter_map(|message| message.diff_from.as_ref()))
+                    .chain(job.work.iter().map(|work| &work.commit))
+                    .chain([&job.onto])
+                    .collect()
+            }
+            Work::Check(job) => (job.candidates.iter())
+                .filter_map(|candidate| candidate.commit.as_ref())
+                .chain([&job.onto])
+                .collect(),
+            Work::Land { old, new } => vec![old, new],
+        };
+        commits.sort();
+        commits.dedup();
+        commits.into_iter().cloned().collect()
+    }
+}
+
 /// How the project is set up in a worktree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Site {

@@ -8,6 +8,7 @@ pub mod board;
 pub mod config;
 pub mod detect;
 pub mod event;
+pub mod fleet;
 pub mod guidance;
 pub mod handoff;
 pub mod hooks;

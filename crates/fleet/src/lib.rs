@@ -1,1 +1,82 @@
-//! Carries Rota's jobs to other machines over NATS JetStream.
+//! Runs jobs on other machines. NATS JetStream queues, stores and authenticates.
+//!
+//! A run's [`Dispatcher`] queues a ticket for each job. A [`Station`] takes one, claims the job,
+//! and carries it out with the same [`rota_worker::Worker`] that a local run uses.
+
+mod address;
+mod connection;
+mod dispatch;
+mod kit;
+mod presence;
+mod queue;
+mod station;
+mod storage;
+mod wire;
+
+use rota_core::{Advice, Problem};
+
+pub use connection::Fleet;
+pub use dispatch::{Desk, Dispatcher, Terms, Word};
+pub use station::{Controls, Outfit, Station};
+pub use wire::version;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] Problem),
+    #[error("cannot connect to {address}: {cause}")]
+    Unreachable { address: String, cause: String },
+    #[error("cannot set up JetStream on {address}: {cause}")]
+    NoJetStream { address: String, cause: String },
+    /// It may pass by itself.
+    #[error("the fleet's server does not answer: {0}")]
+    Nats(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the job was called off")]
+    CalledOff,
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Workspace(#[from] rota_workspace::Error),
+    #[error(transparent)]
+    Worker(#[from] rota_worker::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Advice for Error {
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Input(problem) => problem.hint.clone(),
+            Self::Unreachable { .. } => {
+                Some(format!("check the address; {}", address::HOW_TO_SIGN_IN))
+            }
+            Self::NoJetStream { .. } => {
+                Some("start `nats-server` with `--jetstream`; a cluster needs three nodes".into())
+            }
+            Self::Workspace(error) => error.hint(),
+            Self::Worker(error) => error.hint(),
+            _ => None,
+        }
+    }
+
+    fn is_bad_input(&self) -> bool {
+        matches!(self, Self::Input(_))
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+fn nats(error: impl std::fmt::Display) -> Error {
+    Error::Nats(error.to_string())
+}
+
+fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+/// The value is sound after a panic, since no change to it has two steps.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

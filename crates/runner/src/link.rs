@@ -1,6 +1,7 @@
 //! The one way from a job to the board.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rota_core::JobId;
 use rota_core::job::{Activity, Answer, Signal};
@@ -13,11 +14,13 @@ pub type Post = Arc<dyn Fn(JobId, Signal, Option<oneshot::Sender<Answer>>) + Sen
 pub struct Link {
     job: JobId,
     post: Post,
+    /// How often to save work in progress, where the worktree may be lost with its machine.
+    pub checkpoints: Option<Duration>,
 }
 
 impl Link {
     pub fn new(job: JobId, post: Post) -> Self {
-        Self { job, post }
+        Self { job, post, checkpoints: None }
     }
 
     /// `None` if the board is gone, and so has not stored the signal.

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use rota_core::board::{Board, Changes, Command, Resume};
 use rota_core::event::Event;
-use rota_core::job::{Answer, Job, Outcome, Signal};
+use rota_core::job::{Answer, Job, Outcome, Signal, Work};
 use rota_core::{JobId, RunId};
+use rota_fleet::{Desk, Dispatcher, Fleet, Terms, Word};
 use rota_runner::{Link, Post};
 use rota_sandbox::fail_point;
 use rota_store::CommandAnswer;
@@ -34,6 +35,7 @@ pub trait Observer {
 enum Input {
     Signal(JobId, Signal, Option<oneshot::Sender<Answer>>),
     Finished(JobId, Outcome),
+    Remote(JobId, Word, oneshot::Sender<Answer>),
     Command(Command, mpsc::Sender<CommandAnswer>),
     Wake,
 }
@@ -60,6 +62,10 @@ pub struct Supervisor<'a> {
     home: &'a mut Home,
     board: Board,
     worker: Arc<Worker>,
+    /// With one, only landings are left to the worker here.
+    dispatcher: Option<Arc<Dispatcher>>,
+    /// Nothing starts while the fleet returns an earlier supervisor's jobs.
+    is_recalling: bool,
     runtime: tokio::runtime::Runtime,
     jobs: HashMap<JobId, CancellationToken>,
     /// Where to send the mail that wakes each parked job.
@@ -72,9 +78,10 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     /// Takes the run over, and brings the store, the worktrees and the branch into agreement.
-    pub fn take_over(home: &'a mut Home, run: &RunId, equipment: Equipment) -> Result<Self> {
+    pub fn take_over(home: &'a mut Home, run: &RunId, mut equipment: Equipment) -> Result<Self> {
         let lock = RunLock::take(home, run)?;
         let mut board = home.store.board(run)?;
+        let (fleet, runtime) = equipment.fleet.take().unzip();
         let worker = equipment.into_worker(home, board.run())?;
         clock::tick(&home.store, &mut board)?;
         worker.recover(|unsaved, snapshot| {
@@ -90,7 +97,9 @@ impl<'a> Supervisor<'a> {
         let handle = Handle(sender);
         let waker = handle.clone();
         lock.listen(move || waker.wake())?;
-        let (worker, runtime) = (Arc::new(worker), equipment::runtime()?);
+        let (worker, runtime) = (Arc::new(worker), runtime.map_or_else(equipment::runtime, Ok)?);
+        let dispatcher =
+            fleet.map(|fleet| dispatcher(fleet, home, &mut board, &worker, &handle)).transpose()?;
         let root = || worker.repo.checkout().root.clone();
         let beads = (!board.run().beads.is_empty())
             .then(|| Updater::start(root(), home.run_folder(run).join("beads")));
@@ -101,6 +110,8 @@ impl<'a> Supervisor<'a> {
             home,
             board,
             worker,
+            dispatcher,
+            is_recalling: false,
             runtime,
             jobs: HashMap::new(),
             handle,
@@ -125,6 +136,7 @@ impl<'a> Supervisor<'a> {
         observer: &mut dyn Observer,
     ) -> Result<Board> {
         resume.budget.map(|budget| self.board.run().settings.check_budget(budget)).transpose()?;
+        self.recall(observer).inspect_err(|_| self.abandon())?;
         self.board.resume(resume);
         first.map(|command| self.board.command(command)).transpose()?;
         let mut inputs = vec![Input::Wake];
@@ -139,6 +151,7 @@ impl<'a> Supervisor<'a> {
                 failures.into_iter().for_each(|failure| self.board.notice(failure));
                 let changes = clock::commit(&mut self.home.store, &mut self.board, &[])?;
                 observer.update(&self.board, &changes.events);
+                self.dispatcher.iter().for_each(|fleet| self.runtime.block_on(fleet.close()));
                 return Ok(self.board);
             }
             let first = match wakes_at {
@@ -153,13 +166,56 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    /// Takes in what workers have done since the last supervisor died, and calls off the rest.
+    fn recall(&mut self, observer: &mut dyn Observer) -> Result<()> {
+        let Some(dispatcher) = self.dispatcher.clone() else { return Ok(()) };
+        let out = self.board.jobs_out().into_iter();
+        let recalls: Vec<_> = out
+            .filter_map(|(job, heard)| {
+                Some((job, dispatcher.recall(job, heard, &self.board.run().tip)?))
+            })
+            .collect();
+        self.runtime.block_on(dispatcher.open())?;
+        for (job, recall) in recalls {
+            self.spawn_remote(job, recall, CancellationToken::new());
+        }
+        self.is_recalling = true;
+        let mut commands = Vec::new();
+        while !self.jobs.is_empty() {
+            // Commands wait, since the resume would undo a stop.
+            let inputs = self.inbox.recv().into_iter().chain(self.inbox.try_iter());
+            let (later, now): (Vec<_>, _) =
+                inputs.partition(|input| matches!(input, Input::Command(..) | Input::Wake));
+            commands.extend(later);
+            self.step(now, observer)?;
+        }
+        self.is_recalling = false;
+        commands.into_iter().for_each(|input| drop(self.handle.0.send(input)));
+        Ok(())
+    }
+
     fn step(&mut self, inputs: Vec<Input>, observer: &mut dyn Observer) -> Result<()> {
         let board = &mut self.board;
         clock::tick(&self.home.store, board)?;
         let mut replies: Vec<Box<dyn FnOnce()>> = Vec::new();
         let mut is_woken = false;
         for input in inputs {
+            let input = match input {
+                Input::Remote(job, Word::Signal(number, signal), reply) => {
+                    board.hear(job, number);
+                    Input::Signal(job, signal, Some(reply))
+                }
+                Input::Remote(job, Word::Ended(outcome), reply) => {
+                    replies.push(Box::new(|| drop(reply.send(Answer::Go))));
+                    Input::Finished(job, outcome)
+                }
+                input => input,
+            };
             match input {
+                Input::Remote(job, Word::Stranded(why), _) => board.strand(job, why),
+                Input::Remote(job, Word::Remark(text), _) => board.remark(job, text),
+                Input::Remote(job, Word::Unsaved, _) => board.forget_report(job),
+                Input::Remote(_, Word::Signal(..) | Word::Ended(_), _) => {}
                 Input::Signal(job, signal, reply) => {
                     let is_idle = signal == Signal::Idle;
                     let answer =
@@ -190,7 +246,9 @@ impl<'a> Supervisor<'a> {
         }
         let store = &mut self.home.store;
         let answers = if is_woken { steer::apply_open_commands(store, board)? } else { Vec::new() };
-        board.schedule();
+        if !self.is_recalling {
+            board.schedule();
+        }
         fail_point("before-commit");
         let Changes { events, jobs, cancelled, woken, tasks, .. } =
             clock::commit(store, board, &answers)?;
@@ -212,6 +270,12 @@ impl<'a> Supervisor<'a> {
 
     fn spawn(&mut self, job: Job) {
         let (id, cancel, inbox) = (job.id, CancellationToken::new(), self.handle.0.clone());
+        if let Some(dispatcher) = self.dispatcher.clone()
+            && !matches!(job.work, Work::Land { .. })
+        {
+            let recap = self.board.recap(&job);
+            return self.spawn_remote(id, dispatcher.run(job, recap, cancel.clone()), cancel);
+        }
         let signals = inbox.clone();
         let post: Post = Arc::new(move |job, signal, reply| {
             drop(signals.send(Input::Signal(job, signal, reply)))
@@ -222,10 +286,22 @@ impl<'a> Supervisor<'a> {
             cancel.clone(),
         ));
         self.runtime.spawn(async move {
-            let outcome = work
-                .await
-                .unwrap_or_else(|panic| Outcome::Fault(format!("a bug in Rota: {panic}")));
+            let outcome = work.await.unwrap_or_else(bug);
             drop(inbox.send(Input::Finished(id, outcome)));
+        });
+        self.jobs.insert(id, cancel);
+    }
+
+    /// `errand` tells of its own end, since it must learn that this was stored.
+    fn spawn_remote(
+        &mut self,
+        id: JobId,
+        errand: impl Future<Output = ()> + Send + 'static,
+        cancel: CancellationToken,
+    ) {
+        let (errand, inbox) = (self.runtime.spawn(errand), self.handle.0.clone());
+        self.runtime.spawn(async move {
+            errand.await.map_err(|panic| drop(inbox.send(Input::Finished(id, bug(panic)))))
         });
         self.jobs.insert(id, cancel);
     }
@@ -234,11 +310,42 @@ impl<'a> Supervisor<'a> {
     fn abandon(&mut self) {
         self.jobs.values().for_each(CancellationToken::cancel);
         while !self.jobs.is_empty() {
-            if let Ok(Input::Finished(job, _)) = self.inbox.recv() {
+            if let Ok(Input::Finished(job, _) | Input::Remote(job, Word::Ended(_), _)) =
+                self.inbox.recv()
+            {
                 self.jobs.remove(&job);
             }
         }
     }
+}
+
+fn bug(panic: tokio::task::JoinError) -> Outcome {
+    Outcome::Fault(format!("a bug in Rota: {panic}"))
+}
+
+fn dispatcher(
+    fleet: Fleet,
+    home: &Home,
+    board: &mut Board,
+    worker: &Arc<Worker>,
+    handle: &Handle,
+) -> Result<Arc<Dispatcher>> {
+    let (run, inbox) = (board.run(), handle.0.clone());
+    let terms = Terms {
+        run_folder: home.run_folder(&run.id),
+        project_folder: home.project_folder(&worker.repo.checkout().root),
+        labels: run.settings.fleet_labels.clone(),
+        sends_ignored: run.settings.fleet_sends_ignored,
+    };
+    let desk: Desk =
+        Arc::new(move |job, word, reply| drop(inbox.send(Input::Remote(job, word, reply))));
+    let dispatcher = Dispatcher::new(fleet, terms, Arc::clone(worker), desk)?;
+    if dispatcher.withholds_ignored() {
+        let text =
+            "the files of .worktreeinclude stay here, since `fleet_sends_ignored` is not set";
+        board.notice(text.to_owned());
+    }
+    Ok(dispatcher)
 }
 
 impl Home {

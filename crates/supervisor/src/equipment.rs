@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use rota_core::board::{Board, Run};
 use rota_core::config::Settings;
+use rota_core::runners::{API, CLAUDE};
+use rota_fleet::Fleet;
 use rota_runner::Runners;
-use rota_sandbox::{Host, Keeper, Sandbox};
-use rota_worker::Worker;
-use rota_workspace::Pool;
+use rota_sandbox::{Host, Sandbox};
+use rota_worker::{Folders, Worker};
+use tokio::runtime::Runtime;
 
 use crate::{Home, Result};
 
@@ -16,7 +18,9 @@ pub(crate) const MCP_FILE: &str = "mcp.json";
 pub struct Equipment {
     pub sandbox: Sandbox,
     pub runners: Runners,
-    exe: PathBuf,
+    pub(crate) exe: PathBuf,
+    /// With the runtime that its connection lives on.
+    pub(crate) fleet: Option<(Fleet, Runtime)>,
 }
 
 impl Equipment {
@@ -34,10 +38,11 @@ impl Equipment {
         } else {
             Sandbox::none(&exe, host)
         };
-        Ok(Self { sandbox, runners: Runners::new(settings), exe })
+        Ok(Self { sandbox, runners: Runners::new(settings), exe, fleet: None })
     }
 
     /// Chooses a runner if none is set, and makes sure that each role of the board has a working one.
+    /// With a fleet the runners are its workers', so it only connects.
     pub fn for_agents(
         home: &Home,
         root: &Path,
@@ -46,6 +51,17 @@ impl Equipment {
     ) -> Result<Self> {
         rota_workspace::git_version()?;
         let mut equipment = Self::for_checks(home, root, &board.run().settings, is_confined)?;
+        if let Some(urls) = &board.run().settings.fleet {
+            let runtime = runtime()?;
+            let fleet = runtime.block_on(Fleet::connect(urls))?;
+            if board.run().settings.runners.default.is_none() {
+                let offers = runtime.block_on(fleet.offers())?;
+                let is_offered = |name: &&str| offers.iter().any(|offer| offer.has_runner(name));
+                board
+                    .set_default_runner([CLAUDE, API].into_iter().find(is_offered).map(Into::into));
+            }
+            return Ok(Self { fleet: Some((fleet, runtime)), ..equipment });
+        }
         if board.roles().iter().any(|role| role.runner.is_none()) {
             equipment.runners.choose_default()?;
             board.set_default_runner(equipment.runners.config.default.clone());
@@ -61,21 +77,10 @@ impl Equipment {
         let mcp_servers = std::fs::read(folder.join(MCP_FILE))
             .ok()
             .and_then(|json| serde_json::from_slice(&json).ok());
-        Ok(Worker {
-            run: run.id.to_string(),
-            repo,
-            pool: Pool::new(&project.join("slots")),
-            keeper: Keeper::new(&self.exe, &folder.join("processes"))?,
-            sandbox: self.sandbox,
-            runners: self.runners,
-            conversations: folder.join("conversations"),
-            checks: folder.join("checks"),
-            caches: project.join("caches"),
-            skills: folder.join("skills"),
-            hook_scripts: folder.join("hooks"),
-            mcp_servers: mcp_servers.unwrap_or_default(),
-            failures: Default::default(),
-        })
+        let folders = Folders { run: &folder, project: &project };
+        let Self { sandbox, runners, exe, .. } = self;
+        let mcp_servers = mcp_servers.unwrap_or_default();
+        Ok(Worker::new(&run.id, &folders, repo, sandbox, runners, mcp_servers, &exe)?)
     }
 }
 

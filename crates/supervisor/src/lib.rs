@@ -20,6 +20,7 @@ pub mod memory;
 pub mod project;
 mod source;
 mod start;
+mod station;
 mod status;
 mod steer;
 
@@ -32,6 +33,7 @@ pub use finish::{Merged, PullRequest};
 pub use home::Home;
 pub use source::{PlaybookRun, Source};
 pub use start::{Request, Started};
+pub use station::Duty;
 pub use status::{Status, TaskStatus};
 
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +59,8 @@ pub enum Error {
     #[error(transparent)]
     Worker(#[from] rota_worker::Error),
     #[error(transparent)]
+    Fleet(#[from] rota_fleet::Error),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 
@@ -72,6 +76,7 @@ impl Advice for Error {
             Self::Sandbox(error) => error.hint(),
             Self::Runner(error) => error.hint(),
             Self::Worker(error) => error.hint(),
+            Self::Fleet(error) => error.hint(),
             Self::Io(_) | Self::NothingToDo(_) => None,
         }
     }
@@ -79,6 +84,7 @@ impl Advice for Error {
     fn is_bad_input(&self) -> bool {
         match self {
             Self::Workspace(error) => error.is_bad_input(),
+            Self::Fleet(error) => error.is_bad_input(),
             other => matches!(other, Self::Input(_) | Self::Runner(rota_runner::Error::Config(_))),
         }
     }

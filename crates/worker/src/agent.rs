@@ -1,5 +1,6 @@
 //! An agent job: a worktree is made ready, a runner plays the role, and what it wrote is saved.
 
+use std::convert::Infallible;
 use std::path::Path;
 
 use fs_err as fs;
@@ -30,9 +31,13 @@ impl Worker {
             let (tree, conflict) =
                 slot.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
             // An ACP agent's conversations must outlast the slot's home.
-            for folder in self.runners.config.agent(&work.runner).iter().flat_map(|agent| &agent.write) {
+            for folder in
+                self.runners.config.agent(&work.runner).iter().flat_map(|agent| &agent.write)
+            {
                 let folder = self.sandbox.host.expand(folder);
-                if !folder.exists() { fs::create_dir_all(folder)?; }
+                if !folder.exists() {
+                    fs::create_dir_all(folder)?;
+                }
             }
             let cell = self.cell(&slot, site, &work.policy.grants, Purpose::Agent)?;
             let setup = if work.policy.has_shell()
@@ -116,7 +121,10 @@ impl Worker {
             link,
             cancel,
         };
-        let ending = self.runners.run(&stage).await;
+        let ending = tokio::select! {
+            ending = self.runners.run(&stage) => ending,
+            never = self.keep_checkpoints(&slot, unsaved.as_ref(), &tree, link) => match never {},
+        };
         fail_point("agent-ended");
         rota_sandbox::files::remove(&control)?;
         if let Some(unsaved) = &unsaved {
@@ -124,6 +132,30 @@ impl Worker {
         }
         self.ensure_space()?;
         Ok(ending?)
+    }
+
+    /// `tree` is what the agent started from.
+    async fn keep_checkpoints(
+        &self,
+        slot: &Slot,
+        unsaved: Option<&Unsaved>,
+        tree: &str,
+        link: &Link,
+    ) -> Infallible {
+        let (Some(unsaved), Some(period)) = (unsaved, link.checkpoints) else {
+            return std::future::pending().await;
+        };
+        let mut last = tree.to_owned();
+        loop {
+            tokio::time::sleep(period).await;
+            // Git may trip over a file that is being written. The next round makes up for it.
+            if let Ok(Some(snapshot)) =
+                blocking(|| Ok(slot.checkpoint(&self.repo, unsaved, &last)?))
+            {
+                last = snapshot.commit.to_string();
+                link.tell(Signal::Saved(snapshot));
+            }
+        }
     }
 
     async fn save(&self, slot: &Slot, unsaved: &Unsaved, link: &Link) -> Result<()> {

@@ -86,6 +86,11 @@ impl Worker {
         Ok(Checked::Ran { merged: chain.merged, runs })
     }
 
+    /// The commits that a check of `job` is about, each with its task. None if there is a conflict.
+    pub fn merged(&self, job: &CheckJob) -> Result<Vec<(TaskId, CommitId)>> {
+        Ok(self.chain(job)?.map(|chain| chain.merged).unwrap_or_default())
+    }
+
     /// Fails with the files in conflict if the first candidate does not merge.
     fn chain<'a>(&self, job: &'a CheckJob) -> Result<std::result::Result<Chain<'a>, Vec<String>>> {
         let mut chain = Chain { merged: Vec::new(), tip: job.onto.clone(), own_checks: Vec::new() };

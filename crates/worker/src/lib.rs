@@ -8,7 +8,7 @@ mod room;
 mod shell;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rota_core::Advice;
@@ -45,6 +45,9 @@ impl Advice for Error {
 
 type Result<T> = std::result::Result<T, Error>;
 
+/// Where a project's worktrees are, in its folder.
+pub const SLOTS: &str = "slots";
+
 /// All that one run's jobs need on this machine.
 pub struct Worker {
     pub run: String,
@@ -65,7 +68,41 @@ pub struct Worker {
     pub failures: Mutex<HashMap<String, rota_core::job::CheckRun>>,
 }
 
+/// The folders that a run's jobs work in.
+pub struct Folders<'a> {
+    pub run: &'a Path,
+    /// It is shared by the project's runs.
+    pub project: &'a Path,
+}
+
 impl Worker {
+    /// Waits until the processes of an earlier worker in the run's folder are gone.
+    pub fn new(
+        run: &str,
+        folders: &Folders<'_>,
+        repo: Repo,
+        sandbox: Sandbox,
+        runners: Runners,
+        mcp_servers: serde_json::Map<String, serde_json::Value>,
+        exe: &Path,
+    ) -> Result<Self> {
+        Ok(Self {
+            run: run.to_owned(),
+            repo,
+            pool: Pool::new(&folders.project.join(SLOTS)),
+            keeper: Keeper::new(exe, &folders.run.join("processes"))?,
+            sandbox,
+            runners,
+            conversations: folders.run.join("conversations"),
+            checks: folders.run.join("checks"),
+            caches: folders.project.join("caches"),
+            skills: folders.run.join("skills"),
+            hook_scripts: folders.run.join("hooks"),
+            mcp_servers,
+            failures: Mutex::default(),
+        })
+    }
+
     pub async fn run(self: Arc<Self>, job: Job, link: Link, cancel: CancellationToken) -> Outcome {
         let result = match &job.work {
             Work::Agent(work) => self.play(&job, work, &link, &cancel).await.map(Outcome::Agent),

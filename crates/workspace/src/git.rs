@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::Arc;
 
 use semver::Version;
 
@@ -38,6 +40,8 @@ pub(crate) struct Git {
     options: Vec<OsString>,
     env: Vec<(&'static str, OsString)>,
     input: Option<Vec<u8>>,
+    input_file: Option<Arc<File>>,
+    output_file: Option<Arc<File>>,
 }
 
 impl Git {
@@ -49,6 +53,8 @@ impl Git {
             options: Vec::new(),
             env: Vec::new(),
             input: None,
+            input_file: None,
+            output_file: None,
         };
         // Without this, `git status` rewrites their index.
         git.env("GIT_OPTIONAL_LOCKS", "0")
@@ -90,6 +96,14 @@ impl Git {
         Self { input: Some(bytes.into()), ..self.clone() }
     }
 
+    pub fn input_file(self, file: File) -> Self {
+        Self { input_file: Some(Arc::new(file)), ..self }
+    }
+
+    pub fn output_file(self, file: File) -> Self {
+        Self { output_file: Some(Arc::new(file)), ..self }
+    }
+
     /// Gives the paths as git reads them under `-z --stdin`.
     pub fn input_paths<P: AsRef<Path>>(&self, paths: impl IntoIterator<Item = P>) -> Self {
         self.input(
@@ -117,9 +131,12 @@ impl Git {
             command.process_group(0);
         }
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
+        let file_or = |file: &Option<Arc<File>>, other| {
+            file.as_ref().map_or(Ok(other), |file| file.try_clone().map(Stdio::from))
+        };
         let mut child = command
-            .stdin(stdin)
-            .stdout(Stdio::piped())
+            .stdin(file_or(&self.input_file, stdin)?)
+            .stdout(file_or(&self.output_file, Stdio::piped())?)
             .stderr(Stdio::piped())
             .spawn()
             .map_err(Error::NoGit)?;

@@ -2,6 +2,7 @@
 //! The person's [`Checkout`] is only read, until they merge.
 
 mod base;
+mod bundle;
 mod checkout;
 mod git;
 mod hand_back;
@@ -21,6 +22,7 @@ use std::path::PathBuf;
 use rota_core::text::some_of;
 
 pub use base::{Base, Start};
+pub use bundle::Sender;
 pub use checkout::Checkout;
 pub use git::version as git_version;
 pub use hand_back::Handover;

@@ -12,6 +12,8 @@ use rota_sandbox::fail_point;
 use rota_sandbox::files::remove;
 use serde::{Deserialize, Serialize};
 
+use crate::git::is_nested_repository;
+use crate::pool::copy_keeping_time;
 use crate::slot::{Conflict, Submodule};
 use crate::stage::Stage;
 use crate::{Repo, Result, Slot};
@@ -136,21 +138,74 @@ impl Slot {
         }
         let commit = repo.commit(&tree, &[base], &format!("Work on {task}"))?;
         fail_point("snapshot-committed");
-        repo.set_ref(&format!("refs/rota/saved/{task}/{job}"), &commit)?;
+        Ok(Snapshot { set_aside, ..repo.name_snapshot(task, *job, base, commit)? })
+    }
 
-        let mut changes = repo.changes(base, &commit)?;
+    /// Commits the files of an agent that is still at work, unless they are as in `last`. Unlike
+    /// a snapshot it disturbs nothing, and so leaves nested repositories out.
+    pub fn checkpoint(
+        &self,
+        repo: &Repo,
+        unsaved: &Unsaved,
+        last: &str,
+    ) -> Result<Option<Snapshot>> {
+        // Only a snapshot tells which conflicts the agent has left undecided.
+        if unsaved.conflict.is_some() {
+            return Ok(None);
+        }
+        let index = self.path.join("checkpoint-index");
+        remove(&index.with_extension("lock"))?;
+        copy_keeping_time(&self.path.join("index"), &index, |from, to| {
+            fs::copy(from, to).map(drop)
+        })?;
+        let git = self.git(repo).env("GIT_INDEX_FILE", &index);
+        let mut nested = git.untracked()?;
+        nested.retain(|path| is_nested_repository(path));
+        git.add_all_but(&nested)?;
+        let tree = git.text(&["write-tree"])?;
+        if tree == repo.tree_of(last)? {
+            return Ok(None);
+        }
+        let Unsaved { task, job, base, .. } = unsaved;
+        let commit = repo.commit(&tree, &[base], &format!("Work on {task}"))?;
+        repo.name_snapshot(task, *job, base, commit).map(Some)
+    }
+}
+
+impl Repo {
+    /// Takes a snapshot from another machine. What it changes is read from the commit itself.
+    pub fn adopt_snapshot(
+        &self,
+        task: &TaskId,
+        job: JobId,
+        base: &CommitId,
+        commit: &CommitId,
+    ) -> Result<Snapshot> {
+        self.ensure_child(commit, base)?;
+        self.name_snapshot(task, job, base, commit.clone())
+    }
+
+    fn name_snapshot(
+        &self,
+        task: &TaskId,
+        job: JobId,
+        base: &CommitId,
+        commit: CommitId,
+    ) -> Result<Snapshot> {
+        self.set_ref(&format!("refs/rota/saved/{task}/{job}"), &commit)?;
+        let mut changes = self.changes(base, &commit)?;
         let (mut unresolved, mut asserting) = (Vec::new(), Vec::new());
         // Most changes have neither, which one pass can tell.
         if !changes.is_empty()
-            && !repo.changes_matching(base, &commit, &format!("{MARKER}|{ASSERTION}"))?.is_empty()
+            && !self.changes_matching(base, &commit, &format!("{MARKER}|{ASSERTION}"))?.is_empty()
         {
-            unresolved = repo.changes_matching(base, &commit, MARKER)?;
-            asserting = repo.changes_matching(base, &commit, ASSERTION)?;
+            unresolved = self.changes_matching(base, &commit, MARKER)?;
+            asserting = self.changes_matching(base, &commit, ASSERTION)?;
         }
         for change in &mut changes {
             change.removes_assertions = change.removed > 0 && asserting.contains(&change.path);
         }
-        Ok(Snapshot { base: base.clone(), commit, changes, unresolved, set_aside })
+        Ok(Snapshot { base: base.clone(), commit, changes, unresolved, set_aside: Vec::new() })
     }
 }
 

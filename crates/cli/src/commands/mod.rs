@@ -7,6 +7,7 @@ mod run;
 mod setup;
 mod steer;
 mod team;
+pub mod worker;
 
 use std::path::PathBuf;
 
@@ -95,6 +96,7 @@ pub fn run(cli: Cli) -> Result<Exit> {
         }
         Command::Clean { all } => finish::clean(context, all),
         Command::Roles => setup::roles(context),
+        Command::Worker(arguments) => worker::serve(context, arguments),
         Command::Doctor => setup::doctor(context),
         Command::Trust { show, revoke } => setup::trust(context, show, revoke),
     }

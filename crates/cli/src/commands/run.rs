@@ -139,10 +139,12 @@ fn go_on(context: &mut Context, first: Option<Command>, supervision: &Supervisio
     if run.state == RunState::Done && first.is_none() {
         return look::show_run(context, &run.id).map(|_| Exit::Done);
     }
+    let mut board = context.home.store.board(&run.id)?;
+    board.resume(resume_options(supervision));
     let equipment = Equipment::for_agents(
         &context.home,
         Path::new(&stored.project),
-        &mut context.home.store.board(&run.id)?,
+        &mut board,
         !supervision.no_sandbox,
     )?;
     supervise(context, &run.id, equipment, first, supervision)
@@ -212,6 +214,7 @@ fn resume_options(options: &Supervision) -> Resume {
         daily_budget: options.daily_budget,
         jobs: options.jobs.map(usize::from),
         check: options.check.clone(),
+        fleet: options.fleet.clone(),
         approves_plans: options.yes,
         fixes_base: options.fix_base,
         reread: None,

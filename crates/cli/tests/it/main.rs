@@ -6,6 +6,7 @@ mod api;
 mod confinement;
 mod conformance;
 mod crashes;
+mod fleet;
 mod hooks;
 mod landing;
 mod limits;

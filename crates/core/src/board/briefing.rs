@@ -12,13 +12,9 @@ impl Board {
     /// The policy for the task's next or current agent job.
     pub(super) fn policy(&self, slot: Slot) -> Policy {
         let task = &self.tasks[slot];
-        // An ACP agent is sandboxed whole, so it needs its model's API and its own state inside.
-        let (runners, mut grants) = (&self.run.settings.runners, self.run.settings.grants.clone());
-        if let Ok(agent) = runners.agent(runners.of(self.role(task.acting_role()))) {
-            grants.network = true;
-            grants.env.extend(agent.env);
-            grants.write.extend(agent.write);
-        }
+        let (runners, grants) = (&self.run.settings.runners, self.run.settings.grants.clone());
+        let runner = runners.of(self.role(task.acting_role()));
+        let grants = crate::fleet::grants_on(runner, runners, grants);
         Policy::new(&Terms {
             role: self.role(task.acting_role()),
             contract: task.acting_contract(),

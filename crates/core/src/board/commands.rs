@@ -66,6 +66,7 @@ pub struct Resume {
     pub daily_budget: Option<f64>,
     pub jobs: Option<usize>,
     pub check: Option<String>,
+    pub fleet: Option<String>,
     pub approves_plans: bool,
     pub fixes_base: bool,
     /// The config as it now is, for a run whose base is red: nothing has been built on the old one.
@@ -84,6 +85,7 @@ impl Resume {
         settings.daily_budget = self.daily_budget.unwrap_or(settings.daily_budget);
         settings.jobs = self.jobs.unwrap_or(settings.jobs);
         settings.check = self.check.clone().or(settings.check.take());
+        settings.fleet = self.fleet.clone().or(settings.fleet.take());
     }
 }
 

@@ -14,7 +14,7 @@ impl Board {
         let wait = self.wait().filter(|_| self.has_work() && self.run.halt.is_none()).cloned();
         self.run.wakes_at = wait.as_ref().map(|wait| wait.until);
         let (state, reason) = match (&self.run.halt, &self.run.baseline) {
-            _ if self.is_busy() => (RunState::Running, None),
+            _ if self.is_busy() => (RunState::Running, self.run.stranded.values().next().cloned()),
             _ if self.tasks.iter().all(|task| task.state == TaskState::Done) => self.verdict(),
             (Some(Halt::Stopped), _) => (RunState::Stopped, Some("it was stopped".to_owned())),
             (Some(Halt::Fault(cause)), _) => (RunState::Failed, Some(cause.clone())),

@@ -166,7 +166,7 @@ impl Board {
             Step::Review => TaskState::Reviewing,
             Step::Land => TaskState::Landing,
         };
-        (state, None)
+        (state, task.job.and_then(|job| self.run.stranded.get(&job)).cloned())
     }
 }
 

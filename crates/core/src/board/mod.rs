@@ -15,6 +15,7 @@ mod mail;
 mod pipeline;
 mod plans;
 mod preview;
+mod remote;
 mod run;
 mod schedule;
 mod task;
@@ -174,6 +175,8 @@ impl Board {
         {
             self.halt(Halt::Fault(cause.clone()));
         }
+        self.run.heard.remove(&job);
+        self.run.stranded.remove(&job);
         let Some(flight) = self.run.flights.remove(&job) else { return };
         match flight {
             Flight::Agent { task, .. } => self.end_agent(self.graph.expect(&task), outcome),

@@ -62,6 +62,10 @@ pub struct Run {
     pub(super) halt: Option<Halt>,
     pub(super) backoff: Backoff,
     pub(super) flights: BTreeMap<JobId, Flight>,
+    /// For each job on a fleet, the number of the last message taken from its worker.
+    pub(super) heard: BTreeMap<JobId, u32>,
+    /// The jobs that no worker takes, and why.
+    pub(super) stranded: BTreeMap<JobId, String>,
     pub(super) unfinished_landing: Option<(CommitId, Vec<(TaskId, CommitId)>)>,
     /// The source of job ids and of places in queues.
     pub(super) counter: u32,

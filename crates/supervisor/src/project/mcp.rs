@@ -17,13 +17,20 @@ struct Servers {
     projects: BTreeMap<String, Servers>,
 }
 
+/// Has a server that is a command run from `folder`, outside the sandbox.
+fn trusted_in(folder: &Path, mut definition: Value) -> Value {
+    if definition["command"].is_string()
+        && (definition["env"].is_object() || definition["env"].is_null())
+    {
+        definition["env"][rota_sandbox::helper::TRUSTED] = folder.to_string_lossy().into();
+    }
+    definition
+}
+
 impl Project {
     pub(super) fn read_mcp_servers(&mut self) {
         let root = self.checkout.root.clone();
-        let (shared_file, own_file) = (
-            root.join(".mcp.json"),
-            self.host.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"),
-        );
+        let shared_file = root.join(".mcp.json");
         let (mut shared, content) = self.read_servers(&shared_file);
         let asks = shared
             .mcp_servers
@@ -43,7 +50,7 @@ impl Project {
         if users.is_empty() {
             return;
         }
-        let (mut own, _) = self.read_servers(&own_file);
+        let mut own = self.read_own_servers();
         let local = own.projects.remove(&*root.to_string_lossy()).unwrap_or_default();
         for role in users {
             let scopes = [
@@ -53,7 +60,7 @@ impl Project {
                 (&own.mcp_servers, &self.host.home),
             ];
             for name in roles::mcp_servers_of(role) {
-                let Some((mut definition, folder)) = scopes
+                let Some((definition, folder)) = scopes
                     .iter()
                     .find_map(|(servers, folder)| Some((servers.get(&name)?.clone(), folder)))
                 else {
@@ -63,15 +70,24 @@ impl Project {
                         .push(Problem::unknown("MCP server", &name, known).in_file(&role.source));
                     continue;
                 };
-                if definition["command"].is_string()
-                    && (definition["env"].is_object() || definition["env"].is_null())
-                {
-                    definition["env"][rota_sandbox::helper::TRUSTED] =
-                        folder.to_string_lossy().into();
-                }
-                self.mcp_servers.insert(name, definition);
+                self.mcp_servers.insert(name, trusted_in(folder, definition));
             }
         }
+    }
+
+    /// Takes these of the person's own servers, whatever the roles name.
+    pub(crate) fn share_mcp_servers(&mut self, names: &[String]) -> Result<(), Problem> {
+        let own = self.read_own_servers().mcp_servers;
+        for name in names {
+            let unknown = || Problem::unknown("MCP server", name, own.keys().map(String::as_str));
+            let definition = own.get(name).ok_or_else(unknown)?.clone();
+            self.mcp_servers.insert(name.clone(), trusted_in(&self.host.home, definition));
+        }
+        Ok(())
+    }
+
+    fn read_own_servers(&mut self) -> Servers {
+        self.read_servers(&self.host.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json")).0
     }
 
     fn read_servers(&mut self, file: &Path) -> (Servers, String) {

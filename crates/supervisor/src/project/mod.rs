@@ -75,6 +75,14 @@ impl Project {
         Ok(Self::unread(&Checkout::find(here)?, here, false))
     }
 
+    /// With the person's own config, and nothing of any project's.
+    pub(crate) fn of_user(home: &Home) -> Result<Self> {
+        let checkout = Checkout { root: home.root.clone(), common_dir: None };
+        let mut project = Self { levels: Vec::new(), ..Self::unread(&checkout, &home.root, false) };
+        project.read_config(&home.config.join("config.toml"), false)?;
+        Ok(project)
+    }
+
     fn unread(checkout: &Checkout, here: &Path, is_trusted: bool) -> Self {
         let mut levels: Vec<PathBuf> = here
             .ancestors()

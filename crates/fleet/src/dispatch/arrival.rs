@@ -1,0 +1,104 @@
+//! Commits on their way out and in. Nothing that a worker says about a commit is taken on trust.
+
+use fs_err as fs;
+use rota_core::CommitId;
+use rota_core::job::{Checked, Job, Outcome, SetAside, Snapshot, Work};
+use rota_workspace::Sender;
+use tempfile::NamedTempFile;
+use tokio::task::block_in_place;
+
+use super::{Dispatcher, Errand};
+use crate::{Error, Result};
+
+impl Dispatcher {
+    /// Returns the bundle's name. A worker gets only what its job is about.
+    pub(super) async fn send_commits(
+        &self,
+        job: &Job,
+        wanted: &[CommitId],
+        known: &[CommitId],
+    ) -> Result<String> {
+        let allowed = [job.commits(), self.origin.foundation.clone()].concat();
+        if let Some(other) = wanted.iter().find(|commit| !allowed.contains(commit)) {
+            return Err(Error::Invalid(format!("its job has no use for commit {}", other.short())));
+        }
+        let file = NamedTempFile::new_in(&self.terms.run_folder)?;
+        block_in_place(|| self.local.repo.bundle(file.path(), wanted, known))?;
+        self.fleet.upload(file.path()).await
+    }
+
+    pub(super) async fn receive_work(
+        &self,
+        errand: &Errand,
+        commit: CommitId,
+        bundle: &str,
+        mut set_aside: Vec<SetAside>,
+    ) -> Result<Snapshot> {
+        let work = match &errand.job.work {
+            Work::Agent(work) if work.policy.writes.is_some() => work,
+            _ => return Err(Error::Invalid("its job may change no files".to_owned())),
+        };
+        for aside in &mut set_aside {
+            aside.note = format!("on worker {}, {}", errand.claim.name, aside.note);
+        }
+        let file = NamedTempFile::new_in(&self.terms.run_folder)?;
+        self.fleet.download(bundle, file.path()).await?;
+        block_in_place(|| {
+            let (repo, one) = (&self.local.repo, std::slice::from_ref);
+            repo.unbundle(file.path(), one(&commit), one(&work.onto), Sender::Worker)?;
+            let snapshot = repo.adopt_snapshot(&work.task, errand.job.id, &work.onto, &commit)?;
+            Ok(Snapshot { set_aside, ..snapshot })
+        })
+    }
+
+    /// The commits that land are made here, and must have the tree that the worker checked.
+    pub(super) fn verify(
+        &self,
+        errand: &Errand,
+        outcome: Outcome,
+        tree: Option<String>,
+        logs: Vec<String>,
+    ) -> Result<Outcome> {
+        Ok(match (&errand.job.work, outcome) {
+            (Work::Check(check), Outcome::Checked(Checked::Ran { merged: theirs, mut runs })) => {
+                let merged = self.local.merged(check)?;
+                let tip = merged.last().map_or(&check.onto, |(_, commit)| commit);
+                if !merged.iter().map(|(task, _)| task).eq(theirs.iter().map(|(task, _)| task))
+                    || merged.is_empty() != check.candidates.is_empty()
+                    || tree != Some(self.local.repo.tree_of(tip)?)
+                {
+                    return Err(Error::Invalid(
+                        "it checked another tree than git merges here".into(),
+                    ));
+                }
+                fs::create_dir_all(&self.local.checks)?;
+                for (run, log) in
+                    runs.iter_mut().zip(logs.into_iter().chain(std::iter::repeat(String::new())))
+                {
+                    let file = self.local.checks.join(log_name(&run.log));
+                    fs::write(&file, log)?;
+                    run.log = file.display().to_string();
+                }
+                Outcome::Checked(Checked::Ran { merged, runs })
+            }
+            (Work::Check(check), conflict @ Outcome::Checked(Checked::Conflict { .. }))
+                if !check.candidates.is_empty() =>
+            {
+                conflict
+            }
+            (Work::Agent(_), ended @ Outcome::Agent(_)) | (_, ended @ Outcome::Interrupted) => {
+                ended
+            }
+            (_, Outcome::Fault(cause)) => {
+                Outcome::Fault(format!("on worker {}: {cause}", errand.claim.name))
+            }
+            _ => return Err(Error::Invalid("its outcome does not fit its job".to_owned())),
+        })
+    }
+}
+
+/// The same log on a worker gets the same name here, so that a result which was known is not news.
+fn log_name(theirs: &str) -> String {
+    use sha2::{Digest, Sha256};
+    format!("{}.log", hex::encode(&Sha256::digest(theirs)[..12]))
+}

@@ -1,0 +1,196 @@
+//! Follows a job that a worker holds, until it ends or the worker is gone.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use async_nats::jetstream::Message;
+use rota_core::Advice;
+use rota_core::job::{Outcome, Signal};
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{Dispatcher, Errand, Mailbox, Word};
+use crate::connection::{holds, promptly};
+use crate::kit::Kit;
+use crate::presence::{BEAT, LEASE, MISSES};
+use crate::wire::{self, Letter, News, Reply, Response};
+use crate::{Error, Fleet, Result, locked};
+
+/// After so many misses, letters that are still in the stream are no longer waited for.
+const HOPELESS_MISSES: u32 = 200;
+
+/// Sends a job's replies, and keeps the latest for a worker that asks again.
+#[derive(Clone)]
+struct Replier {
+    fleet: Fleet,
+    subject: String,
+    sent: Arc<Mutex<BTreeMap<u32, Reply>>>,
+}
+
+impl Replier {
+    async fn reply(&self, number: u32, response: &Response) -> Result<()> {
+        const KEPT: usize = 16;
+        let reply = Reply::To(number, self.fleet.pack(response).await?);
+        self.fleet.send(&self.subject, &reply).await;
+        let mut sent = locked(&self.sent);
+        sent.insert(number, reply);
+        if sent.len() > KEPT {
+            sent.pop_first();
+        }
+        Ok(())
+    }
+
+    async fn repeat(&self, number: u32) {
+        let reply = locked(&self.sent).get(&number).cloned();
+        if let Some(reply) = reply {
+            self.fleet.send(&self.subject, &reply).await;
+        }
+    }
+}
+
+impl Dispatcher {
+    /// Unless the job `is_current`, its outcome does not count.
+    pub(super) async fn follow(
+        &self,
+        errand: Errand,
+        heard: u32,
+        mailbox: Mailbox,
+        cancel: &CancellationToken,
+        is_current: bool,
+    ) {
+        let (job, name) = (errand.job.id, &errand.claim.name);
+        let subject = wire::replies(&errand.claim.id);
+        let replier = Replier { fleet: self.fleet.clone(), subject, sent: Arc::default() };
+        let call_off = async {
+            cancel.cancelled().await;
+            loop {
+                self.fleet.send(&replier.subject, &Reply::CallOff).await;
+                sleep(BEAT).await;
+            }
+        };
+        let result = tokio::select! {
+            result = self.listen(&errand, heard, mailbox, &replier) => result,
+            () = self.await_loss(&errand, cancel) => Err(Error::CalledOff),
+            () = call_off => Err(Error::CalledOff),
+        };
+        locked(&self.mailboxes).remove(&errand.claim.id);
+        match result {
+            Ok((outcome, message)) => {
+                self.end(job, if is_current { outcome } else { Outcome::Interrupted }).await;
+                let _ = promptly(message.ack()).await;
+            }
+            Err(error) => {
+                self.fleet.send(&replier.subject, &Reply::CallOff).await;
+                drop(self.tell(job, Word::Unsaved));
+                let outcome = if matches!(error, Error::CalledOff | Error::Nats(_)) {
+                    let text = format!("worker {name} is lost, so its job starts again");
+                    drop(self.tell(job, Word::Remark(text)));
+                    Outcome::Interrupted
+                } else {
+                    Outcome::Fault(format!("cannot work with worker {name}: {}", error.with_hint()))
+                };
+                self.end(job, outcome).await;
+            }
+        }
+    }
+
+    /// Takes each letter once and in turn. Returns the last unacknowledged, with its outcome.
+    async fn listen(
+        &self,
+        errand: &Errand,
+        mut heard: u32,
+        mut mailbox: Mailbox,
+        replier: &Replier,
+    ) -> Result<(Outcome, Message)> {
+        let mut early = BTreeMap::new();
+        while let Some((letter, message)) = mailbox.recv().await {
+            if letter.number <= heard {
+                replier.repeat(letter.number).await;
+                let _ = promptly(message.ack()).await;
+                continue;
+            }
+            early.insert(letter.number, (letter, message));
+            while let Some((letter, message)) = early.remove(&(heard + 1)) {
+                heard += 1;
+                if let Some(outcome) = self.take(errand, &letter, replier).await? {
+                    return Ok((outcome, message));
+                }
+                let _ = promptly(message.ack()).await;
+                self.fleet.discard_parcel(&letter.parcel).await;
+            }
+        }
+        Err(Error::CalledOff)
+    }
+
+    async fn take(
+        &self,
+        errand: &Errand,
+        letter: &Letter,
+        replier: &Replier,
+    ) -> Result<Option<Outcome>> {
+        let (job, number) = (errand.job.id, letter.number);
+        let signal = |signal| self.tell(job, Word::Signal(number, signal));
+        let response = match self.fleet.unpack(&letter.parcel).await? {
+            News::WantsKit => Response::Kit(block_in_place(|| {
+                Kit::gather(&self.terms.run_folder, self.terms.sends_ignored)
+            })?),
+            News::WantsCommits { wanted, known } => {
+                Response::Bundle(self.send_commits(&errand.job, &wanted, &known).await?)
+            }
+            News::Saved { commit, bundle, set_aside } => {
+                let snapshot = self.receive_work(errand, commit, &bundle, set_aside).await?;
+                let answer = signal(Signal::Saved(snapshot)).await.ok_or(Error::CalledOff)?;
+                self.fleet.discard(&bundle).await;
+                Response::Answer(answer)
+            }
+            News::Signal(Signal::Saved(_)) => {
+                return Err(Error::Invalid("its snapshot came with no commits".to_owned()));
+            }
+            // Its answer comes with the next mail, and other letters must not wait for that.
+            News::Signal(Signal::Idle) => {
+                let (answer, replier) = (signal(Signal::Idle), replier.clone());
+                tokio::spawn(async move {
+                    replier.reply(number, &Response::Answer(answer.await?)).await.ok()
+                });
+                return Ok(None);
+            }
+            News::Signal(other) => Response::Answer(signal(other).await.ok_or(Error::CalledOff)?),
+            News::Ended { outcome, is_saved, tree, logs } => {
+                if !is_saved {
+                    drop(self.tell(job, Word::Unsaved));
+                }
+                return block_in_place(|| self.verify(errand, outcome, tree, logs)).map(Some);
+            }
+        };
+        if letter.wants_reply {
+            replier.reply(number, &response).await?;
+        }
+        Ok(None)
+    }
+
+    /// Returns when the worker no longer holds the job, and has left nothing in the stream.
+    async fn await_loss(&self, errand: &Errand, cancel: &CancellationToken) {
+        let Errand { job, claim } = errand;
+        let letters = wire::news(&self.origin.key(), job.id);
+        let (mut misses, mut last_look) = (0, Instant::now());
+        loop {
+            sleep(BEAT).await;
+            match self.fleet.presence_of(&claim.station).await {
+                Ok(presence) => {
+                    let is_held = presence.is_some_and(|own| own.claims.contains(&claim.id));
+                    (misses, last_look) = (if is_held { 0 } else { misses + 1 }, Instant::now());
+                }
+                // Nothing can be learned now, and only a run that is stopping cannot wait.
+                Err(_) if cancel.is_cancelled() && last_look.elapsed() > LEASE => return,
+                Err(_) => misses = 0,
+            }
+            if misses >= HOPELESS_MISSES
+                || (misses >= MISSES
+                    && matches!(holds(&self.fleet.news, &letters).await, Ok(false)))
+            {
+                return;
+            }
+        }
+    }
+}

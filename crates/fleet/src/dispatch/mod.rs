@@ -1,0 +1,257 @@
+//! The supervisor's side: it places a run's jobs, and passes on what their workers say.
+
+mod arrival;
+mod following;
+mod placing;
+
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use async_nats::jetstream::Message;
+use fs_err as fs;
+use futures_util::StreamExt;
+use rota_core::fleet::Offer;
+use rota_core::job::{Answer, Job, Outcome, Signal, Work};
+use rota_core::{Advice, CommitId, JobId};
+use rota_worker::Worker;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::connection::{PAUSE, persist, promptly};
+use crate::presence::{BEAT, Presence};
+use crate::queue::consumer_config;
+use crate::storage::Parcel;
+use crate::wire::{self, Claim, Letter, Order, Origin, Reply};
+use crate::{Error, Fleet, Result, kit, locked, nats, new_id};
+
+/// What the board is told about a job.
+pub enum Word {
+    /// From the letter of this number.
+    Signal(u32, Signal),
+    /// Why no worker takes it, or that this is no longer so.
+    Stranded(Option<String>),
+    Remark(String),
+    /// Its last files will not arrive.
+    Unsaved,
+    Ended(Outcome),
+}
+
+/// Delivers a word to the board. The answer is sent once its effect is stored.
+pub type Desk = Arc<dyn Fn(JobId, Word, oneshot::Sender<Answer>) + Send + Sync>;
+
+/// What a run asks of the fleet.
+pub struct Terms {
+    pub run_folder: PathBuf,
+    pub project_folder: PathBuf,
+    pub labels: Vec<String>,
+    pub sends_ignored: bool,
+}
+
+/// A job and who has it. It is kept in a file, for the next supervisor.
+#[derive(Serialize, Deserialize)]
+struct Errand {
+    job: Job,
+    claim: Claim,
+}
+
+type Mailbox = mpsc::UnboundedReceiver<(Letter, Message)>;
+type Bid = (Claim, async_nats::Subject);
+
+pub struct Dispatcher {
+    fleet: Fleet,
+    id: String,
+    origin: Origin,
+    terms: Terms,
+    /// For the run's repository. It runs nothing.
+    local: Arc<Worker>,
+    desk: Desk,
+    unclaimed: Mutex<HashMap<JobId, mpsc::UnboundedSender<Bid>>>,
+    /// By claim.
+    mailboxes: Mutex<HashMap<String, mpsc::UnboundedSender<(Letter, Message)>>>,
+    open_queues: Mutex<HashSet<String>>,
+    offers: tokio::sync::Mutex<Option<(Instant, Vec<Offer>)>>,
+    closed: CancellationToken,
+}
+
+impl Dispatcher {
+    pub fn new(fleet: Fleet, terms: Terms, local: Arc<Worker>, desk: Desk) -> Result<Arc<Self>> {
+        fs::create_dir_all(terms.run_folder.join("errands"))?;
+        let origin = Origin {
+            project: project_id(&terms.project_folder)?,
+            run: local.run.as_str().into(),
+            folder: terms.run_folder.display().to_string(),
+            foundation: local.repo.foundation()?,
+        };
+        Ok(Arc::new(Self {
+            fleet,
+            id: new_id(),
+            origin,
+            terms,
+            local,
+            desk,
+            unclaimed: Mutex::default(),
+            mailboxes: Mutex::default(),
+            open_queues: Mutex::default(),
+            offers: tokio::sync::Mutex::default(),
+            closed: CancellationToken::new(),
+        }))
+    }
+
+    /// Whether the run has copies of ignored files that its workers do not get.
+    pub fn withholds_ignored(&self) -> bool {
+        !self.terms.sends_ignored && self.terms.run_folder.join(kit::IGNORED).exists()
+    }
+
+    /// Starts to listen. Follows every [`recall`](Self::recall), whose letters it would drop.
+    pub async fn open(self: &Arc<Self>) -> Result<()> {
+        let fleet = &self.fleet;
+        let claims = fleet.client.subscribe(wire::claims(&self.id)).await.map_err(nats)?;
+        let presence = Presence::default();
+        persist(|| fleet.announce(&self.id, &presence)).await?;
+        // A new consumer delivers at once what a dead supervisor had not acknowledged.
+        let _ = promptly(fleet.news.delete_consumer(&self.origin.key())).await;
+        let this = Arc::clone(self);
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
+            tokio::join!(this.stay_present(), this.sort_claims(claims), this.sort_letters())
+        }));
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        self.closed.cancel();
+        let key = self.origin.key();
+        let _ = tokio::join!(
+            self.fleet.leave(&self.id),
+            promptly(self.fleet.news.delete_consumer(&key))
+        );
+    }
+
+    /// Has a worker carry the job out. The desk is told of its end.
+    pub async fn run(self: Arc<Self>, job: Job, recap: String, cancel: CancellationToken) {
+        let (id, order) = (job.id, Order { job, origin: self.origin.clone(), recap });
+        match self.place(&order, &cancel).await {
+            Ok((claim, mailbox)) => {
+                self.follow(Errand { job: order.job, claim }, 0, mailbox, &cancel, true).await
+            }
+            Err(Error::CalledOff | Error::Nats(_)) => self.end(id, Outcome::Interrupted).await,
+            Err(error) => self.end(id, Outcome::Fault(error.with_hint())).await,
+        }
+    }
+
+    /// Calls off a job of an earlier supervisor, and takes in all after the letter `heard`.
+    /// `None` if no worker had it.
+    pub fn recall(
+        self: &Arc<Self>,
+        job: JobId,
+        heard: u32,
+        tip: &CommitId,
+    ) -> Option<impl Future<Output = ()> + use<>> {
+        let errand: Errand = serde_json::from_slice(&fs::read(self.errand_file(job)).ok()?).ok()?;
+        // The person may have committed on the branch meanwhile.
+        let is_current = !matches!(&errand.job.work, Work::Check(check) if check.onto != *tip);
+        let (this, mailbox) = (Arc::clone(self), self.mailbox(&errand.claim));
+        let cancel = CancellationToken::new();
+        cancel.cancel();
+        Some(async move { this.follow(errand, heard, mailbox, &cancel, is_current).await })
+    }
+
+    fn mailbox(&self, claim: &Claim) -> Mailbox {
+        let (sender, mailbox) = mpsc::unbounded_channel();
+        locked(&self.mailboxes).insert(claim.id.clone(), sender);
+        mailbox
+    }
+
+    fn errand_file(&self, job: JobId) -> PathBuf {
+        self.terms.run_folder.join("errands").join(format!("{job}.json"))
+    }
+
+    fn record(&self, errand: &Errand) -> Result<()> {
+        let mut file = fs::File::create(self.errand_file(errand.job.id))?;
+        file.write_all(&serde_json::to_vec(errand)?)?;
+        Ok(file.sync_all()?)
+    }
+
+    /// Gives `None` if the board has not stored it.
+    fn tell(&self, job: JobId, word: Word) -> impl Future<Output = Option<Answer>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        (self.desk)(job, word, reply);
+        async { answer.await.ok() }
+    }
+
+    async fn end(&self, job: JobId, outcome: Outcome) {
+        if self.tell(job, Word::Ended(outcome)).await.is_some() {
+            let _ = fs::remove_file(self.errand_file(job));
+        }
+    }
+
+    async fn stay_present(&self) {
+        loop {
+            sleep(BEAT).await;
+            let _ = self.fleet.announce(&self.id, &Presence::default()).await;
+        }
+    }
+
+    async fn sort_claims(&self, mut claims: async_nats::Subscriber) {
+        while let Some(message) = claims.next().await {
+            let (Ok(claim), Some(reply)) =
+                (serde_json::from_slice::<Claim>(&message.payload), message.reply)
+            else {
+                continue;
+            };
+            let bids = locked(&self.unclaimed).get(&claim.job).cloned();
+            if bids.is_none_or(|bids| bids.send((claim, reply.clone())).is_err()) {
+                self.fleet.send(&reply, &None::<Parcel>).await;
+            }
+        }
+    }
+
+    async fn sort_letters(&self) {
+        loop {
+            let _ = self.read_letters().await;
+            sleep(PAUSE).await;
+        }
+    }
+
+    async fn read_letters(&self) -> Result<()> {
+        let name = self.origin.key();
+        let config = consumer_config(wire::NEWS, &name);
+        let consumer = promptly(self.fleet.news.get_or_create_consumer(&name, config)).await?;
+        loop {
+            // Short pulls, since the server forgets an open one when it restarts.
+            let pull = consumer.batch().max_messages(256).expires(BEAT).messages();
+            let mut batch = promptly(pull).await?;
+            while let Some(message) = promptly(async { batch.next().await.transpose() }).await? {
+                self.sort_letter(message).await;
+            }
+        }
+    }
+
+    async fn sort_letter(&self, message: Message) {
+        if let Ok(letter) = serde_json::from_slice::<Letter>(&message.payload) {
+            if let Some(mailbox) = locked(&self.mailboxes).get(&letter.claim) {
+                return drop(mailbox.send((letter, message)));
+            }
+            // Its job has moved on, under another attempt number.
+            self.fleet.send(&wire::replies(&letter.claim), &Reply::CallOff).await;
+        }
+        let _ = promptly(message.ack()).await;
+    }
+}
+
+/// Tells this copy of the project from anybody else's, and gives nothing away.
+fn project_id(folder: &Path) -> Result<String> {
+    let file = folder.join("fleet-id");
+    if !file.exists() {
+        fs::create_dir_all(folder)?;
+        let mut new = tempfile::NamedTempFile::new_in(folder)?;
+        new.write_all(&new_id().as_bytes()[..12])?;
+        new.as_file().sync_all()?;
+        // Another run may have been first.
+        let _ = new.persist_noclobber(&file);
+    }
+    Ok(fs::read_to_string(file)?)
+}

@@ -1,0 +1,125 @@
+//! Keeps a job in the right queue until a worker claims it.
+
+use std::time::Duration;
+
+use rota_core::fleet::{Needs, Offer};
+use rota_core::job::Work;
+use tokio::sync::mpsc;
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{Dispatcher, Errand, Mailbox, Word};
+use crate::connection::{holds, promptly};
+use crate::presence::BEAT;
+use crate::storage::Parcel;
+use crate::wire::{self, Claim, Order, Ticket};
+use crate::{Error, Result, locked, queue};
+
+/// How long a job waits for the busy worker that has its conversation. A prompt cache lasts as long.
+const LOYALTY: Duration = Duration::from_secs(5 * 60);
+
+impl Dispatcher {
+    pub(super) async fn place(
+        &self,
+        order: &Order,
+        cancel: &CancellationToken,
+    ) -> Result<(Claim, Mailbox)> {
+        let job = order.job.id;
+        let (sender, mut bids) = mpsc::unbounded_channel();
+        locked(&self.unclaimed).insert(job, sender);
+        let mut subject = None;
+        let bid = tokio::select! {
+            bid = bids.recv() => bid,
+            () = self.keep_queued(order, &mut subject) => None,
+            () = cancel.cancelled() => None,
+        };
+        locked(&self.unclaimed).remove(&job);
+        while let Ok((_, reply)) = bids.try_recv() {
+            self.fleet.send(&reply, &None::<Parcel>).await;
+        }
+        let Some((claim, reply)) = bid else {
+            self.withdraw(subject).await;
+            return Err(Error::CalledOff);
+        };
+        let parcel = self.fleet.pack(order).await?;
+        block_in_place(|| self.record(&Errand { job: order.job.clone(), claim: claim.clone() }))?;
+        let mailbox = self.mailbox(&claim);
+        self.fleet.send(&reply, &Some(parcel)).await;
+        drop(self.tell(job, Word::Stranded(None)));
+        Ok((claim, mailbox))
+    }
+
+    /// `subject` is where the ticket is.
+    async fn keep_queued(&self, order: &Order, subject: &mut Option<String>) {
+        let (start, mut told) = (Instant::now(), None);
+        let mut needs = Needs::of(&order.job, &wire::version(), &self.terms.labels);
+        // As on one machine, a server that the project does not define is passed over.
+        needs.mcp_servers.retain(|name| self.local.mcp_servers.contains_key(name));
+        let keeper = match &order.job.work {
+            Work::Agent(work) => work.conversation.keeper().map(|(name, _)| name.to_owned()),
+            _ => None,
+        };
+        for round in 0_u64.. {
+            let look = async {
+                let kept = Needs { worker: keeper.clone(), ..needs.clone() };
+                let is_kept = keeper.is_some()
+                    && start.elapsed() < LOYALTY
+                    && kept.unmet_by(&self.offers().await?).is_none();
+                self.enqueue(order, if is_kept { &kept } else { &needs }, subject, round).await?;
+                // Most jobs are claimed before anybody need ask who is there.
+                Ok::<_, Error>(if round == 0 {
+                    None
+                } else {
+                    needs.unmet_by(&self.offers().await?)
+                })
+            };
+            let why = look.await.unwrap_or_else(|error| Some(error.to_string()));
+            if why != told {
+                told.clone_from(&why);
+                drop(self.tell(order.job.id, Word::Stranded(why)));
+            }
+            sleep(BEAT).await;
+        }
+    }
+
+    async fn enqueue(
+        &self,
+        order: &Order,
+        needs: &Needs,
+        subject: &mut Option<String>,
+        round: u64,
+    ) -> Result<()> {
+        let (job, queue) = (order.job.id, queue::name_of(needs)?);
+        // The server removes a queue that nobody reads, so one that is slow is opened again.
+        if round % 20 == 3 || !locked(&self.open_queues).contains(&queue) {
+            self.fleet.open_queue(needs).await?;
+            locked(&self.open_queues).insert(queue.clone());
+        }
+        let wanted = format!("{}.{queue}.{}.{job}", wire::JOBS, self.origin.key());
+        if subject.as_ref() != Some(&wanted) {
+            self.withdraw(subject.replace(wanted.clone())).await;
+        } else if holds(&self.fleet.jobs, &wanted).await? {
+            return Ok(());
+        }
+        self.fleet.store(&wanted, &Ticket { supervisor: self.id.clone(), job }).await?;
+        self.fleet.send(wire::BELL, &queue).await;
+        Ok(())
+    }
+
+    /// A ticket that stays behind is harmless: its claim is refused.
+    async fn withdraw(&self, subject: Option<String>) {
+        if let Some(subject) = subject {
+            let _ = promptly(self.fleet.jobs.purge().filter(subject).into_future()).await;
+        }
+    }
+
+    /// All the waiting jobs share one look.
+    async fn offers(&self) -> Result<Vec<Offer>> {
+        let mut known = self.offers.lock().await;
+        match &*known {
+            Some((at, offers)) if at.elapsed() < BEAT => Ok(offers.clone()),
+            _ => Ok(known.insert((Instant::now(), self.fleet.offers().await?)).1.clone()),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The worker's side: it takes the jobs that it may, as many at once as it has places.
+
+mod bench;
+mod line;
+mod shift;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use futures_util::{FutureExt, StreamExt};
+use rota_core::config::Settings;
+use rota_core::fleet::Offer;
+use rota_sandbox::Sandbox;
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, block_in_place};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::bench::Benches;
+use crate::connection::persist;
+use crate::presence::{BEAT, LEASE, Presence};
+use crate::queue::Queue;
+use crate::{Fleet, Result, locked, nats, new_id, wire};
+
+/// What a worker has, all of it from its own machine.
+pub struct Outfit {
+    pub offer: Offer,
+    pub jobs: usize,
+    /// For its state. No other process may use it.
+    pub folder: PathBuf,
+    pub exe: PathBuf,
+    pub settings: Settings,
+    pub sandbox: Sandbox,
+    pub mcp_servers: serde_json::Map<String, serde_json::Value>,
+}
+
+/// How a front end steers a worker, and hears from it.
+#[derive(Clone)]
+pub struct Controls {
+    /// It takes no more jobs, and ends when its own have.
+    pub drain: CancellationToken,
+    /// Its jobs save their work, and go to other workers.
+    pub hand_over: CancellationToken,
+    pub log: Arc<dyn Fn(String) + Send + Sync>,
+}
+
+pub struct Station {
+    fleet: Fleet,
+    id: String,
+    outfit: Outfit,
+    controls: Controls,
+    benches: Benches,
+    /// What calls off the job of each claim that it holds.
+    claims: Mutex<HashMap<String, CancellationToken>>,
+}
+
+impl Station {
+    /// Works until it is drained.
+    pub async fn serve(fleet: Fleet, outfit: Outfit, controls: Controls) -> Result<()> {
+        let (benches, claims) = (Benches::default(), Mutex::default());
+        let station = Arc::new(Self { fleet, id: new_id(), outfit, controls, benches, claims });
+        block_in_place(|| station.tidy_up())?;
+        persist(|| station.announce()).await?;
+        // In a task of its own, so that nothing else can hold it up.
+        let presence = tokio::spawn(Arc::clone(&station).stay_present());
+        let result = station.take_jobs().await;
+        presence.abort();
+        station.fleet.leave(&station.id).await;
+        result
+    }
+
+    fn log(&self, text: String) {
+        (self.controls.log)(text);
+    }
+
+    async fn announce(&self) -> Result<()> {
+        let offer = (!self.controls.drain.is_cancelled()).then(|| self.outfit.offer.clone());
+        let claims = locked(&self.claims).keys().cloned().collect();
+        self.fleet.announce(&self.id, &Presence { offer, claims }).await
+    }
+
+    /// Once its key has expired its jobs go to others, so from then on they must not spend.
+    async fn stay_present(self: Arc<Self>) {
+        let mut expiry = Instant::now() + LEASE;
+        loop {
+            let renewal = async {
+                sleep(BEAT).await;
+                let start = Instant::now();
+                persist(|| self.announce()).await.map(|()| start)
+            };
+            let renewed = tokio::time::timeout_at(expiry, renewal).await;
+            if Instant::now() >= expiry {
+                self.log("Cut off from the fleet; stopping all jobs".to_owned());
+                locked(&self.claims).values().for_each(CancellationToken::cancel);
+            }
+            expiry = renewed.ok().and_then(Result::ok).unwrap_or_else(Instant::now) + LEASE;
+        }
+    }
+
+    async fn take_jobs(self: &Arc<Self>) -> Result<()> {
+        let mut bell = self.fleet.client.subscribe(wire::BELL).await.map_err(nats)?;
+        let places = Arc::new(Semaphore::new(self.outfit.jobs));
+        let (mut shifts, mut queues, mut listed_at) = (JoinSet::new(), Vec::new(), None::<Instant>);
+        self.log(format!("Worker {} is ready", self.outfit.offer.name));
+        let drain = &self.controls.drain;
+        while let Some(Ok(place)) = drain.run_until_cancelled(places.clone().acquire_owned()).await
+        {
+            while shifts.try_join_next().is_some() {}
+            if listed_at.is_none_or(|at| at.elapsed() > BEAT * 2) {
+                self.list_queues(&mut queues).await;
+                self.benches.close_idle();
+                listed_at = Some(Instant::now());
+            }
+            if let Some(ticket) = self.next_ticket(&mut queues).await {
+                shifts.spawn(Arc::clone(self).work(ticket, place));
+                continue;
+            }
+            let first = drain.run_until_cancelled(timeout(BEAT, bell.next())).await;
+            let others = std::iter::from_fn(|| bell.next().now_or_never().flatten());
+            for ring in first.and_then(|ring| ring.ok()?).into_iter().chain(others) {
+                let name: String = serde_json::from_slice(&ring.payload).unwrap_or_default();
+                listed_at = listed_at.filter(|_| queues.iter().any(|queue| queue.name == name));
+            }
+        }
+        let _ = self.announce().await;
+        while shifts.join_next().await.is_some() {}
+        Ok(())
+    }
+
+    async fn list_queues(&self, queues: &mut Vec<Queue>) {
+        let new = self.fleet.list_queues(queues).await.unwrap_or_default();
+        for Queue { needs, .. } in queues.iter().rev().take(new) {
+            if let Some(why) = self.outfit.offer.refusal(needs).filter(|_| needs.worker.is_none()) {
+                self.log(format!("Leaving some jobs to others: this worker {why}"));
+            }
+        }
+    }
+
+    /// The queues take turns.
+    async fn next_ticket(&self, queues: &mut [Queue]) -> Option<async_nats::jetstream::Message> {
+        for position in 0..queues.len() {
+            if self.outfit.offer.refusal(&queues[position].needs).is_none()
+                && let Some(ticket) = queues[position].take().await
+            {
+                queues.rotate_left(position + 1);
+                return Some(ticket);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,217 @@
+//! One job on a worker, from its ticket to its outcome.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::RequestErrorKind;
+use async_nats::jetstream::Message;
+use rota_core::Advice;
+use rota_core::fleet::{Needs, conversation_on};
+use rota_core::job::{Activity, Answer, Checked, Conversation, Job, Outcome, Signal, Work};
+use rota_runner::{Link, Post};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::task::{JoinSet, block_in_place};
+use tokio_util::sync::CancellationToken;
+
+use super::Station;
+use super::bench::Bench;
+use super::line::Line;
+use crate::connection::promptly;
+use crate::storage::Parcel;
+use crate::wire::{self, Claim, News, Order, Response, Ticket};
+use crate::{Error, Result, kit, locked, nats, new_id};
+
+/// The most work that a killed worker takes with it.
+const CHECKPOINTS: Duration = Duration::from_secs(3);
+
+type Signals = mpsc::UnboundedReceiver<(Signal, Option<oneshot::Sender<Answer>>)>;
+
+impl Station {
+    pub(super) async fn work(self: Arc<Self>, ticket: Message, place: OwnedSemaphorePermit) {
+        let (id, cancel) = (new_id(), self.controls.hand_over.child_token());
+        locked(&self.claims).insert(id.clone(), cancel.clone());
+        // In a task of its own, so that even a panic gives the claim up.
+        let shift = tokio::spawn(Arc::clone(&self).shift(ticket, id.clone(), cancel, place));
+        if let Ok(Err(error)) = shift.await {
+            self.log(format!("Gave a job up: {}", error.with_hint()));
+        }
+        locked(&self.claims).remove(&id);
+    }
+
+    async fn shift(
+        self: Arc<Self>,
+        message: Message,
+        id: String,
+        cancel: CancellationToken,
+        place: OwnedSemaphorePermit,
+    ) -> Result<()> {
+        let Ok(Ticket { supervisor, job }) = serde_json::from_slice(&message.payload) else {
+            return promptly(message.ack()).await;
+        };
+        let replies = promptly(self.fleet.client.subscribe(wire::replies(&id))).await?;
+        let claim =
+            Claim { id, job, station: self.id.clone(), name: self.outfit.offer.name.clone() };
+        let order = self.claim(&supervisor, &claim).await?;
+        let _ = promptly(message.ack()).await;
+        let Some(order) = order else { return Ok(()) };
+
+        let (title, spends) = match &order.job.work {
+            Work::Agent(work) => (format!("{} on {}", work.role, work.task), true),
+            _ => ("a check".to_owned(), false),
+        };
+        let title = format!("job {job} of run {}: {title}", order.origin.run);
+        self.log(format!("Took {title}"));
+        let subject = wire::news(&order.origin.key(), job);
+        let line = Arc::new(Line::new(self.fleet.clone(), claim, subject, cancel));
+        let mut watchers = JoinSet::new();
+        let watched = Arc::clone(&line);
+        watchers.spawn(async move {
+            tokio::join!(watched.listen(replies), watched.watch_supervisor(&supervisor, spends))
+        });
+        let ended = self.carry_out(order, &line, place).await.unwrap_or_else(|error| {
+            let outcome = match error {
+                Error::CalledOff | Error::Nats(_) => Outcome::Interrupted,
+                error => Outcome::Fault(error.with_hint()),
+            };
+            News::Ended { outcome, is_saved: false, tree: None, logs: Vec::new() }
+        });
+        line.post(&ended, false).await?;
+        self.log(format!("Ended {title}"));
+        Ok(())
+    }
+
+    /// `None` if the job is another's, or nobody wants it any more.
+    async fn claim(&self, supervisor: &str, claim: &Claim) -> Result<Option<Order>> {
+        let payload = serde_json::to_vec(claim)?.into();
+        let reply = match self.fleet.client.request(wire::claims(supervisor), payload).await {
+            Ok(reply) => reply,
+            Err(error) if error.kind() == RequestErrorKind::NoResponders => return Ok(None),
+            Err(error) => return Err(nats(error)),
+        };
+        let Some(parcel) = serde_json::from_slice::<Option<Parcel>>(&reply.payload)? else {
+            return Ok(None);
+        };
+        let order = self.fleet.unpack(&parcel).await?;
+        self.fleet.discard_parcel(&parcel).await;
+        Ok(Some(order))
+    }
+
+    /// The queue's word for what a job needs is the supervisor's, so the job itself is judged.
+    fn admit(&self, job: &Job) -> Result<()> {
+        let offer = &self.outfit.offer;
+        let needs = Needs { mcp_servers: Vec::new(), ..Needs::of(job, &offer.version, &[]) };
+        if matches!(job.work, Work::Land { .. }) || !kit::is_below(Path::new(&job.site.folder)) {
+            return Err(Error::Invalid("this is no job for a worker".to_owned()));
+        }
+        offer.refusal(&needs).map_or(Ok(()), |why| Err(Error::Invalid(format!("it {why}"))))
+    }
+
+    async fn carry_out(
+        &self,
+        order: Order,
+        line: &Arc<Line>,
+        place: OwnedSemaphorePermit,
+    ) -> Result<News> {
+        let Order { mut job, origin, recap } = order;
+        self.admit(&job)?;
+        let bench = self.bench(&origin, line).await?;
+        bench.fetch(&job.commits(), line).await?;
+
+        let (sender, signals) = mpsc::unbounded_channel();
+        let post: Post = Arc::new(move |_, signal, reply| drop(sender.send((signal, reply))));
+        let mut link = Link::new(job.id, post);
+        link.checkpoints = Some(CHECKPOINTS);
+        let here = bench.folder.display().to_string();
+        self.localize(&mut job, &origin.folder, &here, &recap, &link);
+        let onto = if let Work::Check(check) = &job.work { Some(check.onto.clone()) } else { None };
+        let work = tokio::spawn(Arc::clone(&bench.worker).run(job, link, line.cancel.clone()));
+        let (outcome, is_saved) = tokio::join!(work, self.relay(signals, &bench, line, place));
+        let mut outcome =
+            outcome.unwrap_or_else(|panic| Outcome::Fault(format!("a bug in Rota: {panic}")));
+
+        let (mut tree, mut logs) = (None, Vec::new());
+        if let (Outcome::Checked(Checked::Ran { merged, runs }), Some(onto)) = (&mut outcome, onto)
+        {
+            let tip = merged.last().map_or(&onto, |(_, commit)| commit);
+            tree = Some(block_in_place(|| bench.worker.repo.tree_of(tip))?);
+            for run in runs {
+                run.command = run.command.replace(&here, &origin.folder);
+                logs.push(fs_err::read_to_string(&run.log).unwrap_or_else(|_| run.output.clone()));
+            }
+        }
+        Ok(News::Ended { outcome, is_saved: is_saved?, tree, logs })
+    }
+
+    /// Fits the job to this machine: the run's folder is `here`, and its conversation may not be.
+    fn localize(&self, job: &mut Job, there: &str, here: &str, recap: &str, link: &Link) {
+        match &mut job.work {
+            Work::Agent(work) => {
+                work.system_prompt = work.system_prompt.replace(there, here);
+                work.opening.text = work.opening.text.replace(there, here);
+                let name = &self.outfit.offer.name;
+                let mut text = format!("runs on worker {name}");
+                work.conversation = match work.conversation.keeper() {
+                    Some((keeper, own)) if keeper == name => own,
+                    _ if work.conversation == Conversation::New => Conversation::New,
+                    _ => {
+                        text += ", which starts a new conversation from the saved work";
+                        work.opening.text += &format!("\n\n{recap}");
+                        Conversation::New
+                    }
+                };
+                link.show(Activity::Noted { text });
+            }
+            Work::Check(check) => {
+                check.checks.iter_mut().for_each(|command| *command = command.replace(there, here))
+            }
+            Work::Land { .. } => {}
+        }
+    }
+
+    /// Passes the job's signals on until it ends. Returns whether its last files were among them.
+    async fn relay(
+        &self,
+        mut signals: Signals,
+        bench: &Bench,
+        line: &Arc<Line>,
+        place: OwnedSemaphorePermit,
+    ) -> Result<bool> {
+        let (mut place, mut is_saved, mut questions) = (Some(place), false, JoinSet::new());
+        // The job must not go on unheard if this fails.
+        let guard = line.cancel.clone().drop_guard();
+        while let Some((signal, reply)) = signals.recv().await {
+            while questions.try_join_next().is_some() {}
+            let is_idle = signal == Signal::Idle;
+            let signal = match signal {
+                // The stream keeps it, so the worktree is free even while the supervisor is down.
+                Signal::Saved(snapshot) => {
+                    line.post(&bench.send(snapshot, line).await?, false).await?;
+                    is_saved = reply.map(|reply| reply.send(Answer::Go)).is_some();
+                    continue;
+                }
+                Signal::Conversation(id) => {
+                    Signal::Conversation(conversation_on(&self.outfit.offer.name, &id))
+                }
+                signal => signal,
+            };
+            // A lead that sleeps must leave room for the tasks that it waits for.
+            place = place.filter(|_| !is_idle);
+            let question = line.post(&News::Signal(signal), reply.is_some()).await?;
+            let Some(reply) = reply else { continue };
+            let (line, drain) = (Arc::clone(line), self.controls.drain.clone());
+            questions.spawn(async move {
+                let response = tokio::select! {
+                    response = line.response(question) => response,
+                    () = drain.cancelled(), if is_idle => Err(Error::CalledOff),
+                };
+                match response {
+                    Ok(Response::Answer(answer)) => drop(reply.send(answer)),
+                    _ => line.cancel.cancel(),
+                }
+            });
+        }
+        guard.disarm();
+        Ok(is_saved)
+    }
+}
