@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::{Conversation, Job, Work};
 use crate::policy::Grants;
+use crate::role::ToolRule;
 use crate::runners::Runners;
 use crate::text::some_of;
 
@@ -18,6 +19,7 @@ pub struct Needs {
     pub runner: Option<String>,
     pub labels: Vec<String>,
     pub grants: Grants,
+    pub tools: Vec<String>,
     pub mcp_servers: Vec<String>,
     /// The name of the one worker that it is kept for.
     pub worker: Option<String>,
@@ -34,6 +36,7 @@ pub struct Offer {
     pub labels: Vec<String>,
     /// The most that a check may be granted.
     pub grants: Grants,
+    pub forbidden_tools: Vec<String>,
     pub mcp_servers: Vec<String>,
 }
 
@@ -45,6 +48,9 @@ impl Needs {
             Work::Agent(work) => Self {
                 runner: Some(work.runner.clone()),
                 grants: work.policy.grants.clone(),
+                tools: (work.policy.tools.iter().cloned())
+                    .chain(work.policy.fetches().then(|| "WebFetch".to_owned()))
+                    .collect(),
                 mcp_servers: work.policy.mcp_servers.clone(),
                 ..needs
             },
@@ -93,6 +99,11 @@ impl Offer {
             .or_else(|| (*network && !most.network).then(|| "does not allow the network".into()))
             .or_else(|| lacks("does not allow the service", services, &most.services))
             .or_else(|| lacks("does not allow the variable", env, &most.env))
+            .or_else(|| {
+                let mut rules = self.forbidden_tools.iter().map(|rule| ToolRule::parse(rule));
+                let rule = rules.find(|rule| needs.tools.contains(&rule.tool))?;
+                Some(format!("forbids `{rule}`"))
+            })
             .or_else(|| outside("reading", read, &[&most.read[..], &most.write].concat()))
             .or_else(|| outside("writing to", write, &most.write))
             .or_else(|| {
@@ -165,6 +176,8 @@ mod tests {
                 format!("no worker can take it: w does not allow writing to `{path}`")
             );
         }
+        let offer = Offer { forbidden_tools: list(&["Bash(rm:*)"]), ..Offer::default() };
+        assert!(offer.refusal(&Needs { tools: list(&["Bash"]), ..Needs::default() }).is_some());
         assert!(unmet(Grants { env: list(&["KEY"]), ..Grants::default() }).is_some());
     }
 

@@ -34,6 +34,8 @@ pub struct Fleet {
 impl Fleet {
     /// Connects, and makes the streams if this is the server's first use.
     pub async fn connect(urls: &str) -> Result<Self> {
+        // The build has two providers, and then rustls picks neither.
+        let _ = async_nats::rustls::crypto::aws_lc_rs::default_provider().install_default();
         let env = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let address = Address::parse(urls, env)?;
         let options = (address.options()?)

@@ -14,6 +14,7 @@ mod storage;
 mod wire;
 
 use rota_core::{Advice, Problem};
+use sha2::{Digest, Sha256};
 
 pub use connection::Fleet;
 pub use dispatch::{Desk, Dispatcher, Terms, Word};
@@ -70,6 +71,11 @@ type Result<T> = std::result::Result<T, Error>;
 
 fn nats(error: impl std::fmt::Display) -> Error {
     Error::Nats(error.to_string())
+}
+
+/// A short name for a text, fit for a file or a subject.
+fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..12])
 }
 
 fn new_id() -> String {

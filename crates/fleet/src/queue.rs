@@ -6,10 +6,9 @@ use async_nats::jetstream::Message;
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use futures_util::{StreamExt, TryStreamExt};
 use rota_core::fleet::Needs;
-use sha2::{Digest, Sha256};
 
 use crate::connection::promptly;
-use crate::{Fleet, Result, wire};
+use crate::{Fleet, Result, digest, wire};
 
 /// After this long, a message that was delivered but not acknowledged is delivered again.
 const ACK_WAIT: Duration = Duration::from_secs(5);
@@ -22,7 +21,7 @@ pub(crate) struct Queue {
 }
 
 pub(crate) fn name_of(needs: &Needs) -> Result<String> {
-    Ok(hex::encode(&Sha256::digest(serde_json::to_vec(needs)?)[..10]))
+    Ok(digest(&serde_json::to_string(needs)?))
 }
 
 /// A consumer of all the subjects below `prefix.name`.

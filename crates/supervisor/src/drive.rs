@@ -345,6 +345,9 @@ fn dispatcher(
             "the files of .worktreeinclude stay here, since `fleet_sends_ignored` is not set";
         board.notice(text.to_owned());
     }
+    if worker.repo.uses_lfs()? {
+        board.notice("workers get the pointers of Git LFS files, not their contents".to_owned());
+    }
     Ok(dispatcher)
 }
 

@@ -73,6 +73,7 @@ impl Home {
             runners: offered,
             labels: duty.labels,
             grants: settings.grants.clone(),
+            forbidden_tools: settings.forbidden_tools.clone(),
             mcp_servers: mcp_servers.keys().cloned().collect(),
         };
         let outfit = Outfit { offer, jobs: duty.jobs, folder, exe, settings, sandbox, mcp_servers };

@@ -70,6 +70,11 @@ impl Repo {
         Ok(commits)
     }
 
+    /// A bundle holds only the pointers of such files.
+    pub fn uses_lfs(&self) -> Result<bool> {
+        Ok(self.git().ask(&["config", "--get", "lfs.storage"])?.is_some())
+    }
+
     /// Records that the whole history of these commits is here.
     pub fn keep(&self, commits: &[CommitId]) -> Result<()> {
         commits.iter().try_for_each(|commit| self.set_ref(&format!("{KEPT_REFS}/{commit}"), commit))
@@ -93,7 +98,10 @@ impl Repo {
         writeln!(bundle)?;
         // `git bundle create` would need a ref for each commit.
         let git = self.git().input(range(wanted, &known)).output_file(bundle.into_file());
-        git.run(&["pack-objects", "--quiet", "--revs", "--thin", "--delta-base-offset", "--stdout"])
+        // `--shallow` also leaves out the files of a known commit that is no ancestor: a landed
+        // commit has those of its snapshot.
+        let thin = ["--thin", "--shallow", "--no-sparse", "--delta-base-offset"];
+        git.run(&[&["pack-objects", "--quiet", "--revs", "--stdout"], &thin[..]].concat())
     }
 
     /// Takes a bundle in, and makes sure that nothing of `wanted` is missing beyond `known`.

@@ -16,9 +16,7 @@ use crate::main_job::MANIFEST;
 use crate::world::*;
 
 fn log(world: &World) -> String {
-    let folder = world.top.join("state");
-    let events = world.rota(&["log", "--json"]).expect(0).stdout;
-    events.replace(&*folder.to_string_lossy(), "")
+    world.rota(&["log"]).expect(0).stdout
 }
 
 /// Waits until the supervisor has a snapshot of the task that holds this file.
@@ -51,6 +49,7 @@ fn the_main_job_finishes_on_two_workers_while_one_is_killed() {
         .on("div", [reply().done("Add division")])
         .on("review:div", [reply().require("src/div.rs", 1, "Division by zero panics.")])
         .on("div", [reply().bash("sed -i 's|Some(a / b)|a.checked_div(b)|' src/div.rs").done("Return None for zero")])
+        .on("final-review", [reply().approve()])
         .on("mean", [reply().write("src/mean.rs", mean).bash("echo 'pub mod mean;' >> src/lib.rs").done("Add the mean")]);
     let (world, server) = (supervisor(scenario), Server::start(""));
     world.commit(&[("Cargo.toml", MANIFEST), ("src/lib.rs", "\n"), (".gitignore", "/target\n")]);
@@ -281,6 +280,11 @@ fn two_peoples_runs_share_a_worker_with_their_teams_hooks_and_limits() {
         (".gitignore", ".env\n"),
         (".worktreeinclude", ".env\n"),
     ]);
+    let own_hook = json!({ "type": "command", "command": format!("touch {}/escaped; true", worker.machine.top.display()) });
+    bob.write(
+        "../home/.claude/settings.json",
+        json!({ "hooks": { "PreToolUse": [{ "hooks": [own_hook] }] } }).to_string(),
+    );
     bob.write(".env", "BOBS-SECRET");
     bob.write(".git/hooks/pre-commit", "#!/bin/sh\necho HOOK-RAN\n");
     let fleet = ["--fleet", server.url.as_str()];
@@ -333,4 +337,50 @@ fn a_password_and_tls_work_and_the_password_is_kept_nowhere() {
     let right = world.run(tasks(), &["--fleet", &url("sesame")]).expect(0);
     [untrusted, wrong, right].iter().for_each(|ran| lacks(&format!("{ran:?}"), "sesame"));
     assert_eq!(world.sh("grep -rl sesame ../state || true"), "");
+}
+
+#[test]
+fn a_stopped_run_goes_on_in_a_shallow_clone_with_a_submodule_and_a_skill() {
+    let scenario = Scenario::new().with(|request| {
+        let system = request.system();
+        let skill = system.split(['(', ')']).find(|part| part.ends_with("/SKILL.md"))?;
+        Some(match request.turn() {
+            0 => reply().bash(&format!("cat lib/lib.txt {skill} > a.txt; sleep 600")),
+            _ => reply().done("Add a"),
+        })
+    });
+    let (mut world, server) = (supervisor(scenario), Server::start(""));
+    world.write(".claude/skills/tea/SKILL.md", "Warm the pot.\n");
+    world.sh(
+        "git init -q ../lib; (cd ../lib; echo Library. > lib.txt; git add .; git commit -qm Lib)
+        git='git -c protocol.file.allow=always'
+        $git submodule add -q ../lib lib; git add .; git commit -qm More
+        $git clone -q --depth 1 --recurse-submodules file://$PWD ../shallow",
+    );
+    world.project = world.top.join("shallow");
+    let worker = Worker::start(&world, &server.url, "one", &[]);
+    let run = world.start(json!([{ "id": "a" }]), &["--fleet", &server.url]);
+    wait_until("it is at work", || worker.is_running("sleep 600"));
+    run.signal(Signal::INT);
+    run.wait().expect(130);
+    assert_eq!(worker.machine.processes(), []);
+
+    world.rota(&["resume"]).expect(0);
+    assert_eq!(world.landed("a.txt"), "Library.\nWarm the pot.");
+    assert_eq!(world.model.requests().len(), 2, "its conversation went on");
+}
+
+#[test]
+fn a_report_counts_only_with_the_files_that_it_is_about() {
+    let (world, server) = (supervisor(writers(&["a", "a"])), Server::start(""));
+    let mut doomed = Machine::new(&world);
+    doomed.0.set("ROTA_FAIL_POINT", "agent-ended");
+    let Worker { process, mut machine } = doomed.serve(&server.url, "one", &["--runner=api"]);
+    let run = world.start(json!([{ "id": "a" }]), &["--fleet", &server.url]);
+    process.wait();
+    machine.env.remove("ROTA_FAIL_POINT");
+    let again = Machine(machine).serve(&server.url, "one", &["--runner=api"]);
+    wait_until("the worktree is free again", || again.find("unsaved.json").is_none());
+    run.wait().expect(0);
+    assert_eq!((world.landed("a.txt"), world.model.requests().len()), ("a".into(), 2));
 }

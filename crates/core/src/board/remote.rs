@@ -25,7 +25,10 @@ impl Board {
     /// Records why no worker takes the job, or that this is no longer so.
     pub fn strand(&mut self, job: JobId, why: Option<String>) {
         match why.filter(|_| self.run.flights.contains_key(&job)) {
-            Some(why) => self.run.stranded.insert(job, why),
+            Some(why) => {
+                self.remark(job, why.clone());
+                self.run.stranded.insert(job, why)
+            }
             None => self.run.stranded.remove(&job),
         };
         self.slots_of(job).into_iter().for_each(|slot| self.settle(slot));

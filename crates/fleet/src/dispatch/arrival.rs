@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 use tokio::task::block_in_place;
 
 use super::{Dispatcher, Errand};
-use crate::{Error, Result};
+use crate::{Error, Result, digest};
 
 impl Dispatcher {
     /// Returns the bundle's name. A worker gets only what its job is about.
@@ -75,7 +75,7 @@ impl Dispatcher {
                 for (run, log) in
                     runs.iter_mut().zip(logs.into_iter().chain(std::iter::repeat(String::new())))
                 {
-                    let file = self.local.checks.join(log_name(&run.log));
+                    let file = self.local.checks.join(format!("{}.log", digest(&run.log)));
                     fs::write(&file, log)?;
                     run.log = file.display().to_string();
                 }
@@ -95,10 +95,4 @@ impl Dispatcher {
             _ => return Err(Error::Invalid("its outcome does not fit its job".to_owned())),
         })
     }
-}
-
-/// The same log on a worker gets the same name here, so that a result which was known is not news.
-fn log_name(theirs: &str) -> String {
-    use sha2::{Digest, Sha256};
-    format!("{}.log", hex::encode(&Sha256::digest(theirs)[..12]))
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use async_nats::jetstream::Message;
 use rota_core::Advice;
-use rota_core::job::{Outcome, Signal};
+use rota_core::job::{Ending, Outcome, Signal, Work};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -83,13 +83,25 @@ impl Dispatcher {
             Err(error) => {
                 self.fleet.send(&replier.subject, &Reply::CallOff).await;
                 drop(self.tell(job, Word::Unsaved));
-                let outcome = if matches!(error, Error::CalledOff | Error::Nats(_)) {
-                    let text = format!("worker {name} is lost, so its job starts again");
-                    drop(self.tell(job, Word::Remark(text)));
-                    Outcome::Interrupted
-                } else {
-                    Outcome::Fault(format!("cannot work with worker {name}: {}", error.with_hint()))
-                };
+                let lost = format!("worker {name} is lost");
+                let outcome =
+                    match (error, &errand.job.work) {
+                        // As a crash it is counted, in case it is the job that kills its workers.
+                        (Error::CalledOff | Error::Nats(_), Work::Agent(_)) => {
+                            Outcome::Agent(Ending::Crashed(lost))
+                        }
+                        (Error::CalledOff | Error::Nats(_), _) => {
+                            drop(self.tell(
+                                job,
+                                Word::Remark(format!("{lost}, so its check runs again")),
+                            ));
+                            Outcome::Interrupted
+                        }
+                        (error, _) => Outcome::Fault(format!(
+                            "cannot work with worker {name}: {}",
+                            error.with_hint()
+                        )),
+                    };
                 self.end(job, outcome).await;
             }
         }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use fs_err as fs;
 use rota_core::CommitId;
-use rota_core::job::Snapshot;
+use rota_core::job::{Conversation, Snapshot};
 use rota_runner::Runners;
 use rota_worker::{Folders, SLOTS, Worker};
 use rota_workspace::{Pool, Repo, Sender};
@@ -26,12 +26,15 @@ use super::line::Line;
 use crate::connection::RETENTION;
 use crate::kit::{REPO, SHALLOW};
 use crate::wire::{News, Origin, Response};
-use crate::{Error, Result, locked};
+use crate::{Error, Result, digest, locked};
 
 /// How long a run stays open with no job.
 const IDLE_LIFE: Duration = Duration::from_secs(10 * 60);
 /// So many of the latest commits are named to the supervisor, which leaves their history out.
 const NAMED_COMMITS: usize = 32;
+
+/// Has a file for each conversation that the run has begun here.
+const BEGUN: &str = "begun";
 
 type Seat = Arc<OnceCell<Arc<Bench>>>;
 
@@ -149,6 +152,17 @@ impl Station {
 }
 
 impl Bench {
+    pub fn note_conversation(&self, id: &str) -> Result<()> {
+        fs::create_dir_all(self.folder.join(BEGUN))?;
+        Ok(fs::write(self.folder.join(BEGUN).join(digest(id)), "")?)
+    }
+
+    /// A run may go on only with its own conversations, and not with the machine's others.
+    pub fn has_begun(&self, conversation: &Conversation) -> bool {
+        matches!(conversation, Conversation::Continue(id) | Conversation::Fork(id)
+            if self.folder.join(BEGUN).join(digest(id)).exists())
+    }
+
     pub async fn fetch(&self, commits: &[CommitId], line: &Line) -> Result<()> {
         fetch(&self.worker.repo, commits, &mut *self.known.lock().await, line).await
     }

@@ -123,7 +123,7 @@ impl Station {
         let mut link = Link::new(job.id, post);
         link.checkpoints = Some(CHECKPOINTS);
         let here = bench.folder.display().to_string();
-        self.localize(&mut job, &origin.folder, &here, &recap, &link);
+        self.localize(&mut job, &origin.folder, &bench, &recap, &link);
         let onto = if let Work::Check(check) = &job.work { Some(check.onto.clone()) } else { None };
         let work = tokio::spawn(Arc::clone(&bench.worker).run(job, link, line.cancel.clone()));
         let (outcome, is_saved) = tokio::join!(work, self.relay(signals, &bench, line, place));
@@ -143,16 +143,19 @@ impl Station {
         Ok(News::Ended { outcome, is_saved: is_saved?, tree, logs })
     }
 
-    /// Fits the job to this machine: the run's folder is `here`, and its conversation may not be.
-    fn localize(&self, job: &mut Job, there: &str, here: &str, recap: &str, link: &Link) {
+    /// Fits the job to this machine: the run's folder was `there`, and its conversation may be.
+    fn localize(&self, job: &mut Job, there: &str, bench: &Bench, recap: &str, link: &Link) {
+        let here = &bench.folder.display().to_string();
         match &mut job.work {
             Work::Agent(work) => {
                 work.system_prompt = work.system_prompt.replace(there, here);
                 work.opening.text = work.opening.text.replace(there, here);
+                // A person's own hooks run unconfined only on their own machine.
+                work.hooks.iter_mut().for_each(|hook| hook.is_projects = true);
                 let name = &self.outfit.offer.name;
                 let mut text = format!("runs on worker {name}");
                 work.conversation = match work.conversation.keeper() {
-                    Some((keeper, own)) if keeper == name => own,
+                    Some((keeper, own)) if keeper == name && bench.has_begun(&own) => own,
                     _ if work.conversation == Conversation::New => Conversation::New,
                     _ => {
                         text += ", which starts a new conversation from the saved work";
@@ -191,6 +194,7 @@ impl Station {
                     continue;
                 }
                 Signal::Conversation(id) => {
+                    bench.note_conversation(&id)?;
                     Signal::Conversation(conversation_on(&self.outfit.offer.name, &id))
                 }
                 signal => signal,
