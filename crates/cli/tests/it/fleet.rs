@@ -350,6 +350,7 @@ fn a_stopped_run_goes_on_in_a_shallow_clone_with_a_submodule_and_a_skill() {
         })
     });
     let (mut world, server) = (supervisor(scenario), Server::start(""));
+    world.role("builder", "");
     world.write(".claude/skills/tea/SKILL.md", "Warm the pot.\n");
     world.sh(
         "git init -q ../lib; (cd ../lib; echo Library. > lib.txt; git add .; git commit -qm Lib)
