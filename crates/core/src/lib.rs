@@ -10,6 +10,7 @@ pub mod costs;
 pub mod detect;
 pub mod eval;
 pub mod event;
+pub mod fleet;
 pub mod guidance;
 pub mod handoff;
 pub mod hooks;

@@ -12,6 +12,7 @@ mod run;
 mod setup;
 mod steer;
 mod team;
+pub mod worker;
 
 use std::path::PathBuf;
 
@@ -107,7 +108,8 @@ pub fn run(cli: Cli) -> Result<Exit> {
         Command::Clean { all } => finish::clean(context, all),
         Command::Completions { shell } => manual::completions(shell),
  Command::Man { into } => manual::man_pages(&into),
- Command::Roles => setup::roles(context),
+        Command::Roles => setup::roles(context),
+        Command::Worker(arguments) => worker::serve(context, arguments),
         Command::Doctor => setup::doctor(context),
         Command::Trust { show, revoke } => setup::trust(context, show, revoke),
     }

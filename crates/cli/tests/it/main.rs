@@ -8,6 +8,7 @@ mod conformance;
 mod costs;
 mod crashes;
 mod evals;
+mod fleet;
 mod hooks;
 mod landing;
 mod limits;
