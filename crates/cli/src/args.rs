@@ -59,6 +59,7 @@ pub enum Command {
     Log(Log),
     /// Show what a run, or one task, has changed
     Diff {
+        /// The task [default: all that has landed]
         task: Option<String>,
         /// List the files, not the lines
         #[arg(long)]
@@ -83,11 +84,17 @@ pub enum Command {
         message: Option<String>,
     },
     /// Write to a task, to `lead` or to `all`, or answer a task's question
-    Send { to: String, text: String },
+    Send {
+        /// A task, `lead` or `all`
+        to: String,
+        /// The message
+        text: String,
+    },
     /// Add a task, or the tasks of a plan file, to a run
     Add(Add),
     /// Give a stuck, failed or cancelled task another go
     Retry {
+        /// The task
         task: String,
         /// Something to tell its author
         comment: Option<String>,
@@ -104,6 +111,7 @@ pub enum Command {
     },
     /// Pause a task, and open its conversation in your own Claude Code
     Attach {
+        /// A task on the `claude` runner that is not done
         task: String,
         /// If the run then goes on here, let agents run commands with all your rights
         #[arg(long)]
@@ -149,7 +157,10 @@ pub enum Command {
     /// List the roles, where each comes from, and what it overrides
     Roles,
     /// List the playbooks, or print one to copy
-    Playbooks { name: Option<String> },
+    Playbooks {
+        /// The playbook to print
+        name: Option<String>,
+    },
     /// Write a short config for this project; nothing is overwritten
     Init {
         /// Also write the team, with a chief of staff, into .claude/agents
@@ -165,7 +176,7 @@ pub enum Command {
         #[arg(long)]
         github: bool,
     },
-    /// Measure how often a role or playbook passes a set of cases
+    /// Measure how often a role or playbook passes a set of cases; this calls your model
     Eval(crate::commands::eval::Arguments),
     /// List, search or forget the project's notes and past reports
     Memory {
@@ -220,7 +231,7 @@ pub enum Memory {
 #[derive(Args)]
 #[command(group(ArgGroup::new("how").args(["plan", "role", "solo", "playbook", "beads"])))]
 pub struct Run {
-    /// What you want done
+    /// What you want done; not with --plan or --beads
     #[arg(required_unless_present_any = ["plan", "playbook", "beads"], conflicts_with_all = ["plan", "beads"])]
     pub goal: Option<String>,
     /// Run a written plan, in YAML or JSON
@@ -339,6 +350,7 @@ pub struct Add {
     /// The task's id [default: added]
     #[arg(long)]
     pub id: Option<String>,
+    /// The role that does it
     #[arg(long, value_name = "NAME", default_value = "builder")]
     pub role: String,
     /// The tasks that it comes after

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
@@ -61,7 +62,7 @@ fn without_credentials<S: serde::Serializer>(
     urls.as_deref().map(crate::fleet::without_credentials).serialize(serializer)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SandboxKind {
     Bubblewrap,
@@ -118,57 +119,97 @@ impl Settings {
 }
 
 /// One config file.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// What every change must pass; `""` for none. Default: detected.
     check: Option<String>,
+    /// Prepares a worktree; `""` for none. Default: detected.
     setup: Option<String>,
+    /// Your pre-commit hook runs as a check. Default: `true`.
     pre_commit: Option<bool>,
+    /// Agents at once. Default: 4.
     jobs: Option<usize>,
+    /// Checks at once. Default: 2.
     check_jobs: Option<usize>,
+    /// USD per run. Default: 20.
     budget: Option<f64>,
+    /// USD per task. Default: 10.
     task_budget: Option<f64>,
+    /// USD per local day, across runs. Default: 100. Needs trust.
     daily_budget: Option<f64>,
+    /// The share of a usage window that is left to you, such as 0.2. Default: 0.
     reserve: Option<f64>,
+    /// Model replies per job. Default: 200.
     max_turns: Option<u32>,
+    /// Tasks that agents may add to a run. Default: 50.
     max_added_tasks: Option<usize>,
+    /// Levels of delegation. Default: 3.
     max_depth: Option<u32>,
+    /// Time per agent job. Default: `"2h"`.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     job_time: Option<Duration>,
+    /// Time per check or setup. Default: `"1h"`.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     check_time: Option<Duration>,
+    /// How long an agent may be silent. Default: `"5m"`.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     silence: Option<Duration>,
+    /// How long a fetched page is reused. Default: `"24h"`.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     fetch_expiry: Option<Duration>,
+    /// Tools that no role gets. A role that names one is refused.
     forbidden_tools: List,
+    /// The highest budget that a run or a role may have.
     max_budget: Option<f64>,
-    /// The file of each one's JSON Schema, from the config's folder.
+    /// By name, the file of a report's JSON Schema, from the config's folder.
     pub contracts: BTreeMap<String, String>,
+    /// Paths whose changes you must approve.
     protect: List,
+    /// `host:port` pairs that the sandbox can reach. Needs trust.
     services: List,
+    /// All commands have the network. Default: `false`. Needs trust.
     network: Option<bool>,
+    /// Further paths that the sandbox can read, absolute or from your home. Needs trust.
     read: List,
+    /// Further paths that it can write. Needs trust.
     write: List,
+    /// Further variables for the sandbox, by name. Needs trust.
     env: List,
+    /// The runner of roles that name none. Default: the first that works.
     runner: Option<String>,
+    /// For the `api` runner: from a role's `model` to `PROVIDER/MODEL`. Needs trust.
     models: BTreeMap<String, String>,
+    /// Model APIs, by name. Needs trust.
     providers: BTreeMap<String, Provider>,
+    /// The `api` runner asks for a one-hour cache. Default: `false`.
     long_cache: Option<bool>,
+    /// ACP agents, by name. Needs trust.
     agents: BTreeMap<String, Agent>,
+    /// A command that gets `ROTA_RUN`, `ROTA_STATE` and `ROTA_MESSAGE`. Needs trust.
     notify: Option<String>,
+    /// The Claude Code to run. Default: `claude`. Needs trust.
     claude: Option<String>,
+    /// `bubblewrap`, `landlock` or `seatbelt`. Default: the first that works. Needs trust.
     sandbox: Option<SandboxKind>,
+    /// By model, USD per million tokens: `input`, `output`, and optionally `cache_read`,
+    /// `cache_write`, `cache_write_1h`. Needs trust.
     prices: BTreeMap<String, Rates>,
+    /// Labels that a fleet's worker must have to take the run's jobs.
     fleet_labels: List,
+    /// Workers get the ignored files that `.worktreeinclude` names. Default: `false`. Needs trust.
     fleet_sends_ignored: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "OneOrMany")]
 pub(crate) struct List(pub Vec<String>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string or a list of strings")]
 enum OneOrMany {
     One(String),
@@ -185,6 +226,11 @@ impl From<OneOrMany> for List {
 }
 
 impl Config {
+    /// For editors.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(Self).into()
+    }
+
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let config: Self = toml::from_str(text).map_err(|error| {
             let line = error.span().map(|span| text[..span.start].matches('\n').count() + 1);

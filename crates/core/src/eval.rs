@@ -1,6 +1,7 @@
 //! Cases for roles and playbooks: what each expects, and what a number of passes says.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,10 @@ impl Case {
         if let Some(verdict) = verdict.as_deref().filter(|verdict| !VERDICTS.contains(verdict)) {
             return Err(Problem::unknown("verdict", verdict, VERDICTS));
         }
+        if let Some(place) = finding.0.iter().find(|place| place_of(place).is_none()) {
+            return Err(Problem::new(format!("`{place}` is no place"))
+                .hint("write `PATH`, `PATH:LINE` or `PATH:FIRST-LAST`"));
+        }
         if case.role.is_some() == case.playbook.is_some() || case.brief.trim().is_empty() {
             return Err(Problem::new(
                 "a case needs a `brief`, and either a `role` or a `playbook`",
@@ -93,7 +98,15 @@ impl Case {
 impl Expectations {
     /// What the finished tasks fail to give, apart from the command.
     pub fn miss(&self, tasks: &[Task]) -> Option<String> {
-        let reports = || tasks.iter().filter_map(|task| task.report.as_ref());
+        let of_task = |task: &Task| {
+            task.report
+                .clone()
+                .into_iter()
+                .chain(task.reviews.iter().map(|round| Report::Review(round.review.clone())))
+                .collect::<Vec<_>>()
+        };
+        let reports: Vec<Report> = tasks.iter().flat_map(of_task).collect();
+        let reports = || reports.iter();
         let given = reports().filter_map(verdict).next_back();
         if let Some(wanted) = self.verdict.as_ref().filter(|wanted| Some(*wanted) != given.as_ref())
         {
@@ -134,17 +147,19 @@ fn verdict(report: &Report) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
 
-fn is_at(finding: &Finding, place: &str) -> bool {
-    let (file, lines) = place.rsplit_once(':').unwrap_or((place, "0-4294967295"));
+fn place_of(text: &str) -> Option<(&str, RangeInclusive<u32>)> {
+    let Some((file, lines)) = text.rsplit_once(':') else { return Some((text, 0..=u32::MAX)) };
     let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
-    let is_on_line = first
-        .parse()
-        .ok()
-        .zip(last.parse().ok())
-        .is_some_and(|(first, last)| (first..=last).contains(&finding.line.unwrap_or(0)));
+    Some((file, first.trim().parse().ok()?..=last.trim().parse().ok()?))
+        .filter(|(_, lines)| !lines.is_empty())
+}
+
+fn is_at(finding: &Finding, place: &str) -> bool {
+    let cited = finding.file.as_deref().map(|path| path.trim_start_matches("./"));
     !finding.unverified
-        && finding.file.as_deref().map(|path| path.trim_start_matches("./")) == Some(file)
-        && is_on_line
+        && place_of(place).is_some_and(|(file, lines)| {
+            cited == Some(file) && lines.contains(&finding.line.unwrap_or(0))
+        })
 }
 
 /// An estimate, and the range that holds the truth with 95% confidence.

@@ -8,7 +8,7 @@ use crate::board::{RunState, TaskState};
 use crate::job::{Activity, CheckRun};
 use crate::price::Tokens;
 use crate::report::{Report, Review};
-use crate::text::{cost, headline};
+use crate::text::{cost, headline, words};
 use crate::{CommitId, JobId, Millis, TaskId};
 
 /// How many characters of a text go into its line.
@@ -127,8 +127,8 @@ impl fmt::Display for Kind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = |text: &str| headline(text, LINE);
         let with_reason = |state: &dyn fmt::Display, reason: &Option<String>| match reason {
-            Some(reason) => format!("{state}: {}", headline(reason, 400)),
-            None => state.to_string(),
+            Some(reason) => format!("{}: {}", words(state), headline(reason, 400)),
+            None => words(state),
         };
         formatter.write_str(&match self {
             Self::Run { state, reason } => with_reason(state, reason),

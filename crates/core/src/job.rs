@@ -98,6 +98,8 @@ pub struct AgentJob {
     /// For hooks.
     pub run: RunId,
     pub brief: String,
+    /// The paths and globs that its task names.
+    pub files: Vec<String>,
     /// Every path in its prose must exist.
     pub cites: bool,
 }

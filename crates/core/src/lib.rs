@@ -26,7 +26,7 @@ pub mod report;
 pub mod role;
 pub mod runners;
 pub mod text;
-mod yaml;
+pub mod yaml;
 
 pub use ids::{CommitId, JobId, Millis, RunId, TaskId};
 pub use problem::{Advice, Problem};

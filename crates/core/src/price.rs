@@ -39,7 +39,7 @@ impl Tokens {
 }
 
 /// USD per million tokens. A cache rate that is left out follows from `input`, as Anthropic's do.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rates {
     pub input: f64,

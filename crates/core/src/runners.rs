@@ -23,7 +23,9 @@ pub struct Runners {
     pub agents: BTreeMap<String, Agent>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Dialect {
     Anthropic,
@@ -35,7 +37,7 @@ pub enum Dialect {
 }
 
 /// A model API. What a well-known one leaves out is filled in.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Provider {
     pub api: Option<Dialect>,
@@ -48,7 +50,7 @@ pub struct Provider {
 }
 
 /// An agent that speaks the Agent Client Protocol.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
     pub command: Option<String>,

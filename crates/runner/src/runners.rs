@@ -1,6 +1,8 @@
 //! Picks the runner for a role, and knows whether it can work on this machine.
 
-use std::sync::OnceLock;
+use std::collections::HashMap;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use rota_core::config::Settings;
 use rota_core::job::Ending;
@@ -11,11 +13,18 @@ use crate::api::Api;
 use crate::claude::Claude;
 use crate::{Error, Stage, acp};
 
+/// For a smaller prompt, a sibling's wait would cost more than its cache hit saves.
+const LARGE_PROMPT_BYTES: usize = 16 << 10;
+const HEAD_START: Duration = Duration::from_secs(2);
+const CACHE_LIFE: Duration = Duration::from_secs(300);
+
 pub struct Runners {
     pub config: runners::Runners,
     claude_program: Option<String>,
     claude: OnceLock<Claude>,
     api: Api,
+    /// When each large prompt was first and last sent to its model.
+    cached: Mutex<HashMap<String, (Instant, Instant)>>,
 }
 
 impl Runners {
@@ -25,6 +34,7 @@ impl Runners {
             claude_program: settings.claude.clone(),
             claude: OnceLock::new(),
             api: Api::default(),
+            cached: Mutex::default(),
         }
     }
 
@@ -68,8 +78,26 @@ impl Runners {
         }
     }
 
-    /// Plays the job to its end. No process of it is left when this returns.
+    /// How long a job waits for a sibling to put their common prompt into the model's cache.
+    fn head_start(&self, job: &rota_core::job::AgentJob) -> Duration {
+        if job.system_prompt.len() < LARGE_PROMPT_BYTES {
+            return Duration::ZERO;
+        }
+        let (mut cached, now) =
+            (self.cached.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        cached.retain(|_, (_, last)| now - *last < CACHE_LIFE);
+        let (first, last) =
+            cached.entry(format!("{:?} {}", job.model, job.system_prompt)).or_insert((now, now));
+        *last = now;
+        if *first == now { Duration::ZERO } else { HEAD_START.saturating_sub(now - *first) }
+    }
+
+    /// Plays the job to its end. None of its commands is left when this returns.
     pub async fn run(&self, stage: &Stage<'_>) -> Result<Ending, Error> {
+        let wait = self.head_start(stage.job);
+        if !wait.is_zero() {
+            stage.cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
+        }
         match stage.job.runner.as_str() {
             CLAUDE => tokio::task::block_in_place(|| self.claude())?.run(stage).await,
             API => self.api.run(&self.config, stage).await,

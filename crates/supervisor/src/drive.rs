@@ -21,7 +21,7 @@ use crate::lock::RunLock;
 use crate::{Equipment, Error, Home, Result, clock, equipment, handoffs, steer};
 
 /// The monotonic clock stands still while a laptop sleeps, so long waits are taken in parts.
-const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 /// A front end's view of a run that it supervises.
 pub trait Observer {
@@ -248,6 +248,9 @@ impl<'a> Supervisor<'a> {
         let answers = if is_woken { steer::apply_open_commands(store, board)? } else { Vec::new() };
         if !self.is_recalling {
             board.schedule();
+        }
+        if board.run().state != rota_core::board::RunState::Running {
+            self.worker.publish()?.into_iter().for_each(|note| board.notice(note));
         }
         fail_point("before-commit");
         let Changes { events, jobs, cancelled, woken, tasks, .. } =

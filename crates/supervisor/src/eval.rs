@@ -94,13 +94,34 @@ impl Observer for Unwatched {
     }
 }
 
+impl Variant {
+    fn target<'a>(&'a self, case: &'a Case) -> (&'a Option<String>, &'a Option<String>) {
+        if self.role.is_some() || self.playbook.is_some() {
+            (&self.role, &self.playbook)
+        } else {
+            (&case.role, &case.playbook)
+        }
+    }
+}
+
 impl Bench<'_> {
+    /// Finds a wrong name before anything is paid for.
+    pub fn vet(&self, home: &Home, case: &Case, variant: &Variant) -> Result<()> {
+        let (project, (role, playbook)) = (Project::load(home, self.here)?, variant.target(case));
+        role.iter().try_for_each(|name| project.roles.usable(name).map(drop))?;
+        playbook.iter().try_for_each(|name| project.playbook(home, name).map(drop))?;
+        Ok(())
+    }
+
     pub fn try_once(
         &mut self,
         home: &mut Home,
         case: &NamedCase,
         variant: &Variant,
     ) -> Result<Trial> {
+        if self.budget <= 0.0 {
+            return Err(cannot_go_on("its budget is spent"));
+        }
         // Each trial is a project of its own, so that none can recall another's reports.
         let scratch = tempfile::Builder::new().prefix("rota-eval-").tempdir()?;
         let root = fs::canonicalize(scratch.path())?;
@@ -130,11 +151,7 @@ impl Bench<'_> {
         variant: &Variant,
     ) -> Result<(Project, Source)> {
         let own = Project::load(home, self.here)?;
-        let (role, playbook) = if variant.role.is_some() || variant.playbook.is_some() {
-            (&variant.role, &variant.playbook)
-        } else {
-            (&case.role, &case.playbook)
-        };
+        let (role, playbook) = variant.target(case);
         let name = role.as_deref().unwrap_or(BUILDER);
         let text = match playbook {
             Some(playbook) => own.playbook(home, playbook)?.1,
@@ -202,10 +219,7 @@ impl Bench<'_> {
                 .any(|task| task.hold.is_some() && reason.starts_with(&format!("{}:", task.id())));
             if !is_teams_fault && !matches!(run.baseline, rota_core::board::Baseline::Fixing(_)) {
                 let cause = reason.split("; go on with").next().unwrap_or_default();
-                return Err(Error::Refused(
-                    Problem::new(format!("the eval cannot go on: {cause}"))
-                        .hint("`--budget` sets what it may spend in all"),
-                ));
+                return Err(cannot_go_on(cause));
             }
             return Ok(Some(reason));
         }
@@ -236,6 +250,13 @@ impl Bench<'_> {
             _ => Err(Error::Refused(Problem::new("the case's command was interrupted"))),
         }
     }
+}
+
+fn cannot_go_on(cause: &str) -> Error {
+    Error::Refused(
+        Problem::new(format!("the eval cannot go on: {cause}"))
+            .hint("`--budget` sets what it may spend in all"),
+    )
 }
 
 fn lay_out(root: &Path, NamedCase { case, folder, .. }: &NamedCase) -> Result<()> {

@@ -54,12 +54,18 @@ impl Glance {
         task.is_held_for(&HoldKind::Plan).then(|| self.board.preview(Some(task.id())))?
     }
 
-    /// Whether it stands still for no task's sake.
+    /// Whether the run's reason is more than one of its tasks'.
+    pub fn has_own_reason(&self) -> bool {
+        let is_a_tasks = |reason: &str| {
+            reason.split_once(": ").is_some_and(|(id, _)| self.board.task(id).is_some())
+        };
+        self.status.reason.as_deref().is_some_and(|reason| !is_a_tasks(reason))
+    }
+
     pub fn can_resume(&self) -> bool {
-        let status = &self.status;
-        !matches!(status.state, RunState::Running | RunState::Done)
-            && status.resumes_at.is_none()
-            && (self.needs().is_empty() || self.board.was_stopped())
+        self.has_own_reason()
+            && self.status.state != RunState::Running
+            && self.status.resumes_at.is_none()
     }
 
     /// When to look again without a change: clocks run, and a killed supervisor announces nothing.

@@ -24,7 +24,11 @@ function swap(old, fresh) {
   const scrolled = [old.scrollTop, old.querySelector(".scroll")?.scrollLeft ?? 0];
   old.replaceWith(fresh);
   for (const id of open) document.getElementById(id)?.setAttribute("open", "");
-  for (const text of texts) document.getElementById(text.id)?.replaceWith(text);
+  for (const text of texts) {
+    const empty = document.getElementById(text.id);
+    text.placeholder = empty?.getAttribute("placeholder") ?? "";
+    empty?.replaceWith(text);
+  }
   fresh.scrollTop = scrolled[0];
   fresh.querySelector(".scroll")?.scrollTo(scrolled[1], 0);
   if (focused instanceof HTMLTextAreaElement) focused.focus();
@@ -38,9 +42,11 @@ async function refresh() {
   [isLoading, isStale] = [true, false];
   try {
     const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
-    for (const fresh of page.querySelectorAll("[data-part]")) {
+    // A diff that is being commented on stands still, and so must the button that approves it.
+    const parts = document.querySelector("tr.comment") ? "header[data-part], nav[data-part]" : "[data-part]";
+    for (const fresh of page.querySelectorAll(parts)) {
       const old = document.getElementById(fresh.id);
-      if (!old || sent.get(fresh.id) === fresh.outerHTML || old.querySelector("tr.comment")) continue;
+      if (!old || sent.get(fresh.id) === fresh.outerHTML) continue;
       sent.set(fresh.id, fresh.outerHTML);
       swap(old, fresh);
     }
@@ -70,6 +76,7 @@ document.addEventListener("submit", async (event) => {
 
 document.addEventListener("reset", (event) => {
   if (event.target instanceof Element) event.target.closest("tr.comment")?.remove();
+  void refresh();
 });
 
 document.addEventListener("click", (event) => {

@@ -81,7 +81,12 @@ fn parse(patch: &str) -> Vec<File<'_>> {
 }
 
 /// With a `task`, its lines can be commented on.
-pub fn render(patch: &str, mut remarks: Vec<Remark<'_>>, task: Option<&TaskId>) -> Markup {
+pub fn render(
+    patch: &str,
+    folder: &str,
+    mut remarks: Vec<Remark<'_>>,
+    task: Option<&TaskId>,
+) -> Markup {
     let mut highlights_left = HIGHLIGHTED_LINES;
     let files: Vec<Markup> = parse(patch)
         .iter()
@@ -91,6 +96,7 @@ pub fn render(patch: &str, mut remarks: Vec<Remark<'_>>, task: Option<&TaskId>) 
             table(
                 file,
                 Highlighter::new(if is_highlighted { file.path } else { "" }),
+                folder,
                 &mut remarks,
                 task,
             )
@@ -118,6 +124,7 @@ pub fn render(patch: &str, mut remarks: Vec<Remark<'_>>, task: Option<&TaskId>) 
 fn table(
     file: &File<'_>,
     mut highlighter: Highlighter,
+    folder: &str,
     remarks: &mut Vec<Remark<'_>>,
     task: Option<&TaskId>,
 ) -> Markup {
@@ -132,10 +139,11 @@ fn table(
             let is_here = |remark: &mut Remark<'_>| {
                 new.is_some()
                     && remark.finding.line == new
-                    && remark.finding.file.as_deref().is_some_and(|path| {
-                        format!("/{}", file.path)
-                            .ends_with(&format!("/{}", path.trim_start_matches("./")))
-                    })
+                    && remark
+                        .finding
+                        .file
+                        .as_deref()
+                        .is_some_and(|path| is_file(path, file.path, folder))
             };
             html! {
                 tr.added[old.is_none()].removed[new.is_none()] {
@@ -156,6 +164,12 @@ fn table(
             table.diff { colgroup { col.number; col.number; col; } @for line in &file.rows { (row(line)) } }
         }
     }
+}
+
+/// A finding's path is from the project's folder, or from the repository's root.
+fn is_file(cited: &str, path: &str, folder: &str) -> bool {
+    let cited = cited.trim_start_matches("./");
+    cited == path || format!("{folder}/{cited}") == path
 }
 
 fn note(Remark { by, finding, is_outdated }: &Remark<'_>, names_place: bool) -> Markup {

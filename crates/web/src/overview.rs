@@ -15,7 +15,7 @@ impl Page<'_> {
         let by_role = self.home.costs(Some(&status.run), None, By::Role)?;
         Ok(html! {
             div #needs data-part {
-                @if let Some(reason) = status.reason.as_ref().filter(|_| needs.is_empty()) {
+                @if let Some(reason) = status.reason.as_ref().filter(|_| self.glance.has_own_reason()) {
                     section.urgent {
                         p { (reason) }
                         @if let Some(check) = &status.red_base { pre { (check.output) } }

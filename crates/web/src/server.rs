@@ -185,6 +185,13 @@ async fn act(State(site): State<Arc<Site>>, Form(wish): Form<Wish>) -> Response 
     let text = text.replace("\r\n", "\n");
     let comment = (!text.trim().is_empty()).then(|| text.clone());
     let command = match action {
+        Action::Approve if comment.is_some() => {
+            return (
+                StatusCode::CONFLICT,
+                "An approval takes no comment. Clear it, or reject with it.",
+            )
+                .into_response();
+        }
         Action::Approve => {
             Some(Command::Approve { task: Some(task.into()), seen, depth: None, plan: None })
         }

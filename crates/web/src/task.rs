@@ -31,7 +31,7 @@ impl Page<'_> {
                 (self.controls(task))
             }
             div id={ "verdicts-" (id) } data-part { @if !task.checks.is_empty() || !task.reviews.is_empty() { (verdicts(task)) } }
-            div id={ "diff-" (id) } data-part { (diff::render(&patch, remarks(task), self.is_live().then_some(id))) }
+            div id={ "diff-" (id) } data-part { (diff::render(&patch, &board.run().folder, remarks(task), self.is_live().then_some(id))) }
             section id={ "transcript-" (id) } data-part {
                 h2 { "Transcript" small { (duration(doing.time_ms)) " of agents' time" } }
                 ol.transcript { @for (number, event) in events.iter().enumerate() { (entry(&format!("event-{id}-{number}"), event)) } }

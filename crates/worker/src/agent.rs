@@ -9,9 +9,10 @@ use rota_core::job::{AgentJob, Answer, Ending, Job, Message, Signal};
 use rota_core::{detect, prompt, text};
 use rota_runner::{Link, Stage};
 use rota_sandbox::fail_point;
-use rota_workspace::{Purpose, Slot, Unsaved};
+use rota_workspace::{Slot, Unsaved};
 use tokio_util::sync::CancellationToken;
 
+use crate::room::{Desk, may_share};
 use crate::{Error, Result, Worker, blocking};
 
 /// How much of a diff goes into a message. The whole is then in a file.
@@ -26,33 +27,16 @@ impl Worker {
         cancel: &CancellationToken,
     ) -> Result<Ending> {
         let site = &job.site;
-        let (slot, tree, conflict, cell, setup) = blocking(|| {
-            let mut slot = self.acquire(Purpose::Agent, &work.task, site)?;
-            let (tree, conflict) =
-                slot.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
-            // An ACP agent's conversations must outlast the slot's home.
-            for folder in
-                self.runners.config.agent(&work.runner).iter().flat_map(|agent| &agent.write)
-            {
-                let folder = self.sandbox.host.expand(folder);
-                if !folder.exists() {
-                    fs::create_dir_all(folder)?;
-                }
-            }
-            let cell = self.cell(&slot, site, &work.policy.grants, Purpose::Agent)?;
-            let setup = if work.policy.has_shell()
-                || work.hooks.iter().any(|hook| hook.moment == Moment::TaskCompleted)
-            {
-                self.due_setup(&slot, site)?
-            } else {
-                None
-            };
-            Ok((slot, tree, conflict, cell, setup))
-        })?;
+        let desk = blocking(|| self.desk(site, work))?;
+        let Desk { slot, tree, conflict, cell } = &*desk;
+        let needs_setup = work.policy.has_shell()
+            || work.hooks.iter().any(|hook| hook.moment == Moment::TaskCompleted);
+        let setup =
+            needs_setup.then(|| blocking(|| self.due_setup(slot, site))).transpose()?.flatten();
         fail_point("checked-out");
 
         let mut notes = Vec::new();
-        if let Some(conflict) = &conflict {
+        if let Some(conflict) = conflict {
             notes.push(prompt::conflicts(
                 &conflict.files,
                 &conflict.details,
@@ -61,13 +45,13 @@ impl Worker {
             ));
         }
         if let Some(setup) = setup {
-            let finished = self.set_up(&setup, &slot, site, &cell, cancel).await?;
+            let finished = self.set_up(&setup, slot, site, cell, cancel).await?;
             notes.extend(
                 (!finished.passed).then(|| prompt::failed_setup(&setup.command, &finished.output)),
             );
         }
         let (opening, follow_up, unsaved) = blocking(|| {
-            let render = |message| self.render(message, &slot, &tree);
+            let render = |message| self.render(message, slot, tree, job.id);
             let rest: Vec<String> = work
                 .follow_up
                 .iter()
@@ -76,12 +60,17 @@ impl Worker {
                 .collect::<Result<_>>()?;
             let opening = [vec![render(&work.opening)?], rest.clone()].concat().join("\n\n");
             let follow_up = rest.join("\n\n");
-            let mark = |_| slot.mark_unsaved(&self.repo, &work.task, job.id, &work.onto, conflict);
+            let mark =
+                |_| slot.mark_unsaved(&self.repo, &work.task, job.id, &work.onto, conflict.clone());
             Ok((opening, follow_up, work.policy.writes.as_ref().map(mark).transpose()?))
         })?;
         fail_point("marked-unsaved");
 
-        let control = slot.path().join("agent");
+        let control = slot.path().join(if may_share(work) {
+            format!("agent-{}", job.id)
+        } else {
+            "agent".to_owned()
+        });
         fs::create_dir_all(&control)?;
         let servers =
             self.mcp_servers.iter().filter(|(name, _)| work.policy.mcp_servers.contains(name));
@@ -110,11 +99,11 @@ impl Worker {
             opening,
             follow_up,
             tree: slot.tree(),
-            folder: self.folder(&slot, site)?,
+            folder: self.folder(slot, site)?,
             temp: slot.temp(),
             git_view: slot.git_view(),
             control: control.clone(),
-            cell,
+            cell: cell.clone(),
             mcp_servers: servers.map(|(name, server)| (name.clone(), server.clone())).collect(),
             host: &self.sandbox.host,
             keeper: &self.keeper,
@@ -123,12 +112,15 @@ impl Worker {
         };
         let ending = tokio::select! {
             ending = self.runners.run(&stage) => ending,
-            never = self.keep_checkpoints(&slot, unsaved.as_ref(), &tree, link) => match never {},
+            never = self.keep_checkpoints(slot, unsaved.as_ref(), tree, link) => match never {},
         };
+        if cancel.is_cancelled() {
+            link.show(rota_core::job::Activity::Noted { text: "its agent was stopped".to_owned() });
+        }
         fail_point("agent-ended");
         rota_sandbox::files::remove(&control)?;
         if let Some(unsaved) = &unsaved {
-            self.save(&slot, unsaved, link).await?;
+            self.save(slot, unsaved, link).await?;
         }
         self.ensure_space()?;
         Ok(ending?)
@@ -172,13 +164,20 @@ impl Worker {
         blocking(|| Ok(slot.mark_saved()?))
     }
 
-    fn render(&self, message: &Message, slot: &Slot, tree: &str) -> Result<String> {
+    fn render(
+        &self,
+        message: &Message,
+        slot: &Slot,
+        tree: &str,
+        job: rota_core::JobId,
+    ) -> Result<String> {
         let Some(from) = &message.diff_from else { return Ok(message.text.clone()) };
         let diff = self.repo.diff(from, tree, &["--patch-with-stat"])?;
-        let file = slot.temp().join("change.diff");
+        let name = format!("change-{job}.diff");
+        let file = slot.temp().join(&name);
         let rest = (diff.len() > SHOWN_DIFF_BYTES).then(|| file.display().to_string());
         if rest.is_some() {
-            fs::write(rota_sandbox::files::vacate(&slot.temp(), "change.diff".as_ref())?, &diff)?;
+            fs::write(rota_sandbox::files::vacate(&slot.temp(), name.as_ref())?, &diff)?;
         }
         let shown = String::from_utf8_lossy(&diff);
         Ok(format!(

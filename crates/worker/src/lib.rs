@@ -3,6 +3,7 @@
 
 mod agent;
 mod check;
+mod landing;
 mod room;
 mod shell;
 
@@ -65,6 +66,9 @@ pub struct Worker {
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// The failures of each check on each tree, in this process.
     pub failures: Mutex<HashMap<String, rota_core::job::CheckRun>>,
+    copying: Mutex<landing::Copying>,
+    /// The checkouts that readers share, by commit and grants.
+    shared: Mutex<HashMap<String, std::sync::Weak<room::Desk>>>,
 }
 
 /// The folders that a run's jobs work in.
@@ -99,6 +103,8 @@ impl Worker {
             hook_scripts: folders.run.join("hooks"),
             mcp_servers,
             failures: Mutex::default(),
+            copying: Mutex::default(),
+            shared: Mutex::default(),
         })
     }
 
@@ -106,12 +112,7 @@ impl Worker {
         let result = match &job.work {
             Work::Agent(work) => self.play(&job, work, &link, &cancel).await.map(Outcome::Agent),
             Work::Check(work) => self.check(&job.site, work, &cancel).await.map(Outcome::Checked),
-            Work::Land { old, new } => blocking(|| {
-                fail_point("landing-intended");
-                self.repo.land(old, new)?;
-                fail_point("landed");
-                Ok(Outcome::Landed(self.repo.publish()?))
-            }),
+            Work::Land { old, new } => blocking(|| self.land(old, new).map(Outcome::Landed)),
         };
         match result.or_else(|error| self.ensure_space().and(Err(error))) {
             Ok(outcome) => outcome,

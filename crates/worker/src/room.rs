@@ -1,12 +1,14 @@
 //! Makes a slot fit to work in: its sandbox, and the project's setup.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
 
 use rota_core::detect;
-use rota_core::job::Site;
+use rota_core::job::{AgentJob, Site};
 use rota_core::policy::Grants;
+use rota_core::runners::{API, CLAUDE};
 use rota_sandbox::{Cell, Room};
-use rota_workspace::{Purpose, Slot, View};
+use rota_workspace::{Conflict, Purpose, Slot, View};
 use tokio_util::sync::CancellationToken;
 
 use crate::shell::Finished;
@@ -20,7 +22,53 @@ pub(crate) struct Setup {
     outputs: Vec<String>,
 }
 
+/// A worktree that is ready for an agent.
+pub(crate) struct Desk {
+    pub slot: Slot,
+    pub tree: String,
+    pub conflict: Option<Conflict>,
+    pub cell: Cell,
+}
+
+/// Whether nothing that the job can do changes its worktree.
+pub(crate) fn may_share(work: &AgentJob) -> bool {
+    let policy = &work.policy;
+    let runs_nothing =
+        !policy.has_shell() && policy.mcp_servers.is_empty() && work.hooks.is_empty();
+    runs_nothing
+        && policy.writes.is_none()
+        && work.work.is_none()
+        && [CLAUDE, API].contains(&work.runner.as_str())
+}
+
 impl Worker {
+    pub(crate) fn desk(&self, site: &Site, work: &AgentJob) -> Result<Arc<Desk>> {
+        if !may_share(work) {
+            return self.new_desk(site, work);
+        }
+        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.retain(|_, desk| desk.strong_count() > 0);
+        let known = shared.entry(format!("{} {:?}", work.onto, work.policy.grants)).or_default();
+        known
+            .upgrade()
+            .map_or_else(|| self.new_desk(site, work), Ok)
+            .inspect(|desk| *known = Arc::downgrade(desk))
+    }
+
+    fn new_desk(&self, site: &Site, work: &AgentJob) -> Result<Arc<Desk>> {
+        let mut slot = self.acquire(Purpose::Agent, &work.task, site)?;
+        let (tree, conflict) = slot.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
+        // An ACP agent's conversations must outlast the slot's home.
+        let agent = self.runners.config.agent(&work.runner);
+        let folders = agent
+            .iter()
+            .flat_map(|agent| &agent.write)
+            .map(|folder| self.sandbox.host.expand(folder));
+        folders.filter(|folder| !folder.exists()).try_for_each(fs_err::create_dir_all)?;
+        let cell = self.cell(&slot, site, &work.policy.grants, Purpose::Agent)?;
+        Ok(Arc::new(Desk { slot, tree, conflict, cell }))
+    }
+
     pub(crate) fn acquire(&self, purpose: Purpose, user: &str, site: &Site) -> Result<Slot> {
         let slot = self.pool.acquire(purpose, &format!("{} {user}", self.run))?;
         self.pool.seed(&slot, &site.folder);

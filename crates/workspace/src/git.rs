@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use semver::Version;
 
@@ -42,6 +42,7 @@ pub(crate) struct Git {
     input: Option<Vec<u8>>,
     input_file: Option<Arc<File>>,
     output_file: Option<Arc<File>>,
+    slot_lock: Option<Arc<File>>,
 }
 
 impl Git {
@@ -55,6 +56,7 @@ impl Git {
             input: None,
             input_file: None,
             output_file: None,
+            slot_lock: None,
         };
         // Without this, `git status` rewrites their index.
         git.env("GIT_OPTIONAL_LOCKS", "0")
@@ -100,6 +102,10 @@ impl Git {
         Self { input_file: Some(Arc::new(file)), ..self }
     }
 
+    pub fn holding(self, lock: &Arc<File>) -> Self {
+        Self { slot_lock: Some(Arc::clone(lock)), ..self }
+    }
+
     pub fn output_file(self, file: File) -> Self {
         Self { output_file: Some(Arc::new(file)), ..self }
     }
@@ -115,7 +121,9 @@ impl Git {
     }
 
     pub fn output(&self, arguments: &[&str]) -> Result<Output> {
-        let mut command = Command::new("git");
+        static PROGRAM: LazyLock<PathBuf> =
+            LazyLock::new(|| which::which("git").unwrap_or_else(|_| "git".into()));
+        let mut command = Command::new(&*PROGRAM);
         command.current_dir(&self.folder).args(DURABLE).args(&self.options).args(arguments);
         for (name, _) in std::env::vars_os() {
             let is_local = LOCAL_VARIABLES.iter().any(|local| name == *local);
@@ -126,7 +134,12 @@ impl Git {
         command.envs(self.env.iter().cloned());
         // The person's git may ask for a passphrase, and must not be cut off in their checkout.
         if self.is_own {
-            rota_sandbox::die_with_parent(command.process_group(0));
+            command.process_group(0);
+            // An orphan must not write to a worktree that has gone to another job. Mostly it holds
+            // the worktree's lock as its input, since tying it to this process takes a slow fork.
+            if self.slot_lock.is_some() && self.input.is_some() {
+                rota_sandbox::die_with_parent(&mut command);
+            }
         } else if arguments.first() == Some(&"fetch") {
             command.process_group(0);
         }
@@ -135,7 +148,13 @@ impl Git {
             file.as_ref().map_or(Ok(other), |file| file.try_clone().map(Stdio::from))
         };
         let mut child = command
-            .stdin(file_or(&self.input_file, stdin)?)
+            .stdin(file_or(
+                &self
+                    .input_file
+                    .clone()
+                    .or(self.slot_lock.clone().filter(|_| self.input.is_none())),
+                stdin,
+            )?)
             .stdout(file_or(&self.output_file, Stdio::piped())?)
             .stderr(Stdio::piped())
             .spawn()
@@ -190,6 +209,9 @@ impl Git {
     }
 
     pub fn add_all_but(&self, left_out: &[PathBuf]) -> Result<()> {
+        if left_out.is_empty() {
+            return self.run(&["add", "--all", "."]);
+        }
         let excluded = left_out
             .iter()
             .map(|path| [OsStr::new(":(exclude,literal)"), path.as_os_str()].into_iter().collect());

@@ -10,6 +10,7 @@ use std::ffi::OsStr;
 use std::fs::TryLockError;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use fs_err as fs;
 use rota_core::CommitId;
@@ -25,7 +26,7 @@ const LOCK: &str = "lock";
 pub struct Slot {
     pub(crate) path: PathBuf,
     number: u32,
-    lock: std::fs::File,
+    lock: Arc<std::fs::File>,
     pub(crate) submodules: Vec<Submodule>,
 }
 
@@ -48,7 +49,7 @@ pub struct Conflict {
 
 impl Slot {
     pub(crate) fn lock(path: PathBuf, number: u32) -> Result<Option<Self>> {
-        let lock = fs::File::create(path.join(LOCK))?.into_file();
+        let lock = Arc::new(fs::File::create(path.join(LOCK))?.into_file());
         match lock.try_lock() {
             Ok(()) => Ok(Some(Self { path, number, lock, submodules: Vec::new() })),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -57,7 +58,7 @@ impl Slot {
     }
 
     pub(crate) fn wait_for(path: PathBuf) -> Result<Self> {
-        let lock = fs::File::create(path.join(LOCK))?.into_file();
+        let lock = Arc::new(fs::File::create(path.join(LOCK))?.into_file());
         lock.lock()?;
         let number =
             path.file_name().and_then(|name| name.to_str()?.parse().ok()).unwrap_or_default();
@@ -125,7 +126,7 @@ impl Slot {
     }
 
     pub(crate) fn git(&self, repo: &Repo) -> Git {
-        let git = repo.git().work_tree(&self.tree(), &self.path.join("index"));
+        let git = repo.git().holding(&self.lock).work_tree(&self.tree(), &self.path.join("index"));
         git.config("core.excludesFile", self.path.join("memos").join(IGNORED))
     }
 
@@ -133,7 +134,7 @@ impl Slot {
         let folder = self.tree().join(path);
         let index = self.path.join(format!("index-{position}"));
         (folder.is_dir() && resolve(&folder) == folder)
-            .then(|| repo.git().work_tree(&folder, &index))
+            .then(|| repo.git().holding(&self.lock).work_tree(&folder, &index))
     }
 
     /// Checks out `onto` with `work` merged into it. Returns the tree, and the conflict if there is one.

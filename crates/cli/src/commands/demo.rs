@@ -122,7 +122,7 @@ pub fn demo(context: &mut Context) -> Result<Exit> {
         Equipment::for_checks(&context.home, &folder, &project.settings, true).is_err();
 
     out::progress(
-        "The model in this demo is scripted: its replies are fixed, and cost nothing. All else is real.\n",
+        "The model in this demo is scripted: its replies are fixed, and cost nothing, whatever the estimate says. All else is real.\n",
     );
     context.here.clone_from(&folder);
     let exit = run::launch(
@@ -132,6 +132,9 @@ pub fn demo(context: &mut Context) -> Result<Exit> {
         &Supervision { yes: true, no_sandbox, ..Supervision::default() },
         false,
     )?;
-    out::hint(&format!("those commands work in {}; also try `rota log count`", folder.display()));
+    out::hint(&format!(
+        "the scripted model has ended; in {} try `rota log count`, `rota diff` and `rota web`",
+        folder.display()
+    ));
     Ok(exit)
 }

@@ -114,11 +114,19 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
         variant(arguments.with.as_deref().unwrap_or_default())?,
     )];
     if let Some(changes) = &arguments.against {
+        if changes == variants[0].0 {
+            return Err(Problem::new("the two variants are the same")
+                .hint("`--repeat` shows how much one varies")
+                .into());
+        }
         variants.push((changes, variant(changes)?));
     }
 
     let mut bench =
         Bench { here: &context.here, is_confined: !arguments.no_sandbox, budget: arguments.budget };
+    variants.iter().try_for_each(|(_, variant)| {
+        cases.iter().try_for_each(|case| bench.vet(&context.home, &case.case, variant))
+    })?;
     let (mut tallies, mut fault) = (Vec::new(), None);
     for (case, (label, variant)) in
         cases.iter().flat_map(|case| variants.iter().map(move |variant| (case, variant)))
@@ -152,7 +160,10 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
         )
     };
     let totals: Vec<Tally> = variants.iter().map(|(label, _)| whole(label)).collect();
-    let difference = totals.get(1).map(|second| totals[0].pass_rate.minus(second.pass_rate));
+    let difference = totals
+        .get(1)
+        .filter(|_| fault.is_none())
+        .map(|second| totals[0].pass_rate.minus(second.pass_rate));
     // What was paid for is shown, even if the rest could not be run.
     if !tallies.is_empty() {
         context.show(

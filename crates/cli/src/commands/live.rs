@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use rota_core::{Problem, TaskId};
 use rota_supervisor::Result;
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGQUIT};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT};
 
 use super::{Context, look, run};
 use crate::args::Supervision;
@@ -48,15 +48,24 @@ pub fn attach(context: &mut Context, task: TaskId, no_sandbox: bool) -> Result<E
             .hint(format!("write to the task with `rota send {task} \"…\"`"))
             .into());
     }
-    // These keys are meant for Claude Code, and this process has yet to save its work.
-    for signal in [SIGINT, SIGQUIT] {
-        signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
+    // These are meant for Claude Code, and this process has yet to save its work.
+    let has_hung_up = Arc::new(AtomicBool::new(false));
+    for (signal, flag) in
+        [(SIGINT, Arc::default()), (SIGQUIT, Arc::default()), (SIGHUP, Arc::clone(&has_hung_up))]
+    {
+        signal_hook::flag::register(signal, flag)?;
     }
     out::progress(&format!(
         "Pausing `{task}`. Your Claude Code has no sandbox; exit it to hand the task back."
     ));
     out::progress(&context.home.attach(&run, &task)?);
     if detach::restart(&context.home, &run)? || context.home.is_supervised(&run) {
+        return Ok(Exit::Done);
+    }
+    if context.home.store.board(&run)?.was_stopped()
+        || has_hung_up.load(std::sync::atomic::Ordering::SeqCst)
+    {
+        out::hint("go on with `rota resume`");
         return Ok(Exit::Done);
     }
     run::resume(context, false, &Supervision { no_sandbox, ..Supervision::default() })

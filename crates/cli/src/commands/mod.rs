@@ -107,7 +107,7 @@ pub fn run(cli: Cli) -> Result<Exit> {
         }
         Command::Clean { all } => finish::clean(context, all),
         Command::Completions { shell } => manual::completions(shell),
- Command::Man { into } => manual::man_pages(&into),
+        Command::Man { into } => manual::man_pages(&into),
         Command::Roles => setup::roles(context),
         Command::Worker(arguments) => worker::serve(context, arguments),
         Command::Doctor => setup::doctor(context),

@@ -94,11 +94,7 @@ fn needs(glance: &Glance) -> Vec<Line<'static>> {
         format!("and {} more; Tab goes through them", places.len() - LISTED_NEEDS).into()
     }));
     lines.extend(
-        status
-            .reason
-            .iter()
-            .filter(|_| glance.can_resume() || status.resumes_at.is_some())
-            .map(|reason| line("run", reason)),
+        status.reason.iter().filter(|_| glance.has_own_reason()).map(|reason| line("run", reason)),
     );
     lines
 }
@@ -194,7 +190,13 @@ fn footer(frame: &mut Frame<'_>, area: Rect, screen: &Screen) {
         ("a", "approve", is_asking),
         ("e", "edit", is_plan),
         ("x", "reject", is_asking),
-        ("r", "retry", hold.is_some() && !is_asking && hold != Some(&HoldKind::Question)),
+        (
+            "r",
+            "retry",
+            hold.is_some()
+                && !is_asking
+                && !matches!(hold, Some(HoldKind::Question | HoldKind::Attached)),
+        ),
         ("m", "message", !is_done && !is_plan),
         ("s", "stop", !is_done && hold.is_none()),
         ("v", "revise", is_done),

@@ -1,6 +1,7 @@
 //! What is on the screen, and what each key does to it.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
@@ -12,6 +13,9 @@ use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
 use super::page::{Page, Subject};
+
+/// A key that comes sooner after a move was meant for the task before.
+const SETTLING: Duration = Duration::from_secs(1);
 
 /// What a key asks for, beyond the screen.
 pub enum Wish {
@@ -44,6 +48,8 @@ pub struct Screen {
     announced: HashSet<(TaskId, u32)>,
     /// Until the person takes it, the selection goes to what needs them.
     is_steered: bool,
+    /// When it last went from one task to another by itself.
+    moved_at: Option<Instant>,
 }
 
 impl Screen {
@@ -57,6 +63,7 @@ impl Screen {
             answer: String::new(),
             announced: HashSet::new(),
             is_steered: false,
+            moved_at: None,
         };
         screen.announce();
         screen
@@ -86,6 +93,8 @@ impl Screen {
             return;
         }
         if let Some(place) = self.glance.needs().into_iter().find(|place| self.is_new(*place)) {
+            self.moved_at =
+                (place != self.place() && !self.announced.is_empty()).then(Instant::now);
             self.table.select(Some(place));
             self.announced.insert((self.task().id().clone(), self.task().revision()));
             self.page = self.task().is_held_for(&HoldKind::Plan).then(|| Page::new(Subject::Work));
@@ -136,6 +145,12 @@ impl Screen {
             KeyCode::Char('r') => ask(Purpose::Retry),
             KeyCode::Char('v') => ask(Purpose::Revise),
             KeyCode::Char('s') => ask(Purpose::Stop),
+            KeyCode::Char('a') if self.moved_at.is_some_and(|time| time.elapsed() < SETTLING) => {
+                self.answer = format!(
+                    "The selection has just moved to `{}`. Press again to approve that.",
+                    self.task().id()
+                );
+            }
             KeyCode::Char('a') => {
                 let (task, seen) = (Some(self.task().id().clone()), Some(self.task().revision()));
                 return self.give(Command::Approve { task, seen, depth: None, plan: None });
@@ -189,7 +204,11 @@ impl Screen {
             Purpose::Reject => Command::Reject { task: Some(task), comment },
             Purpose::Retry => Command::Retry { task, comment },
             Purpose::Revise => Command::Comment { task, place: None, text },
-            Purpose::Stop if text == "all" => Command::Stop,
+            Purpose::Stop if text.eq_ignore_ascii_case("all") => Command::Stop,
+            Purpose::Stop if !text.is_empty() => {
+                "Nothing was stopped: type `all`, or only Enter.".clone_into(&mut self.answer);
+                return Wish::Nothing;
+            }
             Purpose::Stop => Command::Reject { task: Some(task), comment: None },
         })
     }

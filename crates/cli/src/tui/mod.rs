@@ -92,11 +92,12 @@ impl Drop for View {
 }
 
 /// The terminal in full-screen mode, until this is dropped.
-struct FullScreen(ratatui::DefaultTerminal);
+/// The library's own drop would print to a terminal that may be gone, and panic.
+struct FullScreen(std::mem::ManuallyDrop<ratatui::DefaultTerminal>);
 
 impl FullScreen {
     fn enter() -> std::io::Result<Self> {
-        let screen = Self(ratatui::try_init()?);
+        let screen = Self(std::mem::ManuallyDrop::new(ratatui::try_init()?));
         execute!(std::io::stdout(), EnableBracketedPaste).map(|()| screen)
     }
 }

@@ -67,7 +67,8 @@ impl Panes {
             }
         }
         if has_changed {
-            tmux(&["select-layout", "-t", &self.own, "main-vertical"]);
+            tmux(&["set-option", "-w", "-t", &self.own, "main-pane-height", "50%"]);
+            tmux(&["select-layout", "-t", &self.own, "main-horizontal"]);
         }
     }
 }

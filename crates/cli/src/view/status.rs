@@ -36,7 +36,9 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
         }
         RunState::Done => format!("Run {run} is done: {totals}."),
         RunState::Running => {
-            format!("Run {run} is running: {totals} of {}.", usd(status.budget_usd))
+            format!("Run {run} is running: {totals} of {}.\n{reason}", usd(status.budget_usd))
+                .trim_end()
+                .to_owned()
         }
         RunState::NeedsYou => format!("Run {run} needs you ({totals}): {reason}"),
         RunState::Failed => format!("Run {run} failed ({totals}): {reason}"),

@@ -40,9 +40,17 @@ fn a_change_is_audited_checked_and_reworked(runner: &str) {
         reply().edit("a.txt", "wrong", "right"),
         reply().done("Mend a"),
     ];
-    let world = world(runner, Scenario::new().on("a", replies));
+    // An ACP agent may get one more request out before it hears that its job is over.
+    let is_acp = runner == "opencode";
+    let is_late =
+        move |request: &rota_script::Request| is_acp && request.news().trim() == "Received.";
+    let late = move |request: &rota_script::Request| {
+        is_late(request).then(|| reply().after(std::time::Duration::from_secs(60)))
+    };
+    let world = world(runner, Scenario::new().with(late).on("a", replies));
     world.run(json!([{ "id": "a", "files": "a.txt", "check": "grep right a.txt" }]), &[]).expect(0);
-    let requests = world.model.requests();
+    let mut requests = world.model.requests();
+    requests.retain(|request| !is_late(request));
     has(&requests[0].first_message(), "The brief of a.");
     has(&requests[2].news(), "The report was not accepted");
     has(&requests[3].news(), "outside your task");
@@ -166,6 +174,7 @@ fn twelve_tasks_take_no_call_to_coordinate_and_few_bytes() {
         world.run(ids.iter().map(|id| json!({ "id": id, "files": id })).collect(), &[]).expect(0);
         let requests = world.model.requests();
         let weight = rota_script::Weight::of(&requests).weighted();
+        assert_eq!(requests[0].first_message().contains("already read"), runner == "api");
         assert!(
             requests.len() == 48 && weight < most,
             "{runner}: {} requests of {weight}",
@@ -203,7 +212,7 @@ fn a_warm_process_takes_nothing_of_one_task_to_the_next() {
     assert_eq!(world.processes(), []);
     let request = world.model.requests_of("b").pop().unwrap();
     has(&request.news(), &format!("in {} with []", request.cwd()));
-    ["FIRST-WORD", "brief of a", "A project.", "/clear"]
+    ["FIRST-WORD", "brief of a", "A project."]
         .iter()
         .for_each(|text| lacks(&request.body.to_string(), text));
     world.rota(&["revise", "--task", "a", "Again"]).expect(0);
@@ -233,4 +242,22 @@ fn claude_code_builds_and_an_acp_agent_reviews_once_it_is_accepted() {
     let review = &world.model.requests_of("review:a")[0];
     assert!(review.tools().contains(&"rota_report"));
     ["You are second.", "+++ b/a.txt"].iter().for_each(|part| has(&review.first_message(), part));
+}
+
+#[test]
+fn readers_with_no_shell_share_one_checkout() {
+    let answer = |request: &rota_script::Request| {
+        Some(if request.turn() == 0 {
+            reply().read("README.md")
+        } else {
+            reply().say(&request.news())
+        })
+    };
+    let world = world("api", Scenario::new().with(together(&["a", "b"])).with(answer));
+    world.role("reader", "tools: Read");
+    world
+        .run(json!([{ "id": "a", "role": "reader" }, { "id": "b", "role": "reader" }]), &[])
+        .expect(0)
+        .says("A project.");
+    assert_eq!(world.model.requests_of("a")[0].cwd(), world.model.requests_of("b")[0].cwd());
 }

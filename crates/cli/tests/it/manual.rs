@@ -21,19 +21,30 @@ fn is_current(name: &str, text: &str) {
     if std::env::var_os("ROTA_REWRITE_DOCS").is_some() {
         fs::write(docs().join(name), text).unwrap();
     }
-    assert!(fs::read_to_string(docs().join(name)).unwrap() == text, "docs/{name} is stale; run the tests with ROTA_REWRITE_DOCS=1");
+    assert!(
+        fs::read_to_string(docs().join(name)).unwrap() == text,
+        "docs/{name} is stale; run the tests with ROTA_REWRITE_DOCS=1"
+    );
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let files = fs::read_dir(docs()).unwrap().map(|entry| entry.unwrap().path()).chain([docs().join("../README.md")]);
-    files.filter(|file| file.extension().is_some_and(|extension| extension == "md")).map(|file| (file.clone(), fs::read_to_string(file).unwrap())).collect()
+    let files = fs::read_dir(docs())
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([docs().join("../README.md")]);
+    files
+        .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
+        .map(|file| (file.clone(), fs::read_to_string(file).unwrap()))
+        .collect()
 }
 
 /// Each code block of a page, with its language.
 fn blocks(page: &str) -> Vec<(String, String)> {
     let events: Vec<Event<'_>> = Parser::new(page).collect();
     let block = |pair: &[Event<'_>]| match pair {
-        [Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))), Event::Text(text)] => Some((language.to_string(), text.to_string())),
+        [Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))), Event::Text(text)] => {
+            Some((language.to_string(), text.to_string()))
+        }
         _ => None,
     };
     events.windows(2).filter_map(block).collect()
@@ -44,21 +55,37 @@ fn the_references_and_schemas_are_current() {
     let world = World::plain(Scenario::new());
     let help = |command: &[&str]| world.rota(&[command, &["--help"]].concat()).expect(0).stdout;
     let top = help(&[]);
-    let mut page = format!("# Commands\n\nThis page is generated from `rota --help`.\n\n```text\n{top}```\n");
-    let listed = top.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
-    for name in listed.filter(|line| !line.starts_with("   ")).map(|line| line.split_whitespace().next().unwrap()).filter(|name| *name != "help") {
+    let mut page =
+        format!("# Commands\n\nThis page is generated from `rota --help`.\n\n```text\n{top}```\n");
+    let listed =
+        top.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+    for name in listed
+        .filter(|line| !line.starts_with("   "))
+        .map(|line| line.split_whitespace().next().unwrap())
+        .filter(|name| *name != "help")
+    {
         let text = help(&[name]);
-        page += &format!("\n## {name}\n\n```text\n{}\n```\n", text.split("\nOptions of every command").next().unwrap().trim_end());
+        page += &format!(
+            "\n## {name}\n\n```text\n{}\n```\n",
+            text.split("\nOptions of every command").next().unwrap().trim_end()
+        );
     }
     is_current("commands.md", &page);
     is_current("schemas/plan.json", &format!("{:#}\n", Draft::schema()));
     is_current("schemas/config.json", &format!("{:#}\n", Config::schema()));
 
-    let row = |(key, about): (&String, &Value)| format!("| `{key}` | {} |\n", about["description"].as_str().unwrap().replace('\n', " "));
-    let rows: String = Config::schema()["properties"].as_object().unwrap().iter().map(row).collect();
-    let (page, heading) = (fs::read_to_string(docs().join("config.md")).unwrap(), "| Key | Meaning |\n|---|---|\n");
+    let row = |(key, about): (&String, &Value)| {
+        format!("| `{key}` | {} |\n", about["description"].as_str().unwrap().replace('\n', " "))
+    };
+    let rows: String =
+        Config::schema()["properties"].as_object().unwrap().iter().map(row).collect();
+    let (page, heading) =
+        (fs::read_to_string(docs().join("config.md")).unwrap(), "| Key | Meaning |\n|---|---|\n");
     let (before, table) = page.split_once(heading).unwrap();
-    is_current("config.md", &format!("{before}{heading}{rows}\n{}", table.split_once("\n\n").unwrap().1));
+    is_current(
+        "config.md",
+        &format!("{before}{heading}{rows}\n{}", table.split_once("\n\n").unwrap().1),
+    );
 }
 
 #[test]
@@ -68,25 +95,54 @@ fn links_lead_somewhere_and_each_example_is_valid() {
         for event in Parser::new(&page) {
             if let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event {
                 let path = dest_url.split('#').next().unwrap();
-                assert!(path.is_empty() || path.contains("://") || file.with_file_name(path).exists(), "{} links to {path}", file.display());
+                assert!(
+                    path.is_empty() || path.contains("://") || file.with_file_name(path).exists(),
+                    "{} links to {path}",
+                    file.display()
+                );
             }
         }
         for (language, text) in blocks(&page) {
             match language.as_str() {
                 "toml" => {
                     Config::parse(&text).unwrap();
-                    jsonschema::validate(&Config::schema(), &toml::from_str::<Value>(&text).unwrap()).unwrap();
+                    jsonschema::validate(
+                        &Config::schema(),
+                        &toml::from_str::<Value>(&text).unwrap(),
+                    )
+                    .unwrap();
                 }
-                "yaml" if text.contains("expect:") => drop(rota_core::eval::Case::parse(&text).unwrap()),
+                "yaml" if text.contains("expect:") => {
+                    drop(rota_core::eval::Case::parse(&text).unwrap())
+                }
                 "yaml" => {
-                    jsonschema::validate(&Draft::schema(), &rota_core::yaml::parse::<Value>(&text, rota_core::yaml::options()).unwrap()).unwrap();
-                    world.rota(&["run", "--dry-run", "--plan", world.write("../plan.yaml", &text).to_str().unwrap()]).expect(0);
+                    jsonschema::validate(
+                        &Draft::schema(),
+                        &rota_core::yaml::parse::<Value>(&text, rota_core::yaml::options())
+                            .unwrap(),
+                    )
+                    .unwrap();
+                    world
+                        .rota(&[
+                            "run",
+                            "--dry-run",
+                            "--plan",
+                            world.write("../plan.yaml", &text).to_str().unwrap(),
+                        ])
+                        .expect(0);
                 }
-                "markdown" => assert_eq!(rota_core::role::Role::parse(&text, "example.md").unwrap().fault, None),
+                "markdown" => assert_eq!(
+                    rota_core::role::Role::parse(&text, "example.md").unwrap().fault,
+                    None
+                ),
                 // With `--help` at its end, a command's arguments are read and nothing is done.
                 "sh" => text.lines().filter(|line| line.starts_with("rota ")).for_each(|line| {
                     let words = shlex::split(line).unwrap();
-                    let words: Vec<&str> = words[1..].iter().map(String::as_str).take_while(|word| !["|", ">", "&"].contains(word)).collect();
+                    let words: Vec<&str> = words[1..]
+                        .iter()
+                        .map(String::as_str)
+                        .take_while(|word| !["|", ">", "&"].contains(word))
+                        .collect();
                     world.rota(&[&words[..], &["--help"]].concat()).expect(0);
                 }),
                 _ => {}
@@ -97,15 +153,20 @@ fn links_lead_somewhere_and_each_example_is_valid() {
 
 #[test]
 fn the_readmes_first_commands_run_the_main_job() {
-    let plan = reply().plan("One file.", json!([{ "id": "a", "brief": "Write.", "files": ["a.txt"] }]));
-    let mut world = World::new(Scenario::new().on("plan", [plan]).on("a", [writes("a"), reply().done("Add a")]));
+    let plan =
+        reply().plan("One file.", json!([{ "id": "a", "brief": "Write.", "files": ["a.txt"] }]));
+    let mut world = World::new(
+        Scenario::new().on("plan", [plan]).on("a", [writes("a"), reply().done("Add a")]),
+    );
     use_runner(&mut world, "api", "");
     let (_, commands) = blocks(&fs::read_to_string(docs().join("../README.md")).unwrap()).remove(0);
     for line in commands.lines().filter(|line| line.starts_with("rota ")) {
         let words = shlex::split(line).unwrap();
         let approval = (words[1] == "run").then_some("--yes");
         world.set("TMPDIR", world.top.clone());
-        world.rota(&words[1..].iter().map(String::as_str).chain(approval).collect::<Vec<_>>()).expect(0);
+        world
+            .rota(&words[1..].iter().map(String::as_str).chain(approval).collect::<Vec<_>>())
+            .expect(0);
     }
     assert_eq!(world.read("a.txt"), "a\n");
 }

@@ -39,7 +39,7 @@ fn a_run_is_followed_messaged_approved_and_revised_from_its_own_view() {
         .shows("of $20.00");
     lacks(&terminal.screen().replace("[39m", ""), "[3");
 
-    terminal.keys(&["Down", "Enter"]).shows("a: transcript").shows("started builder (built-in)");
+    terminal.keys(&["Down", "Enter"]).shows("a: transcript").shows("You may change: a.txt");
     terminal
         .keys(&["m"])
         .shows("Message to a:")

@@ -82,6 +82,7 @@ impl Board {
                 .collect(),
             run: self.run.id.clone(),
             brief: task.spec.brief.clone(),
+            files: task.spec.files.clone(),
             cites: role.cites,
             policy,
         }

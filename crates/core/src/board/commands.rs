@@ -329,6 +329,11 @@ impl Board {
         self.ensure_open(slot)?;
         let (task, id) = (&self.tasks[slot], self.tasks[slot].id().clone());
         let runner = self.run.settings.runners.of(self.role(&task.spec.role));
+        if self.run.settings.fleet.is_some() {
+            let problem =
+                Problem::new(format!("the conversation of `{id}` is on a worker of the fleet"));
+            return Err(problem.hint(format!("write to it with `rota send {id} \"…\"`")));
+        }
         if runner != crate::runners::CLAUDE || task.conversation().is_none() {
             let problem = Problem::new(format!(
                 "`{id}` has no Claude Code conversation: it is {} on {runner}",

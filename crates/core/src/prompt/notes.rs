@@ -150,3 +150,7 @@ pub fn working_directory(folder: &std::path::Path) -> String {
 pub fn summary(text: &str) -> String {
     format!("Your own summary of the work so far:\n\n{text}\n\nCarry on.")
 }
+
+pub fn file(path: &str, text: &str) -> String {
+    format!("\n\n{path}, already read:\n{}", crate::text::fenced("", text))
+}

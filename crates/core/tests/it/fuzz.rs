@@ -8,7 +8,30 @@ use rota_core::plan::Draft;
 use rota_core::role::{BUILT_IN_FILES, Role};
 
 const PIECES: [&str; 24] = [
-    "---", "\n---\n", "\r", "\n", "\t", ": ", "\"", "'", "[", "{", "&a ", "*a", "|", ">-", "#", "é", "漢", "\u{feff}", "\u{2028}", "(", "\\", "- ", "rota:\n  ", "tools: ",
+    "---",
+    "\n---\n",
+    "\r",
+    "\n",
+    "\t",
+    ": ",
+    "\"",
+    "'",
+    "[",
+    "{",
+    "&a ",
+    "*a",
+    "|",
+    ">-",
+    "#",
+    "é",
+    "漢",
+    "\u{feff}",
+    "\u{2028}",
+    "(",
+    "\\",
+    "- ",
+    "rota:\n  ",
+    "tools: ",
 ];
 
 proptest! {
@@ -33,10 +56,17 @@ proptest! {
 #[test]
 fn one_anchor_may_be_used_often_but_not_to_multiply() {
     let tasks: String = (0..500).map(|id| format!("  - {{ id: {id}, brief: *brief }}\n")).collect();
-    assert_eq!(Draft::parse(&format!("description: &brief Work.\ntasks:\n{tasks}")).unwrap().ids().count(), 500);
+    assert_eq!(
+        Draft::parse(&format!("description: &brief Work.\ntasks:\n{tasks}")).unwrap().ids().count(),
+        500
+    );
 
-    let levels: String = (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(10))).collect();
-    let parse = |text: String| rota_core::yaml::parse::<serde_json::Value>(&text, rota_core::yaml::options());
+    let levels: String = (1..12)
+        .map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(10)))
+        .collect();
+    let parse = |text: String| {
+        rota_core::yaml::parse::<serde_json::Value>(&text, rota_core::yaml::options())
+    };
     assert!(parse(format!("a0: &a0 x\n{levels}")).is_err());
     assert!(parse("[".repeat(100_000)).is_err());
 }

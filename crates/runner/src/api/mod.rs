@@ -22,6 +22,7 @@ use crate::{Error, Stage};
 
 /// The share of the context window at which a conversation is compacted.
 const FULL_PERCENT: u64 = 80;
+const OPENING_FILE_BYTES: u64 = 12 << 10;
 
 /// One client for all jobs, so that they share connections.
 #[derive(Default)]
@@ -73,8 +74,9 @@ impl Api {
 
         let goes_on =
             matches!(stage.job.conversation, Conversation::Continue(_)) && !text.is_empty();
+        let files = if text.is_empty() { job.small_files() } else { String::new() };
         job.say(format!(
-            "{}\n\n{}",
+            "{}{files}\n\n{}",
             stage.first_message(goes_on.then_some(&text)),
             prompt::working_directory(&stage.folder)
         ))?;
@@ -89,6 +91,23 @@ impl Job<'_> {
     fn say(&mut self, text: String) -> std::io::Result<()> {
         self.stage.link.show(Activity::Told { text: text.clone() });
         self.history.push(Entry::Told(text))
+    }
+
+    /// The task's own files, as `Read` gives them, so that the first reply can edit.
+    fn small_files(&mut self) -> String {
+        let (stage, mut room) = (self.stage, OPENING_FILE_BYTES);
+        let files = stage
+            .job
+            .files
+            .iter()
+            .filter(|path| stage.job.policy.writes.is_some() && self.referee.may_show(path));
+        let show = |path: &String| {
+            let size =
+                stage.folder.join(path).metadata().ok().filter(std::fs::Metadata::is_file)?.len();
+            room = room.checked_sub(size)?;
+            Some(prompt::file(path, &tools::read(path, stage, &mut self.history).ok()?))
+        };
+        files.filter_map(show).collect()
     }
 
     async fn converse(&mut self) -> Result<Ending, Error> {

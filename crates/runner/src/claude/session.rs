@@ -263,7 +263,7 @@ impl<'a> Session<'a> {
                         if let Some((_, tool)) =
                             self.calls.iter().find(|(id, _)| is_error && *id == tool_use_id)
                         {
-                            self.referee.note_failure(tool);
+                            self.referee.note_failure(&tool_use_id, tool);
                         }
                         self.running.remove(&tool_use_id);
                     }

@@ -58,8 +58,11 @@ impl Warm {
 
     pub fn keep(self: &Arc<Self>, stage: &Stage<'_>, outfit: String, process: Process) {
         let (folder, warm) = (stage.folder.clone(), Arc::downgrade(self));
-        self.all().insert(folder, Idle { process, outfit, since: Instant::now() });
+        let other = self.all().insert(folder, Idle { process, outfit, since: Instant::now() });
         tokio::spawn(async move {
+            if let Some(other) = other {
+                other.process.end(false).await;
+            }
             tokio::time::sleep(KEPT).await;
             let expired = |warm: Arc<Self>| {
                 warm.all().extract_if(|_, idle| idle.since.elapsed() >= KEPT).collect::<Vec<_>>()

@@ -59,7 +59,7 @@ impl Referee<'_> {
             verdict = Err(reason);
         }
         if verdict.is_err() {
-            self.note_failure(tool);
+            self.refused.push(call.id.to_owned());
         }
         let (tool, input) = (team_tool.unwrap_or(tool).to_owned(), self.summary(input));
         self.stage.link.show(match &verdict {
@@ -74,7 +74,7 @@ impl Referee<'_> {
     pub async fn after(&mut self, call: &ToolCall<'_>, response: Option<&Value>) -> String {
         let mut objection = String::new();
         if response.is_none() {
-            self.note_failure(call.tool);
+            self.note_failure(call.id, call.tool);
         }
         if let Some(response) = response {
             let mut fields = call.for_hooks();
@@ -87,9 +87,19 @@ impl Referee<'_> {
         if self.is_over() { objection } else { self.with_mail(objection).await }
     }
 
-    /// A report is not taken beside an edit that failed, since its author has not seen that.
-    pub fn note_failure(&mut self, tool: &str) {
-        self.has_unseen_failure |= matches!(tool, "Edit" | "Write" | "NotebookEdit");
+    /// A report is not taken beside an edit that failed, since its author has not seen that. One
+    /// that was refused is different: the work must do without it anyway.
+    pub fn note_failure(&mut self, id: &str, tool: &str) {
+        self.has_unseen_failure |= matches!(tool, "Edit" | "Write" | "NotebookEdit")
+            && self.refused.iter().all(|refused| refused != id);
+    }
+
+    /// Whether a `Read` of the file would go through, with no hook to ask.
+    pub fn may_show(&self, path: &str) -> bool {
+        self.stage.job.hooks.iter().all(|hook| {
+            !matches!(hook.moment, Moment::PreToolUse | Moment::PostToolUse)
+                || !hook.matches("Read")
+        }) && self.apply_policy("Read", &json!({ "file_path": path }), &self.stage.folder).is_ok()
     }
 
     fn apply_policy(&self, tool: &str, input: &Value, cwd: &Path) -> Result<Permit, String> {

@@ -43,6 +43,8 @@ pub struct Referee<'a> {
     is_waiting: bool,
     has_reported: bool,
     has_unseen_failure: bool,
+    /// The ids of the latest reply's calls that were not let through.
+    refused: Vec<String>,
     /// Set once the job must make no further model call.
     ending: Option<Ending>,
     /// A valid report that other calls, or hooks, must come before.
@@ -71,6 +73,7 @@ impl<'a> Referee<'a> {
             is_waiting: false,
             has_reported: false,
             has_unseen_failure: false,
+            refused: Vec::new(),
             ending: None,
             early_report: None,
             answers: HashMap::new(),
@@ -99,6 +102,7 @@ impl<'a> Referee<'a> {
 
     pub async fn bill(&mut self, model: String, tokens: Tokens, cost: Cost) {
         (self.replies, self.has_unseen_failure) = (self.replies + 1, false);
+        self.refused.clear();
         self.is_halted |=
             self.stage.link.ask(Signal::Usage { model, tokens, cost }).await != Some(Answer::Go);
         self.ending = self.ending.take().or_else(|| self.limit());

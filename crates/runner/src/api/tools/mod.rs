@@ -99,6 +99,15 @@ pub async fn run(
     })
 }
 
+pub fn read(path: &str, stage: &Stage<'_>, history: &mut History) -> Said {
+    let input = json!({ "file_path": path });
+    files::read(
+        &arguments(&ToolCall { id: "", tool: "Read", input: &input, cwd: &stage.folder })?,
+        stage,
+        history,
+    )
+}
+
 fn arguments<'a, T: Deserialize<'a>>(call: &ToolCall<'a>) -> Result<T, String> {
     T::deserialize(call.input).map_err(|error| format!("The arguments are wrong: {error}."))
 }
