@@ -145,8 +145,7 @@ impl Observer for Progress {
                 self.draw(board, event);
             }
         }
-        let is_watched =
-            self.view.is_some() && !matches!(board.run().state, RunState::Failed | RunState::Done);
+        let is_watched = self.view.is_some();
         let is_in_reach = |task: &rota_core::board::Task| {
             task.is_held_for(&HoldKind::Attached) || (is_watched && task.hold.is_some())
         };

@@ -39,7 +39,7 @@ impl<'a> Terminal<'a> {
     #[track_caller]
     pub fn shows(&self, text: &str) -> &Self {
         let (start, mut screen) = (std::time::Instant::now(), String::new());
-        while !screen.contains(text) && start.elapsed().as_secs() < 60 {
+        while !screen.contains(text) && start.elapsed().as_secs() < 40 {
             std::thread::sleep(std::time::Duration::from_millis(40));
             screen = self.tmux(&["capture-pane", "-p", "-J"]);
         }

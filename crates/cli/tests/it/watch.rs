@@ -17,9 +17,20 @@ fn a_run_is_followed_messaged_approved_and_revised_from_its_own_view() {
     let scenario = Scenario::new()
         .with(move |request| (request.turn() == 1).then(|| opened(request))?)
         .on("plan", [reply().plan("First try.", tasks.clone()), reply().plan("Second try.", tasks)])
-        .on("a", [reply().bash("echo 漢字 \u{1b}[2J"), reply().read("README.md"), writes("a")])
-        .on("b", [reply().bash(LONG), writes("b")])
-        .on("revise", [reply().bash("echo more >> a.txt").done("Add more")]);
+        .on(
+            "a",
+            [
+                reply().bash("echo 漢字 \u{1b}[2J"),
+                reply().read("README.md"),
+                writes("a"),
+                reply().done("Add a"),
+            ],
+        )
+        .on("b", [reply().bash(LONG), writes("b"), reply().done("Add b")])
+        .on(
+            "revise",
+            [reply().bash("echo more >> a.txt").done("Add more"), reply().done("Add more")],
+        );
     let mut world = World::new(scenario);
     use_runner(&mut world, "api", "");
     world.set("NO_COLOR", "1");
