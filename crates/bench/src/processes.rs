@@ -26,9 +26,26 @@ fn ids_in(folder: &str) -> impl Iterator<Item = i32> + use<> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+/// A number of `/proc/PID/stat`, by its position in the manual.
+fn stat(pid: i32, position: usize) -> Option<i64> {
+    read(format!("/proc/{pid}/stat"))
+        .rsplit(')')
+        .next()?
+        .split_whitespace()
+        .nth(position - 3)?
+        .parse()
+        .ok()
+}
+
 fn parent_of(pid: i32) -> Option<i32> {
-    // The fields after the program's name are its state and its parent.
-    read(format!("/proc/{pid}/stat")).rsplit(')').next()?.split_whitespace().nth(1)?.parse().ok()
+    stat(pid, 4)?.try_into().ok()
+}
+
+/// Until its `exec`, a child that a threaded program spawns reports its parent's memory again.
+fn is_being_spawned(pid: i32) -> bool {
+    const FORKED_WITH_NO_EXEC: i64 = 0x40;
+    stat(pid, 9).is_some_and(|flags| flags & FORKED_WITH_NO_EXEC != 0)
+        && parent_of(pid).and_then(|parent| stat(parent, 20)) > Some(1)
 }
 
 fn descendants() -> Vec<i32> {
@@ -47,7 +64,7 @@ fn descendants() -> Vec<i32> {
 
 /// The proportional set size of each live process, in bytes.
 fn sizes() -> impl Iterator<Item = f64> {
-    descendants().into_iter().filter_map(|pid| {
+    descendants().into_iter().filter(|pid| !is_being_spawned(*pid)).filter_map(|pid| {
         let rollup = read(format!("/proc/{pid}/smaps_rollup"));
         let kibibytes = rollup.split_once("\nPss:")?.1.split_whitespace().next()?;
         Some(kibibytes.parse::<f64>().ok()? * 1024.0)

@@ -101,7 +101,13 @@ impl Offer {
             .or_else(|| lacks("does not allow the variable", env, &most.env))
             .or_else(|| {
                 let mut rules = self.forbidden_tools.iter().map(|rule| ToolRule::parse(rule));
-                let rule = rules.find(|rule| needs.tools.contains(&rule.tool))?;
+                let is_of_server = |rule: &ToolRule, server: &String| {
+                    rule.mcp_server() == Some(server) || rule.names(&format!("mcp__{server}"))
+                };
+                let rule = rules.find(|rule| {
+                    needs.tools.iter().any(|tool| rule.names(tool))
+                        || needs.mcp_servers.iter().any(|server| is_of_server(rule, server))
+                })?;
                 Some(format!("forbids `{rule}`"))
             })
             .or_else(|| outside("reading", read, &[&most.read[..], &most.write].concat()))

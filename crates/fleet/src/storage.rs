@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
+use crate::Error;
 use crate::connection::{REQUEST_TIME, persist, promptly};
 use crate::{Fleet, Result, nats, new_id};
 
@@ -49,6 +50,15 @@ impl Fleet {
             Ok(name)
         })
         .await
+        .map_err(|error| match error {
+            // To try the job again would only spend more.
+            Error::Nats(cause)
+                if self.client.connection_state() == async_nats::connection::State::Connected =>
+            {
+                Error::Invalid(format!("the fleet's server does not store a bundle: {cause}"))
+            }
+            error => error,
+        })
     }
 
     /// The object store checks the digest.

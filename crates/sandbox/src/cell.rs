@@ -23,6 +23,8 @@ pub struct Sandbox {
     /// `None` under `--no-sandbox`.
     pub kind: Option<SandboxKind>,
     pub host: Host,
+    /// For other people's jobs: no grant may lead outside these, whatever links it passes.
+    pub most: Option<Grants>,
     exe: PathBuf,
 }
 
@@ -72,7 +74,7 @@ impl Sandbox {
 
     /// Keeps the allow-list of variables and the caches, and confines nothing.
     pub fn none(exe: &Path, host: Host) -> Self {
-        Self { kind: None, host, exe: exe.to_owned() }
+        Self { kind: None, host, most: None, exe: exe.to_owned() }
     }
 
     /// What is and is not enforced, a sentence each.
@@ -81,14 +83,29 @@ impl Sandbox {
     }
 
     pub fn cell(&self, room: &Room, grants: &Grants) -> io::Result<Cell> {
-        let granted = |paths: &[String]| paths.iter().map(|path| self.host.expand(path)).collect();
+        let granted =
+            |paths: &[String]| paths.iter().map(|path| self.host.expand(path)).collect::<Vec<_>>();
+        let (read, write) = (granted(&grants.read), granted(&grants.write));
+        if let Some(most) = &self.most {
+            let stray = |paths: &[PathBuf], tops: Vec<PathBuf>| {
+                paths.iter().find(|path| !tops.iter().any(|top| path.starts_with(top))).cloned()
+            };
+            if let Some(path) = stray(&write, granted(&most.write))
+                .or(stray(&read, granted(&[&most.read[..], &most.write].concat())))
+            {
+                return Err(io::Error::other(format!(
+                    "a granted path leads to {}, which this worker does not allow",
+                    path.display()
+                )));
+            }
+        }
         let own = vec![room.tree.clone(), room.home.clone(), room.temp.clone()];
         let mut cell = Cell {
             kind: self.kind,
             exe: self.exe.clone(),
             tree: room.tree.clone(),
-            read: [self.host.readable(), room.read.clone(), granted(&grants.read)].concat(),
-            write: [own, room.write.clone(), granted(&grants.write)].concat(),
+            read: [self.host.readable(), room.read.clone(), read].concat(),
+            write: [own, room.write.clone(), write].concat(),
             hidden: self.host.hidden(),
             network: grants.network,
             services: grants.services.clone(),
@@ -167,5 +184,40 @@ impl Cell {
             }
         }
         layers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_does_not_lead_a_grant_past_the_most_that_is_allowed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |name: &str| scratch.path().join(name);
+        ["data/real", "private", "home"]
+            .iter()
+            .for_each(|name| fs::create_dir_all(at(name)).unwrap());
+        fs::os::unix::fs::symlink(at("private"), at("data/link")).unwrap();
+        let writing = |name: &str| Grants {
+            write: vec![at(name).display().to_string()],
+            ..Grants::default()
+        };
+        let sandbox = Sandbox {
+            most: Some(writing("data")),
+            ..Sandbox::none(Path::new("rota"), Host::current(Vec::new()))
+        };
+        let room = Room {
+            number: 0,
+            tree: at("tree"),
+            folder: at("tree"),
+            home: at("home"),
+            temp: at("tmp"),
+            caches: at("caches"),
+            read: Vec::new(),
+            write: Vec::new(),
+        };
+        assert!(sandbox.cell(&room, &writing("data/real")).is_ok());
+        assert!(sandbox.cell(&room, &writing("data/link")).is_err());
     }
 }

@@ -30,7 +30,8 @@ const SYSTEM: [&str; 21] = [
 ];
 
 /// What is secret within those, from root too.
-const SYSTEM_SECRETS: [&str; 13] = [
+const SYSTEM_SECRETS: [&str; 14] = [
+    "/etc/nats",
     "/etc/shadow",
     "/etc/shadow-",
     "/etc/gshadow",

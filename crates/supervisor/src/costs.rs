@@ -9,7 +9,8 @@ use crate::{Home, Result};
 /// The last week is compared with this many before it.
 const EARLIER_WEEKS: i32 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum By {
     Run,
     /// With a line for each role and model that worked on it.

@@ -136,7 +136,7 @@ impl<'a> Supervisor<'a> {
         observer: &mut dyn Observer,
     ) -> Result<Board> {
         resume.budget.map(|budget| self.board.run().settings.check_budget(budget)).transpose()?;
-        self.recall(observer).inspect_err(|_| self.abandon())?;
+        self.recall(resume.check.is_some(), observer).inspect_err(|_| self.abandon())?;
         self.board.resume(resume);
         first.map(|command| self.board.command(command)).transpose()?;
         let mut inputs = vec![Input::Wake];
@@ -167,12 +167,19 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Takes in what workers have done since the last supervisor died, and calls off the rest.
-    fn recall(&mut self, observer: &mut dyn Observer) -> Result<()> {
+    fn recall(&mut self, has_new_check: bool, observer: &mut dyn Observer) -> Result<()> {
         let Some(dispatcher) = self.dispatcher.clone() else { return Ok(()) };
         let out = self.board.jobs_out().into_iter();
         let recalls: Vec<_> = out
             .filter_map(|(job, heard)| {
-                Some((job, dispatcher.recall(job, heard, &self.board.run().tip)?))
+                Some((
+                    job,
+                    dispatcher.recall(
+                        job,
+                        heard,
+                        Some(&self.board.run().tip).filter(|_| !has_new_check),
+                    )?,
+                ))
             })
             .collect();
         self.runtime.block_on(dispatcher.open())?;
@@ -212,6 +219,10 @@ impl<'a> Supervisor<'a> {
                 input => input,
             };
             match input {
+                Input::Remote(job, Word::Heard(number), reply) => {
+                    board.hear(job, number);
+                    replies.push(Box::new(|| drop(reply.send(Answer::Go))));
+                }
                 Input::Remote(job, Word::Stranded(why), _) => board.strand(job, why),
                 Input::Remote(job, Word::Remark(text), _) => board.remark(job, text),
                 Input::Remote(job, Word::Unsaved, _) => board.forget_report(job),

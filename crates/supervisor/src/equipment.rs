@@ -32,7 +32,12 @@ impl Equipment {
         is_confined: bool,
     ) -> Result<Self> {
         let exe = std::env::current_exe()?;
-        let host = Host::current(vec![home.root.clone(), root.to_owned()]);
+        let fleet_keys = ["NATS_CREDS", "NATS_NKEY", "NATS_KEY"]
+            .into_iter()
+            .filter_map(|name| fs_err::canonicalize(std::env::var_os(name)?).ok());
+        let host = Host::current(
+            [home.root.clone(), root.to_owned()].into_iter().chain(fleet_keys).collect(),
+        );
         let sandbox = if is_confined {
             Sandbox::probe(&exe, host, settings.sandbox)?
         } else {

@@ -45,7 +45,7 @@ impl Home {
         let mut own = Project::of_user(self)?;
         own.share_mcp_servers(&duty.mcp_servers)?;
         let Project { settings, roles, mcp_servers, .. } = own;
-        let Equipment { sandbox, runners, exe, .. } =
+        let Equipment { mut sandbox, runners, exe, .. } =
             Equipment::for_checks(self, &folder, &settings, duty.is_confined)?;
         let accepted = settings.runners.agents.iter().filter(|(_, agent)| agent.accept);
         let all = [CLAUDE, API].into_iter().chain(accepted.map(|(name, _)| name.as_str()));
@@ -67,6 +67,9 @@ impl Home {
                 Err(error) => (controls.log)(format!("No runner {runner}: {error}")),
             }
         }
+        sandbox.most = Some(offered.iter().fold(settings.grants.clone(), |most, (runner, _)| {
+            grants_on(runner, &settings.runners, most)
+        }));
         let offer = Offer {
             name,
             version: rota_fleet::version(),

@@ -1,6 +1,7 @@
 //! `rota cost`: the ledger as a table, CSV or JSON.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rota_core::costs::{Jump, Key, Line, Sum};
 use rota_core::text::{cost as dollars, duration, percent};
 use rota_supervisor::Result;
@@ -15,8 +16,8 @@ const KEYS: [&str; 6] = ["run", "task", "role", "model", "day", "week"];
 #[derive(Args)]
 pub struct Arguments {
     /// What each line is about; run, day and week cover all the project's runs
-    #[arg(long, value_enum, default_value = "task")]
-    by: Grouping,
+    #[arg(long, default_value = "task", value_parser = PossibleValuesParser::new(KEYS).try_map(|name| serde_json::from_value::<By>(name.into())))]
+    by: By,
     /// Cover all the project's runs
     #[arg(long, conflicts_with = "run")]
     project: bool,
@@ -28,25 +29,8 @@ pub struct Arguments {
     csv: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Grouping {
-    Run,
-    Task,
-    Role,
-    Model,
-    Day,
-    Week,
-}
-
 pub fn cost(context: &Context, arguments: &Arguments) -> Result<Exit> {
-    let (by, spans_runs) = match arguments.by {
-        Grouping::Run => (By::Run, true),
-        Grouping::Task => (By::Task, false),
-        Grouping::Role => (By::Role, false),
-        Grouping::Model => (By::Model, false),
-        Grouping::Day => (By::Day, true),
-        Grouping::Week => (By::Week, true),
-    };
+    let (by, spans_runs) = (arguments.by, matches!(arguments.by, By::Run | By::Day | By::Week));
     let home = &context.home;
     let stored = (!arguments.all)
         .then(|| home.find_run(&context.here, context.run.as_deref()))

@@ -119,14 +119,21 @@ fn a_worker_that_is_cut_off_stops_and_its_late_work_is_dropped() {
 
 #[test]
 fn results_wait_in_the_stream_for_a_killed_supervisor() {
-    let gate = Gate::default();
-    let scenario =
-        writers(&["a"]).with(gate.holds("b")).on("b", [costing(0.25).bash("true"), writes("b")]);
+    let (gate, first) = (Gate::default(), Gate::default());
+    let scenario = writers(&["a", "z"])
+        .with(first.holds("a"))
+        .with(gate.holds("b"))
+        .on("b", [costing(0.25).bash("true"), writes("b")]);
     let (world, server) = (supervisor(scenario), Server::start(""));
     let worker = Worker::start(&world, &server.url, "one", &[]);
     let check = "touch $HOME/checking; until [ -e $HOME/go ]; do sleep 0.05; done; rm $HOME/go";
-    let run = world
-        .start(json!([{ "id": "a", "check": check }, { "id": "b" }]), &["--fleet", &server.url]);
+    let run = world.start(
+        json!([{ "id": "a", "check": check }, { "id": "b" }, { "id": "z" }]),
+        &["--fleet", &server.url],
+    );
+    // The check of `a` must then ask for a commit before it can say anything else.
+    world.wait_for_state("z", "done");
+    first.open();
     wait_until("the check runs", || worker.find("checking").is_some());
     wait_until("`b` has asked", || !world.model.requests_of("b").is_empty());
     run.signal(Signal::KILL);
@@ -135,12 +142,12 @@ fn results_wait_in_the_stream_for_a_killed_supervisor() {
     // A second run of the check would never end.
     std::fs::write(worker.find("checking").unwrap().with_file_name("go"), "").unwrap();
     gate.open();
-    wait_until("both jobs end", || worker.log().matches("Ended job").count() == 3);
+    wait_until("both jobs end", || worker.log().matches("Ended job").count() == 5);
     assert_eq!(world.model.requests_of("b").len(), 1, "nothing is spent with nobody to bill it");
     let status = world.rota(&["resume", "--json"]).expect(0).json();
-    assert_eq!(world.landed_tasks(), ["a", "b"]);
+    assert_eq!(world.landed_tasks(), ["z", "a", "b"]);
     assert_eq!(world.model.requests_of("a").len(), 1);
-    assert!((status["cost_usd"].as_f64().unwrap() - 0.2506).abs() < 1e-9, "{status}");
+    assert!((status["cost_usd"].as_f64().unwrap() - 0.2509).abs() < 1e-9, "{status}");
 }
 
 #[test]

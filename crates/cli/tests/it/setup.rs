@@ -119,3 +119,24 @@ fn a_dry_run_says_when_a_team_will_not_pay_and_learns_from_history() {
         .says("about $3.00 to $3.00, by earlier runs")
         .says("one agent would cost about $2.00");
 }
+
+/// Each file in `tests/stores` was written by a released Rota, which ran its demo. None may change.
+#[test]
+fn every_released_store_still_opens_whole() {
+    let stores: Vec<_> =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores")).unwrap().collect();
+    assert!(!stores.is_empty());
+    for store in stores {
+        let world = World::new(Scenario::new());
+        world.write("../state/rota.db", std::fs::read(store.unwrap().path()).unwrap());
+        let run = world.rota(&["status", "--all", "--json"]).expect(0).json()[0].clone();
+        assert_eq!((&run["state"], run["tasks"].as_array().unwrap().len()), (&json!("done"), 4));
+        let rota = |arguments: &[&str]| {
+            world.rota(&[arguments, &["--run", run["run"].as_str().unwrap()]].concat()).expect(0)
+        };
+        rota(&["log"]).says("Swap the ranges").says("asks for changes").says("landed as");
+        assert_eq!(rota(&["cost", "--json"]).json()["total"]["output_tokens"], 5_100);
+        rota(&["web", "--export", "run.html"]);
+        has(&world.read("run.html"), "expands to file names");
+    }
+}

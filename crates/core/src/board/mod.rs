@@ -5,6 +5,7 @@
 //! hands over all that must be stored and done, in that order.
 
 mod agents;
+mod attach;
 mod briefing;
 mod budget;
 mod checks;

@@ -78,7 +78,9 @@ impl Dispatcher {
         match result {
             Ok((outcome, message)) => {
                 self.end(job, if is_current { outcome } else { Outcome::Interrupted }).await;
-                let _ = promptly(message.ack()).await;
+                if !self.errand_file(job).exists() {
+                    let _ = promptly(message.ack()).await;
+                }
             }
             Err(error) => {
                 self.fleet.send(&replier.subject, &Reply::CallOff).await;
@@ -143,7 +145,12 @@ impl Dispatcher {
     ) -> Result<Option<Outcome>> {
         let (job, number) = (errand.job.id, letter.number);
         let signal = |signal| self.tell(job, Word::Signal(number, signal));
-        let response = match self.fleet.unpack(&letter.parcel).await? {
+        let news = self.fleet.unpack(&letter.parcel).await?;
+        // Its letter is about to leave the stream, and the next supervisor must not wait for it.
+        if matches!(news, News::WantsKit | News::WantsCommits { .. } | News::Signal(Signal::Idle)) {
+            self.tell(job, Word::Heard(number)).await.ok_or(Error::CalledOff)?;
+        }
+        let response = match news {
             News::WantsKit => Response::Kit(block_in_place(|| {
                 Kit::gather(&self.terms.run_folder, self.terms.sends_ignored)
             })?),

@@ -32,6 +32,8 @@ use crate::{Error, Fleet, Result, kit, locked, nats, new_id};
 pub enum Word {
     /// From the letter of this number.
     Signal(u32, Signal),
+    /// The letter of this number was taken, and had nothing for the board.
+    Heard(u32),
     /// Why no worker takes it, or that this is no longer so.
     Stranded(Option<String>),
     Remark(String),
@@ -144,15 +146,17 @@ impl Dispatcher {
 
     /// Calls off a job of an earlier supervisor, and takes in all after the letter `heard`.
     /// `None` if no worker had it.
+    /// A check counts only if it was made on `tip`.
     pub fn recall(
         self: &Arc<Self>,
         job: JobId,
         heard: u32,
-        tip: &CommitId,
+        tip: Option<&CommitId>,
     ) -> Option<impl Future<Output = ()> + use<>> {
         let errand: Errand = serde_json::from_slice(&fs::read(self.errand_file(job)).ok()?).ok()?;
         // The person may have committed on the branch meanwhile.
-        let is_current = !matches!(&errand.job.work, Work::Check(check) if check.onto != *tip);
+        let is_current =
+            !matches!(&errand.job.work, Work::Check(check) if Some(&check.onto) != tip);
         let (this, mailbox) = (Arc::clone(self), self.mailbox(&errand.claim));
         let cancel = CancellationToken::new();
         cancel.cancel();
@@ -234,6 +238,10 @@ impl Dispatcher {
         if let Ok(letter) = serde_json::from_slice::<Letter>(&message.payload) {
             if let Some(mailbox) = locked(&self.mailboxes).get(&letter.claim) {
                 return drop(mailbox.send((letter, message)));
+            }
+            // The job's end was not stored, so its letters are for the next supervisor.
+            if self.errand_file(letter.job).exists() {
+                return;
             }
             // Its job has moved on, under another attempt number.
             self.fleet.send(&wire::replies(&letter.claim), &Reply::CallOff).await;

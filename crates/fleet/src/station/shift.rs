@@ -100,7 +100,8 @@ impl Station {
     /// The queue's word for what a job needs is the supervisor's, so the job itself is judged.
     fn admit(&self, job: &Job) -> Result<()> {
         let offer = &self.outfit.offer;
-        let needs = Needs { mcp_servers: Vec::new(), ..Needs::of(job, &offer.version, &[]) };
+        let mut needs = Needs::of(job, &offer.version, &[]);
+        needs.mcp_servers.retain(|name| offer.mcp_servers.contains(name));
         if matches!(job.work, Work::Land { .. }) || !kit::is_below(Path::new(&job.site.folder)) {
             return Err(Error::Invalid("this is no job for a worker".to_owned()));
         }

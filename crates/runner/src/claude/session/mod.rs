@@ -1,11 +1,13 @@
 //! Drives one Claude Code process through one job.
 
+mod requests;
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use rota_core::job::{Activity, Conversation, Ending, Signal};
-use rota_core::policy::{Permit, mcp_tool_name};
+use rota_core::policy::mcp_tool_name;
 use rota_core::price::Cost;
 use rota_core::text::headline;
 use serde_json::{Value, json};
@@ -14,11 +16,9 @@ use uuid::Uuid;
 
 use super::meter::Meter;
 use super::process::Process;
-use super::protocol::{
-    self, Block, Hook, Incoming, RateLimit, Reply, Request, Stream, System, TurnEnd,
-};
+use super::protocol::{self, Block, Hook, Incoming, RateLimit, Reply, Stream, System, TurnEnd};
 use super::{Claude, command, warm};
-use crate::referee::{Next, Referee, Rpc, SERVER, TEAM_PREFIX, rpc_result};
+use crate::referee::{Next, Referee, SERVER, TEAM_PREFIX};
 use crate::{Error, Stage};
 
 /// The least time that a process gets to start, however short the limit on silence.
@@ -356,107 +356,6 @@ impl<'a> Session<'a> {
                     .tell(Signal::Window { used, resets_at: seconds.saturating_mul(1_000) });
             }
         }
-    }
-
-    async fn serve(&mut self, id: String, request: Request) {
-        let response = match request {
-            Request::HookCallback { input } if input.hook_event_name != "PreToolUse" => {
-                Ok(self.after_call(&input).await)
-            }
-            Request::HookCallback { input } if self.meter.is_streaming() => {
-                return self.held.push((id, input));
-            }
-            Request::HookCallback { input } => return self.check_call(&id, input).await,
-            // It asks again about files such as `.claude/`, and where the user's own rules say to.
-            Request::CanUseTool { tool_use_id, input, decision_reason_type } => Ok(
-                if self.running.contains(&tool_use_id)
-                    && decision_reason_type.as_deref() != Some("rule")
-                {
-                    json!({ "behavior": "allow", "updatedInput": input })
-                } else {
-                    json!({ "behavior": "deny", "message": "The user's settings want a person to approve this, and none is here. Find another way." })
-                },
-            ),
-            Request::McpMessage { message } => {
-                Ok(json!({ "mcp_response": self.serve_team_tools(message).await }))
-            }
-            Request::Other => Err("Rota cannot answer this request"),
-        };
-        self.process.send(&protocol::response(&id, response));
-    }
-
-    async fn after_call(&mut self, hook: &Hook) -> Value {
-        let context = self.referee.after(&hook.call(), hook.tool_response.as_ref()).await;
-        let output = json!({ "hookSpecificOutput": { "hookEventName": hook.hook_event_name, "additionalContext": context } });
-        self.stop_if_over(if context.is_empty() { json!({}) } else { output })
-    }
-
-    async fn check_call(&mut self, request_id: &str, hook: Hook) {
-        // Output that is too long to show is saved beside the transcript.
-        self.referee.spill = Some(hook.transcript_path.with_extension("").join("tool-results"));
-        self.referee.transcript.clone_from(&hook.transcript_path);
-        let verdict = self.referee.judge(&hook.call(), self.calls.len() == 1).await;
-        let mut input = hook.tool_input;
-        let verdict = verdict.and_then(|permit| {
-            if permit == Permit::Install {
-                let (number, command) = (
-                    Uuid::new_v4().simple().to_string(),
-                    input["command"].as_str().unwrap_or_default(),
-                );
-                input["command"] = rota_sandbox::helper::ticket(&self.launcher, &number, command)
-                    .map_err(|error| error.to_string())?
-                    .into();
-            }
-            Ok(permit)
-        });
-        let output = |mut decision: Value| {
-            decision["hookEventName"] = "PreToolUse".into();
-            json!({ "hookSpecificOutput": decision })
-        };
-        let response = match verdict {
-            Ok(Permit::Plain) => output(json!({ "permissionDecision": "allow" })),
-            Ok(Permit::Install) => {
-                output(json!({ "permissionDecision": "allow", "updatedInput": input }))
-            }
-            Err(ref reason) => self.stop_if_over(output(
-                json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
-            )),
-        };
-        if verdict.is_ok() {
-            self.running.insert(hook.tool_use_id);
-        }
-        self.process.send(&protocol::response(request_id, Ok(response)));
-    }
-
-    /// Ends the turn once this reply's calls are done, with no further model request.
-    fn stop_if_over(&self, mut response: Value) -> Value {
-        if self.referee.is_over() {
-            response["continue"] = false.into();
-            response["stopReason"] = "This job is over.".into();
-        }
-        response
-    }
-
-    async fn serve_team_tools(&mut self, message: Value) -> Value {
-        let (tool, arguments) = match self.referee.read_rpc(&message) {
-            Rpc::Answered(answer) => return answer,
-            Rpc::Call { tool, arguments } => (tool, arguments),
-        };
-        let id = message["params"]["_meta"]["claudecode/toolUseId"]
-            .as_str()
-            .map_or_else(|| message["id"].to_string(), str::to_owned);
-        rpc_result(
-            &message,
-            &self
-                .referee
-                .team_call(
-                    &id,
-                    &tool,
-                    arguments,
-                    self.calls.last().is_some_and(|call| call.0 == id),
-                )
-                .await,
-        )
     }
 
     async fn end_turn(&mut self, end: TurnEnd) -> Result<Next, Stop> {
