@@ -93,7 +93,10 @@ pub fn launch(
         });
         preview.warnings().iter().filter(|_| !is_planned).for_each(|warning| out::warning(warning));
     }
-    supervise(context, &run.id, equipment, None, supervision)
+    let run = run.id.clone();
+    // The supervisor reads its own board.
+    drop((started, project));
+    supervise(context, &run, equipment, None, supervision)
 }
 
 fn dry_run(context: &Context, started: &Started) -> Result<Exit> {

@@ -154,3 +154,20 @@ fn the_person_takes_a_conversation_over_and_their_work_is_checked() {
     let last = world.model.requests_of("a").pop().unwrap();
     ["Use my words", "The person has left"].iter().for_each(|text| has(&last.told(), text));
 }
+
+#[test]
+fn a_second_press_approves_nothing_unseen_and_a_closed_terminal_stops_in_good_order() {
+    let mut world = World::new(writers(&["a", "b"]).on("c", [reply().bash(LONG)]));
+    use_runner(&mut world, "api", "");
+    let task = |id: &str| json!({ "id": id, "files": format!("{id}.txt"), "approve": true });
+    let plan = world.plan(json!([task("a"), task("b"), task("c")]));
+    world.launch[0] = format!("exec {}", world.launch[0].display()).into();
+    let terminal = Terminal::open(&world, &format!("run --plan {plan} --jobs 1"));
+    terminal.shows("│ b  its result").shows(LONG).keys(&["a", "a"]).shows("has just moved to `b`");
+    terminal.keys(&["s"]).line("everything").shows("Nothing was stopped");
+    drop(terminal);
+    world.launch[0] = env!("CARGO_BIN_EXE_rota").into();
+    wait_until("the run has ended", || world.status()["state"] != "running");
+    assert_eq!(world.status()["reason"], "it was stopped");
+    world.expect_task("b", "needs_you", "approval");
+}

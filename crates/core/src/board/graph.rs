@@ -66,6 +66,10 @@ impl Graph {
         let key = (Reverse(self.ranks[slot]), slot);
         self.fresh.remove(&key);
         self.active.remove(&slot);
+        if task.step == Step::Done {
+            // Compiled globs are large, and it keeps nobody away any more.
+            self.locks[slot] = Paths::default();
+        }
         if !task.has_started && task.state == TaskState::Ready {
             self.fresh.insert(key);
         } else if task.has_started

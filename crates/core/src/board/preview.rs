@@ -142,7 +142,9 @@ fn doubts(tasks: &[Task], was_planned: bool) -> Vec<String> {
         && writers.len() > usize::from(!was_planned)
     {
         doubts.push("the change is to one file".to_owned());
-    } else if let Some((a, b)) = pairs.find(|(a, b)| files[*a].overlaps(&files[*b])) {
+    } else if let Some((a, b)) = pairs.find(|(a, b)| {
+        files[*a].overlaps(&files[*b]) && !writers[*b].after.contains(&writers[*a].id)
+    }) {
         doubts.push(format!(
             "`{}` and `{}` share files, so they take turns",
             writers[a].id, writers[b].id

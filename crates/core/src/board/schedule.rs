@@ -139,7 +139,11 @@ impl Board {
         let started = Kind::Started {
             role: role.name.clone(),
             source: role.source.clone(),
-            model: work.model.clone(),
+            // An ACP agent goes by its own settings.
+            model: work
+                .model
+                .clone()
+                .filter(|_| self.run.settings.runners.agent(&work.runner).is_err()),
         };
         let flight = Flight::Agent { task: work.task.clone(), role: work.role.clone() };
         let job = self.launch(flight, Work::Agent(Box::new(work)));
