@@ -151,24 +151,81 @@ fn links_lead_somewhere_and_each_example_is_valid() {
     }
 }
 
-#[test]
-fn the_readmes_first_commands_run_the_main_job() {
-    let plan =
-        reply().plan("One file.", json!([{ "id": "a", "brief": "Write.", "files": ["a.txt"] }]));
-    let mut world = World::new(
-        Scenario::new().on("plan", [plan]).on("a", [writes("a"), reply().done("Add a")]),
-    );
+/// Plays any role well enough for a run to end.
+fn obliging(request: &rota_script::Request) -> Option<rota_script::Reply> {
+    let report = request.body["tools"].as_array()?.iter().find(|tool| tool["name"] == "report");
+    let takes = |field: &str| {
+        report.is_some_and(|tool| tool["input_schema"]["properties"].get(field).is_some())
+    };
+    Some(match () {
+        () if takes("tasks") => {
+            reply().plan("One file.", json!([{ "id": "a", "brief": "Write.", "files": ["a.txt"] }]))
+        }
+        () if takes("next_step") => crate::teams::sums_up(),
+        () if takes("verdict") => reply().approve(),
+        () if takes("status") && request.tools().contains(&"Bash") => {
+            reply().bash("echo a >> a.txt").done("Add a")
+        }
+        () if takes("status") => reply().write("docs/settings.md", "None.").done("Describe them"),
+        () => reply().say("Nothing."),
+    })
+}
+
+/// Runs a page's commands in order, with its other examples saved where it says.
+fn follow(page: &str, prepare: &str) -> World {
+    let mut world = World::new(Scenario::new().with(obliging));
     use_runner(&mut world, "api", "");
-    let (_, commands) = blocks(&fs::read_to_string(docs().join("../README.md")).unwrap()).remove(0);
-    for line in commands.lines().filter(|line| line.starts_with("rota ")) {
-        let words = shlex::split(line).unwrap();
-        let approval = (words[1] == "run").then_some("--yes");
-        world.set("TMPDIR", world.top.clone());
-        world
-            .rota(&words[1..].iter().map(String::as_str).chain(approval).collect::<Vec<_>>())
-            .expect(0);
+    world.set("TMPDIR", world.top.clone());
+    world.commit(&[("Makefile", "test:\n"), ("shorter.md", "Be brief.")]);
+    world.sh(prepare);
+    let (own, mut said) = (world.project.clone(), String::new());
+    for (language, text) in blocks(&fs::read_to_string(docs().join(page)).unwrap()) {
+        let file = [
+            ("toml", ".rota/config.toml"),
+            ("yaml", "plan.yaml"),
+            ("markdown", ".claude/agents/docs-writer.md"),
+        ]
+        .into_iter()
+        .find(|file| file.0 == language);
+        file.into_iter().for_each(|(_, path)| drop(world.write(path, &text)));
+        for words in
+            text.lines().filter(|_| language == "sh").map(|line| shlex::split(line).unwrap())
+        {
+            let (words, is_readme): (Vec<&str>, _) =
+                (words.iter().map(String::as_str).collect(), page.ends_with("README.md"));
+            let (more, code): (&[&str], _) = match words[..] {
+                ["cd", folder] => {
+                    let demo = said.split_whitespace().find(|word| word.contains("/rota-demo-"));
+                    world.project =
+                        demo.filter(|_| folder.contains("demo")).map_or(own.clone(), PathBuf::from);
+                    continue;
+                }
+                // In a terminal, the person would approve the plan.
+                ["rota", "run", ..] if is_readme => (&["--yes"], 0),
+                ["rota", "run", "--budget", ..] => (&[], 3),
+                ["rota", "eval", ..] => (&["--repeat", "1", "--threshold", "0"], 0),
+                ["rota", ..] => (&[], 0),
+                _ => continue,
+            };
+            said = world.rota(&[&words[1..], more].concat()).expect(code).stderr;
+        }
     }
-    assert_eq!(world.read("a.txt"), "a\n");
+    world
+}
+
+#[test]
+fn the_readme_and_the_tutorial_can_be_followed() {
+    has(&follow("../README.md", "").read("a.txt"), "a\n");
+    let world = follow("tutorial.md", "");
+    wait_until("its last run is done", || world.status()["state"] == "done");
+}
+
+/// Those of the fleet name another host, so they are only parsed.
+#[test]
+fn the_commands_of_the_other_pages_run() {
+    ["coming-from.md", "teams.md", "evals.md"].iter().for_each(|page| drop(follow(page, "")));
+    follow("github-actions.md", "git checkout -qb change; echo x > x; git add x; git commit -qm x");
+    follow("watching.md", &format!("{} run --solo Go", env!("CARGO_BIN_EXE_rota")));
 }
 
 #[test]
