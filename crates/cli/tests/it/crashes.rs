@@ -137,7 +137,8 @@ fn an_interrupted_agent_goes_on_with_its_edits() {
             "kill the agent" => Some(0),
             _ => None,
         };
-        assert_eq!(rota.wait().code, code, "{how}");
+        let ran = rota.wait();
+        assert_eq!(ran.code, code, "{how}: {}", ran.stderr);
         world.rota(&["resume"]).expect(0);
         assert_eq!(
             (world.landed("whole.txt").as_str(), world.landed_tasks().len()),
@@ -194,6 +195,33 @@ fn a_lost_conversation_starts_anew_with_the_saved_work() {
         .iter()
         .for_each(|part| has(&world.news("a", 1), part));
     assert_eq!(world.landed_files(), ["a.txt", "half.txt"]);
+}
+
+#[test]
+fn what_a_killed_agent_had_not_written_down_is_told_again() {
+    let waits = || reply().bash("sleep 600");
+    let blocked = reply().team("report", json!({ "status": "blocked", "summary": "Help." }));
+    let world = World::new(writers(&["first"]).on("a", [waits(), blocked, waits(), writes("a")]));
+    let cut_off_at = |rota: Running, text: &str| {
+        let file = || world.sh(&format!("grep -rlF '{text}' ../home/.claude/projects || true"));
+        wait_until("the agent is at work", || {
+            world.processes().iter().any(|(_, command)| command.starts_with("sleep"))
+                && !file().is_empty()
+        });
+        world.rota(&["stop"]).expect(0);
+        rota.wait().expect(130);
+        // The row that queues the message stays, as it may after a kill.
+        world.sh(&format!("sed -i '/parentUuid.*{text}/,$d' {}", file()));
+    };
+    // In a process that is used again, the transcript begins before the brief.
+    let tasks = json!([{ "id": "first" }, { "id": "a", "after": "first" }]);
+    cut_off_at(world.start(tasks, &[]), "The brief of a");
+    world.rota(&["resume"]).expect(3);
+    world.rota(&["retry", "a", "Try the other door."]).expect(0);
+    cut_off_at(world.spawn(&["resume"]), "Try the other door");
+    world.rota(&["resume"]).expect(0);
+    let told = world.model.requests_of("a")[3].told();
+    assert_eq!(["The brief of a.", "Try the other door."].map(|t| told.matches(t).count()), [1, 1]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod meter;
 mod process;
 mod protocol;
 mod session;
+mod transcript;
 mod warm;
 
 use std::path::PathBuf;

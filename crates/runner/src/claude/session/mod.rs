@@ -17,7 +17,7 @@ use uuid::Uuid;
 use super::meter::Meter;
 use super::process::Process;
 use super::protocol::{self, Block, Hook, Incoming, RateLimit, Reply, Stream, System, TurnEnd};
-use super::{Claude, command, warm};
+use super::{Claude, command, transcript, warm};
 use crate::referee::{Next, Referee, SERVER, TEAM_PREFIX};
 use crate::{Error, Stage};
 
@@ -51,6 +51,8 @@ pub struct Session<'a> {
     held: Vec<(String, Hook)>,
     /// Calls that were allowed and have no result yet.
     running: HashSet<String>,
+    /// What the agent has been told since its last reply.
+    unanswered: Vec<String>,
     /// What went wrong with the API in this turn, in Claude Code's word.
     api_error: Option<String>,
     limit_resets_at: Option<i64>,
@@ -88,18 +90,15 @@ impl<'a> Session<'a> {
             calls: Vec::new(),
             held: Vec::new(),
             running: HashSet::new(),
+            unanswered: Vec::new(),
             api_error: None,
             limit_resets_at: None,
         };
-        let history = match conversation {
-            Conversation::Continue(id) => Some(if stage.job.mail.is_empty() {
-                String::new()
-            } else {
-                std::fs::read_to_string(transcript(stage, id)).unwrap_or_default()
-            }),
-            _ => None,
+        let message = match conversation {
+            Conversation::Continue(id) => transcript::next_message(stage, id),
+            _ => stage.first_message(None),
         };
-        let result = session.converse(&stage.first_message(history.as_deref()), is_warm).await;
+        let result = session.converse(&message, is_warm).await;
         if let Some((model, tokens)) = session.meter.close() {
             stage.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
         }
@@ -110,6 +109,9 @@ impl<'a> Session<'a> {
                 claude.warm.keep(stage, outfit, session.process)
             }
             _ => session.process.end(result.is_ok()).await,
+        }
+        if result.is_ok() {
+            transcript::release(stage, &session.referee.conversation)?;
         }
         result
     }
@@ -143,7 +145,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn say(&self, text: &str) {
+    fn say(&mut self, text: &str) {
+        self.unanswered.push(text.to_owned());
         self.stage.link.show(Activity::Told { text: text.to_owned() });
         self.process.send(&protocol::user_message(text));
     }
@@ -310,6 +313,8 @@ impl<'a> Session<'a> {
     async fn open_reply(&mut self, reply: &Reply) -> Result<(), Stop> {
         self.close_reply().await;
         self.calls.clear();
+        let answered = std::mem::take(&mut self.unanswered);
+        transcript::keep(self.stage, &self.referee.conversation, answered)?;
         let was_over = self.referee.is_over();
         self.meter.start(reply);
         // Calls that Claude Code rejects by itself pass no hook, so no hook could end its turn.
@@ -362,7 +367,7 @@ impl<'a> Session<'a> {
         self.close_reply().await;
         self.running.clear();
         if !self.stage.job.hooks.is_empty() && self.referee.transcript.as_os_str().is_empty() {
-            self.referee.transcript = transcript(self.stage, &self.referee.conversation);
+            self.referee.transcript = transcript::path(self.stage, &self.referee.conversation);
         }
         for (model, tokens) in self.meter.remainder(&end.model_usage_since_last_result) {
             self.stage.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
@@ -388,17 +393,4 @@ impl<'a> Session<'a> {
             },
         ))
     }
-}
-
-/// Claude Code keeps a transcript under the folder in which its conversation began.
-fn transcript(stage: &Stage<'_>, id: &str) -> PathBuf {
-    let folders =
-        std::fs::read_dir(stage.host.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects"))
-            .into_iter()
-            .flatten()
-            .flatten();
-    folders
-        .map(|folder| folder.path().join(format!("{id}.jsonl")))
-        .find(|file| file.exists())
-        .unwrap_or_default()
 }

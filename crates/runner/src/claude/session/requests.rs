@@ -39,7 +39,11 @@ impl Session<'_> {
     async fn after_call(&mut self, hook: &Hook) -> Value {
         let context = self.referee.after(&hook.call(), hook.tool_response.as_ref()).await;
         let output = json!({ "hookSpecificOutput": { "hookEventName": hook.hook_event_name, "additionalContext": context } });
-        self.stop_if_over(if context.is_empty() { json!({}) } else { output })
+        if context.is_empty() {
+            return self.stop_if_over(json!({}));
+        }
+        self.unanswered.push(context);
+        self.stop_if_over(output)
     }
 
     pub(super) async fn check_call(&mut self, request_id: &str, hook: Hook) {

@@ -1,0 +1,61 @@
+//! What a conversation that goes on has heard.
+//!
+//! Claude Code writes its transcript a moment late. If it is killed, the transcript may lack a
+//! message that the model has answered, and that the board therefore no longer holds.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use fs_err as fs;
+use serde_json::Value;
+
+use crate::Stage;
+
+/// Claude Code keeps a transcript under the folder in which its conversation began.
+pub fn path(stage: &Stage<'_>, id: &str) -> PathBuf {
+    let projects = stage.host.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects");
+    let folders = std::fs::read_dir(projects).into_iter().flatten().flatten();
+    folders
+        .map(|folder| folder.path().join(format!("{id}.jsonl")))
+        .find(|file| file.exists())
+        .unwrap_or_default()
+}
+
+/// The first message of a job that goes on with the conversation `id`.
+pub fn next_message(stage: &Stage<'_>, id: &str) -> String {
+    let answered = fs::read_to_string(record(stage, id)).unwrap_or_default();
+    let is_needed = !answered.is_empty() || !stage.job.mail.is_empty();
+    let history = if is_needed { history(stage, id) } else { String::new() };
+    let lost = answered.lines().filter(|json| !history.contains(json.trim_matches('"')));
+    let lost = lost.filter_map(|json| serde_json::from_str::<String>(json).ok());
+    lost.chain([stage.first_message(Some(&history))]).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Only rows with a `uuid` are replayed. Each is written anew, so that its escapes are ours.
+fn history(stage: &Stage<'_>, id: &str) -> String {
+    let bytes = fs::read(path(stage, id)).unwrap_or_default();
+    let rows = bytes.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Value>);
+    rows.filter(|row| row["uuid"].is_string()).map(|row| row.to_string()).collect()
+}
+
+/// Keeps messages that the model has answered.
+pub fn keep(stage: &Stage<'_>, id: &str, messages: Vec<String>) -> io::Result<()> {
+    if messages.is_empty() {
+        return Ok(());
+    }
+    fs::create_dir_all(&stage.conversations)?;
+    let mut file = fs::OpenOptions::new().create(true).append(true).open(record(stage, id))?;
+    for message in messages {
+        file.write_all(format!("{}\n", Value::from(message)).as_bytes())?;
+    }
+    file.sync_data()
+}
+
+/// For when Claude Code has had the time to write it all.
+pub fn release(stage: &Stage<'_>, id: &str) -> io::Result<()> {
+    rota_sandbox::files::remove(&record(stage, id))
+}
+
+fn record(stage: &Stage<'_>, id: &str) -> PathBuf {
+    stage.conversations.join(format!("{id}.told"))
+}
