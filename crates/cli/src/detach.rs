@@ -17,6 +17,8 @@ use crate::args::Supervision;
 
 const MARK: &str = "detached";
 const LOG: &str = "detached.log";
+/// The address may hold a password, which a command line would show to every user.
+const FLEET: &str = "ROTA_DETACHED_FLEET";
 const NO_SANDBOX: &str = "--no-sandbox";
 
 /// Returns once the new supervisor has the run.
@@ -36,7 +38,7 @@ pub fn start(home: &Home, run: &RunId, options: &Supervision) -> Result<()> {
     ];
     command.args(flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag));
     command
-        .args(options.fleet.iter().map(|url| format!("--fleet={url}")))
+        .envs(options.fleet.iter().map(|urls| (FLEET, urls)))
         .args(options.jobs.map(|jobs| format!("--jobs={jobs}")))
         .args(options.check.iter().map(|check| format!("--check={check}")));
     command
@@ -57,6 +59,11 @@ pub fn start(home: &Home, run: &RunId, options: &Supervision) -> Result<()> {
     }
     std::thread::spawn(move || child.wait());
     Ok(())
+}
+
+/// The value of `--fleet`, as this process was given it.
+pub fn fleet(options: &Supervision) -> Option<String> {
+    if options.detached { std::env::var(FLEET).ok() } else { options.fleet.clone() }
 }
 
 /// Starts a detached run again, if it has been given something to do and the person has not stopped it.

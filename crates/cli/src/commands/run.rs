@@ -219,7 +219,7 @@ fn resume_options(options: &Supervision) -> Resume {
         daily_budget: options.daily_budget,
         jobs: options.jobs.map(usize::from),
         check: options.check.clone(),
-        fleet: options.fleet.clone(),
+        fleet: detach::fleet(options),
         approves_plans: options.yes,
         fixes_base: options.fix_base,
         reread: None,

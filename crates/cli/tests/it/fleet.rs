@@ -340,8 +340,13 @@ fn a_password_and_tls_work_and_the_password_is_kept_nowhere() {
     {
         machine.0.set(&format!("NATS_{name}"), value);
     }
+    let right = world.run(tasks(), &["--fleet", &url("sesame"), "--detach"]).expect(0);
+    let run = world.status()["run"].as_str().unwrap().to_owned();
+    let processes = world.sh("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' '");
+    has(&processes, &format!("--detached --run {run}"));
+    lacks(&processes, &url("sesame"));
     let _worker = machine.serve(&server.url, "one", &["--runner=api"]);
-    let right = world.run(tasks(), &["--fleet", &url("sesame")]).expect(0);
+    world.wait_for_state("a", "done");
     [untrusted, wrong, right].iter().for_each(|ran| lacks(&format!("{ran:?}"), "sesame"));
     assert_eq!(world.sh("grep -rl sesame ../state || true"), "");
 }
