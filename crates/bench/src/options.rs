@@ -1,9 +1,11 @@
 //! The command line.
 
+use std::cell::RefCell;
 use std::io;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+use tempfile::TempDir;
 
 use crate::Result;
 use crate::sections::Section;
@@ -41,6 +43,9 @@ pub struct Options {
     /// For `idle`: how long a run waits before it is measured
     #[arg(long, value_name = "SECONDS", default_value_t = 5)]
     pub settle: u64,
+    /// Deleted only at the end: ext4 is slow to make files just after many were deleted.
+    #[arg(skip)]
+    pub scratch: RefCell<Vec<TempDir>>,
 }
 
 impl Options {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use rota_script::Model;
-use tempfile::TempDir;
 
 use crate::options::Options;
 use crate::{Result, work};
@@ -22,7 +21,6 @@ pub struct World {
     pub state: PathBuf,
     pub rota: PathBuf,
     search_path: OsString,
-    _scratch: TempDir,
 }
 
 impl World {
@@ -31,6 +29,7 @@ impl World {
         // Paths are in the prompts, so their length must not depend on TMPDIR.
         let scratch = tempfile::Builder::new().prefix("rota").tempdir_in("/tmp")?;
         let top = scratch.path().canonicalize()?;
+        options.scratch.borrow_mut().push(scratch);
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let folders = [options.tools.clone()].into_iter().chain(std::env::split_paths(&inherited));
         let world = Self {
@@ -39,7 +38,6 @@ impl World {
             top,
             rota: options.rota.clone(),
             search_path: std::env::join_paths(folders)?,
-            _scratch: scratch,
         };
         world.write("home/.gitconfig", GIT_CONFIG)?;
         for number in 1..=files {

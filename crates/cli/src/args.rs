@@ -192,9 +192,13 @@ pub enum Command {
     /// Check git, the sandbox, the runner and its sign-in
     Doctor,
     /// Print the completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Write the man pages into a folder
     Man {
+        /// The folder to write into
         #[arg(value_name = "DIR")]
         into: PathBuf,
     },
@@ -215,11 +219,13 @@ pub enum Memory {
     List,
     /// List the best matches
     Search {
+        /// What to look for
         #[arg(required = true)]
         words: Vec<String>,
     },
     /// Remove one, by its number
     Forget {
+        /// The note's number
         #[arg(required_unless_present = "all")]
         id: Option<i64>,
         /// Remove all of this project's
@@ -255,7 +261,7 @@ pub struct Run {
     /// Skip planning: one builder, then the check and a review
     #[arg(long)]
     pub solo: bool,
-    /// How much review: check, self, independent or full [default: by the plan's size]
+    /// How much review: check, self, independent or full [default: by size for a planner's plan, else independent]
     #[arg(long, value_name = "DEPTH", value_parser = depth)]
     pub review: Option<Depth>,
     /// Start from this commit [default: HEAD]
@@ -280,16 +286,16 @@ pub struct Supervision {
     /// Approve plans without asking; nothing else is approved
     #[arg(short, long)]
     pub yes: bool,
-    /// How many agents work at once [default: 4]
+    /// How many agents work at once [default: the run's or the config's, else 4]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub jobs: Option<u16>,
-    /// The most that the run may cost in all [default: 20]
+    /// The most that the run may cost in all [default: the run's or the config's, else 20]
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub budget: Option<f64>,
-    /// The most that all of today's runs may cost [default: 100]
+    /// The most that all of today's runs may cost [default: the run's or the config's, else 100]
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub daily_budget: Option<f64>,
-    /// The command that every change must pass [default: detected]
+    /// The command that every change must pass [default: the run's or the config's, else detected]
     #[arg(long, value_name = "COMMAND")]
     pub check: Option<String>,
     /// Go on though the check fails on the base; it must pass by the end

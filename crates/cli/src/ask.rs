@@ -1,17 +1,14 @@
 //! Asks the person at the terminal for approvals, while the rest of the run goes on.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rota_core::board::{Board, Command, HoldKind, Task};
-use rota_core::plan::{self, Author, Context, Draft, TaskSpec};
-use rota_core::report::Report;
-use rota_core::role::Roles;
+use rota_core::board::{Board, Command, Task};
 use rota_core::{Problem, TaskId, handoff};
 use rota_supervisor::Handle;
-use rota_supervisor::project::read_strictly;
 
+use crate::editor::PlanEditor;
 use crate::{out, view};
 
 #[derive(Clone)]
@@ -59,13 +56,9 @@ impl Asker {
                 && self.asked.insert((task.id().clone(), task.revision()))
         };
         let task = board.tasks().iter().filter(|_| !board.was_stopped()).find(is_new)?;
-        let (id, editor) = (task.id(), PlanEditor::new(board, task, folder));
+        let (id, editor) = (task.id(), PlanEditor::new(board, task, folder).ok());
         let text = match board.preview(Some(id)).filter(|_| editor.is_some()) {
-            Some(preview) => {
-                preview.warnings().iter().fold(view::plan::full(&preview), |text, warning| {
-                    format!("{text}\nwarning: {warning}")
-                })
-            }
+            Some(preview) => view::plan::with_warnings(&preview),
             None if task.changes().is_empty() => format!(
                 "{id}: {}\n{}",
                 task.note(),
@@ -130,11 +123,11 @@ impl Question {
 
     /// `None` leaves the question for later.
     fn command(&self, answer: &str) -> Result<Option<Command>, Problem> {
-        let approve = |depth, plan| Command::Approve {
+        let approve = |depth| Command::Approve {
             task: Some(self.task.clone()),
             seen: Some(self.revision),
             depth,
-            plan,
+            plan: None,
         };
         let (word, rest) = answer.split_once(' ').unwrap_or((answer, ""));
         let more = |prompt: &str| {
@@ -145,19 +138,17 @@ impl Question {
             read_line()
         };
         Ok(match (word.to_lowercase().as_str(), &self.editor) {
-            ("a" | "approve" | "y" | "yes", _) => Some(approve(None, None)),
-            ("e" | "edit", Some(editor)) => Some(approve(None, Some(editor.edit()?))),
+            ("a" | "approve" | "y" | "yes", _) => Some(approve(None)),
+            ("e" | "edit", Some(editor)) => Some(editor.edit(None)?),
             ("d" | "depth", Some(_)) => {
                 let depth = more("Approve with which review: check, self, independent or full? ");
-                depth
-                    .map(|depth| depth.parse())
-                    .transpose()?
-                    .map(|depth| approve(Some(depth), None))
+                depth.map(|depth| depth.parse()).transpose()?.map(|depth| approve(Some(depth)))
             }
             ("r" | "reject" | "n" | "no", _) => {
                 more("What should change? With no comment, it is given up: ").map(|comment| {
                     Command::Reject {
                         task: Some(self.task.clone()),
+                        seen: Some(self.revision),
                         comment: Some(comment).filter(|comment| !comment.is_empty()),
                     }
                 })
@@ -165,67 +156,5 @@ impl Question {
             ("l" | "later", _) => None,
             _ => return Err(Problem::new("that is none of the choices")),
         })
-    }
-}
-
-/// Opens a proposed plan in the person's editor.
-#[derive(Clone)]
-pub struct PlanEditor {
-    file: PathBuf,
-    tasks: Vec<TaskSpec>,
-    roles: Roles,
-    board: Vec<TaskSpec>,
-}
-
-impl PlanEditor {
-    /// `None` unless the task has a plan that waits for approval.
-    pub fn new(board: &Board, task: &Task, folder: &Path) -> Option<Self> {
-        let (Some(Report::Plan(plan)), HoldKind::Plan) = (&task.report, &task.hold.as_ref()?.kind)
-        else {
-            return None;
-        };
-        Some(Self {
-            // One file for each version of the plan, so that edits outlast a mistake in them.
-            file: folder.join(format!("{}-{}.yaml", task.id(), task.revision())),
-            tasks: plan.tasks.clone(),
-            roles: board.charter().roles.clone(),
-            board: board.tasks().iter().map(|task| task.spec.clone()).collect(),
-        })
-    }
-
-    pub fn edit(&self) -> Result<Vec<TaskSpec>, Problem> {
-        let failed =
-            |error: std::io::Error| Problem::new(format!("the plan cannot be edited: {error}"));
-        if !self.file.exists() {
-            let text = format!(
-                "# Save and quit to approve this plan. To go back, quit with an error, such as :cq.\n{}",
-                plan::to_yaml(&self.tasks)
-            );
-            fs_err::write(&self.file, text).map_err(failed)?;
-        }
-        let editor = ["VISUAL", "EDITOR"]
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
-        // As for git, the variable holds a command line.
-        let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
-        if !std::process::Command::new("sh")
-            .args(["-c", &script, "sh"])
-            .arg(&self.file)
-            .status()
-            .map_err(failed)?
-            .success()
-        {
-            return Err(Problem::new(
-                "the editor ended with an error, so the plan is not approved",
-            ));
-        }
-        let context = Context {
-            roles: &self.roles,
-            author: Author::Person,
-            board: self.board.iter().collect(),
-        };
-        let tasks =
-            Draft::parse(&read_strictly(&self.file)?).and_then(|draft| draft.validate(&context));
-        tasks.map_err(|problem| problem.in_file(self.file.display()))
     }
 }

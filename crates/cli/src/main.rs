@@ -4,6 +4,7 @@ mod args;
 mod ask;
 mod commands;
 mod detach;
+mod editor;
 mod mcp;
 mod notify;
 mod out;
@@ -52,5 +53,10 @@ fn main() -> ExitCode {
         error.hint().iter().for_each(|hint| out::hint(hint));
         if error.is_bad_input() { Exit::BadInput } else { Exit::Failed }
     });
+    notify::finish();
+    if let Some(error) = out::failure() {
+        out::error(&format!("the output could not be written: {error}"));
+        return ExitCode::from(Exit::Failed as u8);
+    }
     ExitCode::from(exit as u8)
 }

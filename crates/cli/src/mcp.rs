@@ -28,7 +28,8 @@ const INSTRUCTIONS: &str = "Rota runs a team of coding agents, in worktrees of t
     Only the person can approve a plan, raise a budget or merge, with the `rota` command.";
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(50);
-const POLL: Duration = Duration::from_millis(40);
+/// A cancellation, or the death of a supervisor, changes nothing in the store.
+const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 struct Server {
@@ -249,6 +250,8 @@ impl Server {
         let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         let (start, mut after, mut news) =
             (Instant::now(), seen().get(run).copied().unwrap_or(0), Vec::new());
+        let (tell, changes) = std::sync::mpsc::sync_channel(1);
+        let _subscription = home.subscribe(move || _ = tell.try_send(()));
         while !is_cancelled() {
             let is_live = home.is_supervised(run);
             let events = home.store.events(run, None, after, u32::MAX)?;
@@ -258,7 +261,7 @@ impl Server {
                 seen().insert(run.clone(), after);
                 break;
             }
-            std::thread::sleep(POLL);
+            let _ = changes.recv_timeout(POLL.min(time.saturating_sub(start.elapsed())));
         }
         Ok(format!(
             "{}\n\n{}",

@@ -2,12 +2,15 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::out;
 
 /// How long a run waits for the command, before leaving it to finish by itself.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+static RUNNING: Mutex<Vec<mpsc::Receiver<()>>> = Mutex::new(Vec::new());
 
 /// Rings the bell, and runs the config's `notify`. The text reaches it only as variables.
 pub fn send(command: Option<&str>, run: &str, state: &str, message: &str) {
@@ -21,11 +24,18 @@ pub fn send(command: Option<&str>, run: &str, state: &str, message: &str) {
         .env("ROTA_MESSAGE", rota_core::text::inert(rota_core::text::head(message, 2_000)));
     match command.spawn() {
         Ok(mut child) => {
-            let start = Instant::now();
-            while matches!(child.try_wait(), Ok(None)) && start.elapsed() < PATIENCE {
-                std::thread::sleep(Duration::from_millis(5));
-            }
+            let (tell, ended) = mpsc::channel();
+            std::thread::spawn(move || child.wait().map(|_| tell.send(())));
+            RUNNING.lock().unwrap_or_else(PoisonError::into_inner).push(ended);
         }
         Err(error) => out::warning(&format!("`notify` cannot be run: {error}")),
+    }
+}
+
+/// Gives the commands a moment to finish before Rota exits.
+pub fn finish() {
+    let deadline = Instant::now() + PATIENCE;
+    for ended in RUNNING.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        let _ = ended.recv_timeout(deadline.saturating_duration_since(Instant::now()));
     }
 }

@@ -1,18 +1,33 @@
 //! All printing. Data goes to stdout and the rest to stderr, and no text can steer the terminal.
 
 use std::io::Write;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::style;
 use rota_core::text::inert;
 
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
+static FAILURE: OnceLock<std::io::Error> = OnceLock::new();
 
-/// A reader that has gone away is no error, and must not end a run.
-fn write(mut stream: impl Write, bytes: &[u8]) {
-    if stream.write_all(bytes).and_then(|()| stream.flush()).is_err() {
-        IS_CLOSED.store(true, Ordering::Relaxed);
-    }
+/// A reader that has gone away is no error, and no failure here may end a run.
+fn write(mut stream: impl Write, bytes: &[u8]) -> Option<std::io::Error> {
+    let error = stream.write_all(bytes).and_then(|()| stream.flush()).err()?;
+    IS_CLOSED.store(true, Ordering::Relaxed);
+    Some(error).filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+}
+
+fn to_stdout(bytes: &[u8]) {
+    write(std::io::stdout().lock(), bytes).map(|error| FAILURE.set(error));
+}
+
+fn to_stderr(text: &str) {
+    write(std::io::stderr().lock(), text.as_bytes());
+}
+
+/// Why data was not all written, as on a full disk.
+pub fn failure() -> Option<&'static std::io::Error> {
+    FAILURE.get()
 }
 
 /// Whether a reader has gone away, so that there is no point in printing more.
@@ -21,7 +36,7 @@ pub fn is_closed() -> bool {
 }
 
 pub fn data(text: &str) {
-    write(std::io::stdout().lock(), format!("{}\n", inert(text.trim_end_matches('\n'))).as_bytes());
+    to_stdout(format!("{}\n", inert(text.trim_end_matches('\n'))).as_bytes());
 }
 
 pub fn json(value: &impl serde::Serialize) {
@@ -45,7 +60,7 @@ pub fn to_json(value: &impl serde::Serialize) -> String {
 /// A patch stays byte for byte as it is, unless it is going to a terminal.
 pub fn patch(bytes: &[u8]) {
     if !console::Term::stdout().is_term() {
-        return write(std::io::stdout().lock(), bytes);
+        return to_stdout(bytes);
     }
     let coloured = |line: &str| {
         let styled = match line.chars().next() {
@@ -57,7 +72,7 @@ pub fn patch(bytes: &[u8]) {
         format!("{styled}\n")
     };
     let text: String = inert(&String::from_utf8_lossy(bytes)).lines().map(coloured).collect();
-    write(std::io::stdout().lock(), text.as_bytes());
+    to_stdout(text.as_bytes());
 }
 
 pub fn progress(text: &str) {
@@ -66,14 +81,11 @@ pub fn progress(text: &str) {
 
 /// With no end of line.
 pub fn prompt(text: &str) {
-    write(std::io::stderr().lock(), inert(text).as_bytes());
+    to_stderr(&inert(text));
 }
 
 fn labelled(label: console::StyledObject<&str>, text: &str) {
-    write(
-        std::io::stderr().lock(),
-        format!("{} {}\n", label.for_stderr().bold(), inert(text)).as_bytes(),
-    );
+    to_stderr(&format!("{} {}\n", label.for_stderr().bold(), inert(text)));
 }
 
 pub fn error(text: &str) {
@@ -90,6 +102,6 @@ pub fn hint(text: &str) {
 
 pub fn bell() {
     if console::Term::stderr().is_term() {
-        write(std::io::stderr().lock(), b"\x07");
+        to_stderr("\x07");
     }
 }

@@ -18,6 +18,9 @@ use crate::trace::Tracer;
 use crate::tui::View;
 use crate::{notify, out, view};
 
+/// How many of the lines that a full-screen view hid are printed when it closes.
+const KEPT_LINES: usize = 200;
+
 pub struct Progress {
     bars: MultiProgress,
     lines: HashMap<TaskId, ProgressBar>,
@@ -30,6 +33,8 @@ pub struct Progress {
     view: Option<View>,
     /// The person is where they can move a held task on.
     awaits_person: bool,
+    /// So that the tasks are not searched for one at every step.
+    may_have_question: bool,
     tracer: Option<Tracer>,
 }
 
@@ -45,6 +50,7 @@ impl Progress {
             folder: folder.to_owned(),
             view,
             awaits_person: false,
+            may_have_question: true,
             tracer: Tracer::from_env(),
         }
     }
@@ -141,6 +147,7 @@ impl Observer for Progress {
         self.tracer.iter_mut().for_each(|tracer| tracer.record(board, events));
         for event in events {
             self.note(board, event);
+            self.may_have_question |= matches!(event.kind, Kind::Task { reason: Some(_), .. });
             if self.view.is_none() && std::io::stderr().is_terminal() {
                 self.draw(board, event);
             }
@@ -152,6 +159,7 @@ impl Observer for Progress {
         self.awaits_person =
             !board.is_busy() && !board.was_stopped() && board.tasks().iter().any(is_in_reach);
         if self.view.is_some() {
+            self.backlog.drain(..self.backlog.len().saturating_sub(KEPT_LINES));
             return;
         }
         let was_asking = self.has_question();
@@ -163,9 +171,10 @@ impl Observer for Progress {
             self.bars.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.flush();
-        if let Some(question) =
-            self.asker.as_mut().and_then(|asker| asker.next_question(board, &self.folder))
-        {
+        let asker = self.asker.as_mut().filter(|_| self.may_have_question);
+        let question = asker.and_then(|asker| asker.next_question(board, &self.folder));
+        self.may_have_question = question.is_some();
+        if let Some(question) = question {
             let _ = self.bars.clear();
             self.bars.set_draw_target(ProgressDrawTarget::hidden());
             self.asker.iter_mut().for_each(|asker| asker.put(question.clone()));

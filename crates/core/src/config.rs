@@ -113,7 +113,8 @@ impl Settings {
             Err(Problem::new(format!(
                 "the project's policy allows a budget of at most {}",
                 crate::text::usd(most)
-            )))
+            ))
+            .hint("lower the budget, or raise `max_budget` in the config"))
         })
     }
 }

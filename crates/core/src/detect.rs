@@ -31,11 +31,15 @@ pub fn is_lockfile(path: &str) -> bool {
     MANIFESTS.iter().any(|(_, locks)| locks.contains(&path.rsplit('/').next().unwrap_or(path)))
 }
 
+pub(crate) fn is_requirements(path: &str) -> bool {
+    path.contains("requirements") && path.ends_with(".txt")
+}
+
 /// Whether a change to the file at `path` means that setup must run again.
 pub fn affects_setup(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     MANIFESTS.iter().any(|(manifests, locks)| manifests.contains(&name) || locks.contains(&name))
-        || (path.contains("requirements") && name.ends_with(".txt"))
+        || is_requirements(path)
         || ["pnpm-workspace.yaml", "go.work", ".pre-commit-config.yaml"].contains(&name)
 }
 

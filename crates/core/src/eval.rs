@@ -11,12 +11,9 @@ use crate::config::List;
 use crate::report::{Finding, Report, Ruling};
 use crate::{Problem, yaml};
 
-macro_rules! starters {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../builtin/evals/", $name, ".yaml")))),*] };
-}
-
 /// Each starter case's name and file.
-pub const STARTERS: [(&str, &str); 10] = starters!(
+pub const STARTERS: [(&str, &str); 10] = built_in!(
+    "evals", "yaml":
     "planted-bug",
     "missed-caller",
     "clean-change",

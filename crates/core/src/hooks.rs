@@ -1,6 +1,5 @@
 //! The command hooks of Claude Code's settings files, and what their results mean.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -43,24 +42,16 @@ pub enum Say {
     Broken(String),
 }
 
-/// The hooks of one settings file, and a problem for each that Rota cannot run.
-pub fn parse(text: &str, is_projects: bool) -> Result<(Vec<Hook>, Vec<Problem>), Problem> {
-    #[derive(Deserialize)]
-    struct Settings {
-        #[serde(default)]
-        hooks: BTreeMap<String, Value>,
-        #[serde(default, rename = "disableAllHooks")]
-        are_off: bool,
-    }
-    let settings: Settings = serde_json::from_str(text)
-        .map_err(|error| Problem::new(format!("its hooks cannot be read: {error}")))?;
+/// The hooks under the key `hooks` of a settings or role file, and a problem for each that Rota
+/// cannot run.
+pub fn parse(table: &Value, is_projects: bool) -> (Vec<Hook>, Vec<Problem>) {
     let (mut hooks, mut problems) = (Vec::new(), Vec::new());
-    for (name, groups) in settings.hooks.iter().filter(|_| !settings.are_off) {
+    for (name, groups) in table.as_object().into_iter().flatten() {
         let Ok(moment) = Moment::deserialize(Value::from(name.as_str())) else { continue };
-        for group in groups.as_array().into_iter().flatten() {
+        for group in as_list(groups) {
             let matcher =
                 group["matcher"].as_str().filter(|matcher| *matcher != "*").unwrap_or_default();
-            for hook in group["hooks"].as_array().into_iter().flatten() {
+            for hook in as_list(&group["hooks"]) {
                 let Some(command) = hook["command"].as_str() else {
                     problems.push(Problem::new(format!(
                         "a {name} hook is not run: Rota runs only hooks of the type `command`"
@@ -91,7 +82,16 @@ pub fn parse(text: &str, is_projects: bool) -> Result<(Vec<Hook>, Vec<Problem>),
             }
         }
     }
-    Ok((hooks, problems))
+    (hooks, problems)
+}
+
+/// A guard must not be lost because one value stands where a list belongs.
+fn as_list(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        one => std::slice::from_ref(one),
+    }
 }
 
 /// With `args`, no shell is meant to read the words, and only the project's folder is filled in.

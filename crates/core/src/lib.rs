@@ -4,6 +4,13 @@
 //! [`event::Event`]s to record and [`job::Job`]s to carry out. The other modules are the values
 //! it works with, and the parsers that make them from text.
 
+/// Each name with its file, from a folder of `builtin`.
+macro_rules! built_in {
+    ($folder:literal, $extension:literal: $($name:literal),*) => {
+        [$(($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/builtin/", $folder, "/", $name, ".", $extension)))),*]
+    };
+}
+
 pub mod board;
 pub mod config;
 pub mod costs;
@@ -17,6 +24,7 @@ pub mod hooks;
 mod ids;
 pub mod job;
 pub mod lint;
+pub mod permissions;
 pub mod plan;
 pub mod policy;
 pub mod price;

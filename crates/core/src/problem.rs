@@ -34,21 +34,26 @@ impl Problem {
         Self { message: message.into(), file: None, line: None, hint: None }
     }
 
-    /// A name that is none of `valid`. The hint gives the nearest one.
+    /// A name that is none of `valid`. The hint gives the nearest one, if it is near.
     pub fn unknown<'a>(kind: &str, name: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
         const LISTED: usize = 16;
+        const LIKELY: f64 = 0.7;
         let problem = Self::new(format!("unknown {kind} `{name}`"));
         let valid: Vec<&str> = valid.into_iter().collect();
         let wanted: String = name.to_lowercase().chars().take(256).collect();
         let likeness = |other: &str| strsim::jaro_winkler(&wanted, &other.to_lowercase());
-        match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-            None => problem,
-            Some(nearest) if valid.len() == 1 || valid.len() > LISTED => {
-                problem.hint(format!("did you mean `{nearest}`?"))
+        let nearest = valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let guess = nearest.filter(|nearest| likeness(nearest) >= LIKELY);
+        let hint = match (guess, valid.len()) {
+            (_, 0) => return problem,
+            (Some(guess), 2..=LISTED) => {
+                format!("did you mean `{guess}`? The choices are {}", valid.join(", "))
             }
-            Some(nearest) => problem
-                .hint(format!("did you mean `{nearest}`? The choices are {}", valid.join(", "))),
-        }
+            (Some(guess), _) => format!("did you mean `{guess}`?"),
+            (None, ..=LISTED) => format!("the choices are {}", valid.join(", ")),
+            (None, _) => format!("the choices are {}", crate::text::some_of(valid)),
+        };
+        problem.hint(hint)
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

@@ -168,8 +168,10 @@ impl Runners {
                 _ => Dialect::Openai,
             }),
             is_free: known.is_some_and(|known| known.2.is_none()) && own.key_env.is_none(),
-            url: url
-                .ok_or_else(|| Problem::new(format!("the provider `{provider}` has no `url`")))?,
+            url: url.ok_or_else(|| {
+                Problem::new(format!("the provider `{provider}` has no `url`"))
+                    .hint(format!("set one under [providers.{provider}] in your config"))
+            })?,
             key_env: own.key_env.or(known.and_then(|known| known.2.map(str::to_owned))),
             context: own.context.or(known.map(|known| known.3)).unwrap_or(128_000),
         })

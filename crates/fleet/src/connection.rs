@@ -19,6 +19,8 @@ pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(3);
 const OUTAGE: Duration = Duration::from_secs(120);
 /// Long enough for a cluster that has just started to elect its leader.
 const SETUP_TIME: Duration = Duration::from_secs(20);
+/// The code of JetStream's refusal of replicas.
+const NOT_CLUSTERED: &str = "10074";
 pub(crate) const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
@@ -49,7 +51,16 @@ impl Fleet {
         address.ensure_guarded(server.auth_required)?;
         let (replicas, patience) =
             if server.cluster.is_some() { (3, SETUP_TIME) } else { (1, PAUSE * 2) };
-        persist_for(patience, || Self::furnish(client.clone(), replicas)).await.map_err(|error| {
+        let furnish = || async {
+            match Self::furnish(client.clone(), replicas).await {
+                // A leaf node that stands alone names a cluster too.
+                Err(Error::Nats(cause)) if cause.contains(NOT_CLUSTERED) => {
+                    Self::furnish(client.clone(), 1).await
+                }
+                furnished => furnished,
+            }
+        };
+        persist_for(patience, furnish).await.map_err(|error| {
             let cause = if let Error::Nats(cause) = error { cause } else { error.to_string() };
             Error::NoJetStream { address: address.to_string(), cause }
         })

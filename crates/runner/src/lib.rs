@@ -23,6 +23,8 @@ fn causes(error: &dyn std::error::Error) -> String {
 }
 
 /// Something that stops every agent, not just this one.
+const REFUSAL: &str = "the model declined to go on; reword the task, or give it to another model";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("Claude Code is not installed: there is no `{0}` to run")]

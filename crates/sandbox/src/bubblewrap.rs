@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::cell::Reach;
+use crate::files::resolve;
 use crate::helper::find;
 use crate::{Cell, services};
 
@@ -31,6 +32,19 @@ pub(crate) fn probe() -> io::Result<()> {
 }
 
 pub(crate) fn run(cell: &Cell, shell: &[OsString]) -> io::Result<i32> {
+    if forwards_services(cell) {
+        services::run_forwarding(prepare(cell)?, &cell.services, shell)
+    } else {
+        Err(prepare(cell)?.args(shell).exec())
+    }
+}
+
+pub(crate) fn forwards_services(cell: &Cell) -> bool {
+    !cell.network && !cell.services.is_empty()
+}
+
+/// Filters this process's system calls. The command lacks only the program to run.
+pub(crate) fn prepare(cell: &Cell) -> io::Result<Command> {
     let mut command = cell.command(find("bwrap")?);
     command.args(ISOLATION).args(KERNEL_FOLDERS).args(["--tmpfs", "/tmp"]);
     let mut layers = cell.layers();
@@ -47,13 +61,16 @@ pub(crate) fn run(cell: &Cell, shell: &[OsString]) -> io::Result<i32> {
     for (path, reach) in &layers {
         match reach {
             Reach::Write => command.arg("--bind").args([path, path]),
+            // Mostly `/bin` and `/lib` lead into `/usr`, and a link costs less than a mount.
+            Reach::Read if path.parent() == Some(Path::new("/")) && leads_into_usr(path) => {
+                command.arg("--symlink").arg(resolve(path)).arg(path)
+            }
             Reach::Read => command.arg("--ro-bind").args([path, path]),
             Reach::Hidden if path.is_dir() => command.arg("--tmpfs").arg(path),
             Reach::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
         };
     }
-    let forwards_services = !cell.network && !cell.services.is_empty();
-    if forwards_services {
+    if forwards_services(cell) {
         command.args(["--ro-bind".as_ref(), cell.exe.as_os_str(), services::HELPER.as_ref()]);
     }
     for (path, _) in layers.iter().filter(|(path, reach)| *reach == Reach::Hidden && path.is_dir())
@@ -73,9 +90,9 @@ pub(crate) fn run(cell: &Cell, shell: &[OsString]) -> io::Result<i32> {
     })?;
 
     command.arg("--");
-    if forwards_services {
-        services::run_forwarding(command, &cell.services, shell)
-    } else {
-        Err(command.args(shell).exec())
-    }
+    Ok(command)
+}
+
+fn leads_into_usr(path: &Path) -> bool {
+    path.is_symlink() && resolve(path).starts_with("/usr")
 }

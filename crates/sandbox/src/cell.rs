@@ -10,7 +10,7 @@ use rota_core::config::SandboxKind;
 use rota_core::policy::{Grants, Place};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{remove, resolve};
+use crate::files::{prune, put, remove, resolve};
 use crate::{Error, Host, environment, probe};
 
 /// The launcher's name. It is a link to Rota's binary, with its cell in a file beside it.
@@ -135,11 +135,13 @@ impl Cell {
 
     /// Makes a program in `folder` that runs its one argument as a shell script in this cell.
     pub fn launcher(&self, folder: &Path) -> io::Result<PathBuf> {
-        remove(folder)?;
-        fs::create_dir_all(folder)?;
-        fs::write(folder.join(CELL_FILE), serde_json::to_vec(self)?)?;
+        prune(folder, &[CELL_FILE, LAUNCHER])?;
+        put(folder, CELL_FILE, serde_json::to_vec(self)?)?;
         let launcher = folder.join(LAUNCHER);
-        fs::os::unix::fs::symlink(&self.exe, &launcher)?;
+        if fs::read_link(&launcher).ok().as_ref() != Some(&self.exe) {
+            remove(&launcher)?;
+            fs::os::unix::fs::symlink(&self.exe, &launcher)?;
+        }
         Ok(launcher)
     }
 

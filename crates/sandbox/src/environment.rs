@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use rota_core::policy::Grants;
 
-use crate::files::vacate;
+use crate::files::{make_folders, put, vacate};
 use crate::{Cell, Host, Room};
 
 const PLAIN: [&str; 33] = [
@@ -115,8 +115,7 @@ pub(crate) fn furnish(
     let downloads = room.caches.join("downloads");
     fs::create_dir_all(&downloads)?;
     CACHES.iter().for_each(|(name, folder)| cell.set(name, downloads.join(folder)));
-    let write_in_home =
-        |name: &str, text: String| fs::write(vacate(&room.home, Path::new(name))?, text);
+    let write_in_home = |name: &str, text: String| put(&room.home, name, text);
     write_in_home(".config/pnpm/rc", format!("store-dir={}\n", downloads.join("pnpm").display()))?;
     write_in_home(".gitconfig", "[user]\nname = Rota\nemail = rota@localhost\n".to_owned())?;
     let npmrc = fs::read_to_string(host.home.join(".npmrc")).unwrap_or_default();
@@ -128,8 +127,8 @@ pub(crate) fn furnish(
         ".npmrc",
         npmrc.lines().filter(is_registry).map(|line| format!("{line}\n")).collect(),
     )?;
+    furnish_cargo(cell, host, room, &downloads)?;
     cell.write.push(downloads);
-    furnish_cargo(cell, host, room)?;
 
     // What is granted in the person's home is looked for in this one.
     let granted = grants.read.iter().chain(&grants.write).map(|path| host.expand(path));
@@ -145,15 +144,16 @@ pub(crate) fn furnish(
 
 /// Cargo's home holds its config as well as its downloads. Only the downloads are writable, or
 /// an agent could choose how every later check is run.
-fn furnish_cargo(cell: &mut Cell, host: &Host, room: &Room) -> io::Result<()> {
+fn furnish_cargo(cell: &mut Cell, host: &Host, room: &Room, downloads: &Path) -> io::Result<()> {
     let home = room.caches.join("cargo");
-    for folder in ["registry", "git"].map(|name| home.join(name)) {
-        fs::create_dir_all(&folder)?;
-        cell.write.push(folder);
-    }
-    for lock in [".package-cache", ".package-cache-mutate"].map(|name| home.join(name)) {
-        fs::OpenOptions::new().create(true).append(true).open(&lock)?;
-        cell.write.push(lock);
+    fs::create_dir_all(&home)?;
+    for name in ["registry", "git", ".package-cache", ".package-cache-mutate"] {
+        let target = Path::new("cargo").join(name);
+        if !name.starts_with('.') {
+            make_folders(downloads, &target)?;
+        }
+        // Another job may have made the link.
+        let _ = std::os::unix::fs::symlink(downloads.join(target), home.join(name));
     }
     let theirs = host.folder("CARGO_HOME", ".cargo").join("config.toml");
     if let Some(config) =

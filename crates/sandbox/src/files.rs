@@ -8,17 +8,59 @@ use fs_err as fs;
 
 /// Clears the way for a new file at `relative` under `root`, without following a link.
 pub fn vacate(root: &Path, relative: &Path) -> io::Result<PathBuf> {
-    let mut path = root.to_owned();
-    for folder in relative.parent().into_iter().flat_map(Path::components) {
-        path.push(folder);
-        if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-            remove(&path)?;
-            fs::create_dir(&path)?;
-        }
-    }
+    make_folders(root, relative.parent().unwrap_or(relative))?;
     let path = root.join(relative);
     remove(&path)?;
     Ok(path)
+}
+
+pub(crate) fn make_folders(root: &Path, relative: &Path) -> io::Result<()> {
+    let mut path = root.to_owned();
+    for folder in relative.components() {
+        path.push(folder);
+        // Another job may be making the same folder.
+        if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
+            fs::remove_file(&path)?;
+        }
+        if !path.is_dir() {
+            fs::create_dir_all(&path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Has a file under `root` hold `bytes`. Making a file costs far more than reading one.
+pub fn put(root: &Path, relative: &str, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    let (relative, bytes) = (Path::new(relative), bytes.as_ref());
+    make_folders(root, relative.parent().unwrap_or(relative))?;
+    let path = root.join(relative);
+    let is_like = |file: std::fs::Metadata| file.is_file() && file.len() == bytes.len() as u64;
+    if path.symlink_metadata().is_ok_and(is_like) && fs::read(&path).is_ok_and(|old| old == bytes) {
+        return Ok(());
+    }
+    remove(&path)?;
+    fs::write(path, bytes)
+}
+
+/// Leaves nothing in `folder` but the paths in `kept`, and the folders that lead to them.
+pub fn prune(folder: &Path, kept: &[&str]) -> io::Result<()> {
+    const USABLE: u32 = 0o700;
+    match folder.symlink_metadata() {
+        Ok(found) if found.is_dir() && found.permissions().mode() & USABLE == USABLE => {}
+        _ => return remove(folder).and_then(|()| fs::create_dir_all(folder)),
+    }
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let below: Vec<&str> =
+            kept.iter().filter_map(|path| path.strip_prefix(&name)?.strip_prefix('/')).collect();
+        if !below.is_empty() {
+            prune(&entry.path(), &below)?;
+        } else if !kept.contains(&name.as_str()) {
+            remove(&entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Removes whatever is at `path`, if anything, read-only folders included.
@@ -78,5 +120,12 @@ mod tests {
         assert_eq!(resolve(&tree.join("missing/../link/../x")), top.join("x"));
         vacate(&tree, Path::new("link/kept")).unwrap();
         assert!(outside.join("kept").exists() && !tree.join("link").is_symlink());
+
+        symlink("../outside/kept", tree.join("file")).unwrap();
+        symlink("../outside", tree.join("folder")).unwrap();
+        put(&tree, "file", "").unwrap();
+        prune(&tree, &["file", "folder/other"]).unwrap();
+        assert!(["file", "folder"].iter().all(|name| !tree.join(name).is_symlink()));
+        assert!(outside.join("kept").exists() && !tree.join("link").exists());
     }
 }

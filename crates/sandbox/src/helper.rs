@@ -25,9 +25,10 @@ pub fn run(arguments: &[OsString]) -> Option<io::Result<i32>> {
         [launcher, script] if Path::new(launcher).ends_with(LAUNCHER) => {
             Some(launch(Path::new(launcher), script))
         }
-        [_, mode, lifeline, program, rest @ ..] if mode == keeper::ARGUMENT => {
-            Some(keeper::keep(Path::new(lifeline), program, rest))
-        }
+        [_, mode, lifeline, program, rest @ ..] if mode == keeper::ARGUMENT => Some(
+            kept(Path::new(program), rest)
+                .and_then(|child| keeper::keep(Path::new(lifeline), child)),
+        ),
         [_, mode, channel, ports, program, rest @ ..] if mode == services::ARGUMENT => Some(
             services::listen_inside(channel, ports)
                 .and_then(|()| Err(Command::new(program).args(rest).exec())),
@@ -52,6 +53,33 @@ fn redeem(launcher: &Path, script: &OsStr) -> Option<String> {
     fs::remove_file(file).ok().map(|()| format!("exec </dev/null\n{command}"))
 }
 
+fn shell_in(cell: Cell, launcher: &Path, script: &OsStr) -> io::Result<(Cell, [OsString; 3])> {
+    let (cell, script) = match redeem(launcher, script) {
+        Some(command) => (cell.with_network(), command.into()),
+        None => (cell, script.to_owned()),
+    };
+    Ok((cell, [find("bash")?.into_os_string(), "-c".into(), script]))
+}
+
+/// A keeper's child. Where a launcher would only start bubblewrap, the keeper does that itself.
+fn kept(program: &Path, arguments: &[OsString]) -> io::Result<Command> {
+    if let [script] = arguments
+        && program.ends_with(LAUNCHER)
+        && std::env::var_os(TRUSTED).is_none()
+        && let cell = Cell::of_launcher(program)?
+        && cell.kind == Some(SandboxKind::Bubblewrap)
+        && !bubblewrap::forwards_services(&cell)
+    {
+        let (cell, shell) = shell_in(cell, program, script)?;
+        let mut command = bubblewrap::prepare(&cell)?;
+        command.args(shell);
+        return Ok(command);
+    }
+    let mut command = Command::new(program);
+    command.args(arguments);
+    Ok(command)
+}
+
 fn launch(launcher: &Path, script: &OsStr) -> io::Result<i32> {
     if let Some(folder) = std::env::var_os(TRUSTED) {
         let mut server = Command::new("/bin/sh");
@@ -64,12 +92,7 @@ fn launch(launcher: &Path, script: &OsStr) -> io::Result<i32> {
             .env_remove("GIT_WORK_TREE")
             .exec());
     }
-    let cell = Cell::of_launcher(launcher)?;
-    let (cell, script) = match redeem(launcher, script) {
-        Some(command) => (cell.with_network(), command.into()),
-        None => (cell, script.to_owned()),
-    };
-    let shell = [find("bash")?.into_os_string(), "-c".into(), script];
+    let (cell, shell) = shell_in(Cell::of_launcher(launcher)?, launcher, script)?;
     match cell.kind {
         Some(SandboxKind::Bubblewrap) => bubblewrap::run(&cell, &shell),
         Some(SandboxKind::Seatbelt) => Err(cell

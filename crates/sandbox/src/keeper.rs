@@ -4,7 +4,7 @@
 //! keeper ends them when the child exits, when it is told to, or when Rota dies, which it learns
 //! from the release of a file lock.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -80,7 +80,7 @@ enum News {
 }
 
 /// The keeper process. Returns the child's exit code.
-pub(crate) fn keep(lifeline: &Path, program: &OsStr, arguments: &[OsString]) -> io::Result<i32> {
+pub(crate) fn keep(lifeline: &Path, mut command: Command) -> io::Result<i32> {
     // Out of the terminal's reach, and under a name that `pkill rota` does not match.
     let _ = process::setsid();
     #[cfg(target_os = "linux")]
@@ -93,7 +93,8 @@ pub(crate) fn keep(lifeline: &Path, program: &OsStr, arguments: &[OsString]) -> 
     let lifeline = fs::File::open(lifeline)?;
     let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?;
 
-    let child = die_with_parent(Command::new(program).args(arguments).process_group(0)).spawn();
+    let child = die_with_parent(command.process_group(0)).spawn();
+    let program = command.get_program();
     let child = child
         .map_err(|error| io::Error::other(format!("cannot run {}: {error}", program.display())))?;
     let child = Pid::from_child(&child);

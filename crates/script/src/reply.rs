@@ -16,8 +16,8 @@ pub struct Reply {
     pub(crate) headers: Vec<(String, String)>,
     /// The stream ends before the reply does.
     pub(crate) is_cut_off: bool,
-    /// It stops at the limit on output.
-    pub(crate) is_too_long: bool,
+    /// Why it stops, if not because it is complete.
+    pub(crate) stop_reason: Option<&'static str>,
 }
 
 impl Default for Reply {
@@ -29,7 +29,7 @@ impl Default for Reply {
             error: None,
             headers: Vec::new(),
             is_cut_off: false,
-            is_too_long: false,
+            stop_reason: None,
         }
     }
 }
@@ -83,7 +83,11 @@ impl Reply {
     }
 
     pub fn too_long(self) -> Self {
-        Self { is_too_long: true, ..self }
+        Self { stop_reason: Some("max_tokens"), ..self }
+    }
+
+    pub fn refusal(self) -> Self {
+        Self { stop_reason: Some("refusal"), ..self }
     }
 
     pub fn think(mut self, thought: &str) -> Self {

@@ -17,7 +17,7 @@ pub(crate) fn to_messages(body: &Value) -> Value {
             _ => messages.push(json!({ "role": "assistant", "content": [] })),
         }
     }
-    json!({ "model": body["model"], "stream": body["stream"], "system": system, "tools": body["tools"], "messages": messages })
+    json!({ "model": body["model"], "stream": body["stream"], "system": system, "tools": body["tools"], "reasoning": body["reasoning"], "messages": messages })
 }
 
 pub(crate) fn stream(message: &Value) -> String {

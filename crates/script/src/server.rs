@@ -147,7 +147,7 @@ fn message(reply: &Reply, request: &Request) -> Value {
         call["id"] = format!("toolu_{}", Uuid::new_v4().simple()).into();
         adapt(call, &request.tools());
     }
-    let stop_reason = if reply.is_too_long { "max_tokens" } else { stop_reason };
+    let stop_reason = reply.stop_reason.unwrap_or(stop_reason);
     json!({
         "id": format!("msg_{}", Uuid::new_v4().simple()),
         "type": "message",

@@ -20,9 +20,7 @@ impl Home {
         let refused =
             |message: String, hint: &str| Error::Refused(Problem::new(message).hint(hint));
         // Its files are made only for a task that exists.
-        board.task(id).ok_or_else(|| {
-            Problem::unknown("task", id, board.tasks().iter().map(|task| task.id().as_str()))
-        })?;
+        rota_core::board::Task::position(board.tasks(), id)?;
         let _only_one = RunLock::try_take(&self.run_folder(run).join("tasks").join(id.as_str()))?
             .ok_or_else(|| {
             refused(format!("`{id}` is attached in another terminal"), "exit Claude Code there")
@@ -46,7 +44,7 @@ impl Home {
         };
 
         let (tip, seen) = (&board.run().tip, task.revision());
-        let pool = Pool::new(&self.project_folder(&repo.checkout().root).join("slots"));
+        let pool = Pool::new(&self.project_folder(&repo.checkout().root).join(rota_worker::SLOTS));
         // An attachment that was killed has left its edits where they were.
         let is_ours = |slot: &rota_workspace::Slot| {
             slot.unsaved().ok().flatten().filter(|unsaved| {

@@ -39,7 +39,7 @@ impl Home {
                     .push(format!("the worktrees and caches of {project}: a run is using them"));
                 continue;
             }
-            for slot in Pool::new(&folder.join("slots")).idle() {
+            for slot in Pool::new(&folder.join(rota_worker::SLOTS)).idle() {
                 let slot = slot?;
                 let name = format!("worktree {} of {project}", slot.number());
                 if let Some(work) = slot.unsaved()? {

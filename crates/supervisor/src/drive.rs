@@ -91,7 +91,7 @@ impl<'a> Supervisor<'a> {
         if board.builds() && !board.is_landing() {
             board.adopt_tip(worker.repo.take_persons_commits()?);
             // The branch is there from the start, and a landing may have found it checked out.
-            worker.repo.publish()?;
+            worker.publish_anew()?;
         }
         let (sender, inbox) = mpsc::channel();
         let handle = Handle(sender);

@@ -63,14 +63,7 @@ pub struct Bench<'a> {
 /// The project's cases. With none of its own, or `wants_starters`, the built-in ones.
 pub fn cases(project: &Project, wants_starters: bool) -> Result<Vec<NamedCase>> {
     let folder = project.checkout.root.join(&project.folder).join(FOLDER);
-    let mut files: Vec<PathBuf> =
-        fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| {
-        file.extension().is_some_and(|extension| {
-            ["yaml", "yml", "json"].iter().any(|known| extension == *known)
-        })
-    });
-    files.sort();
+    let files = crate::project::data_files(&folder);
     let named =
         |name: &str, case| NamedCase { name: name.to_owned(), case, folder: folder.clone() };
     if wants_starters || files.is_empty() {
@@ -213,10 +206,7 @@ impl Bench<'_> {
         let reason = run.reason.clone().unwrap_or_default();
         if run.state != RunState::Done {
             // A bad key or an empty budget says nothing about the team.
-            let is_teams_fault = board
-                .tasks()
-                .iter()
-                .any(|task| task.hold.is_some() && reason.starts_with(&format!("{}:", task.id())));
+            let is_teams_fault = run.waits_on.is_some();
             if !is_teams_fault && !matches!(run.baseline, rota_core::board::Baseline::Fixing(_)) {
                 let cause = reason.split("; go on with").next().unwrap_or_default();
                 return Err(cannot_go_on(cause));
@@ -253,10 +243,12 @@ impl Bench<'_> {
 }
 
 fn cannot_go_on(cause: &str) -> Error {
-    Error::Refused(
-        Problem::new(format!("the eval cannot go on: {cause}"))
-            .hint("`--budget` sets what it may spend in all"),
-    )
+    Error::Refused(Problem {
+        hint: cause
+            .contains("budget")
+            .then(|| "`--budget` sets what it may spend in all".to_owned()),
+        ..Problem::new(format!("the eval cannot go on: {cause}"))
+    })
 }
 
 fn lay_out(root: &Path, NamedCase { case, folder, .. }: &NamedCase) -> Result<()> {
@@ -277,24 +269,7 @@ fn lay_out(root: &Path, NamedCase { case, folder, .. }: &NamedCase) -> Result<()
     }
     for files in [&case.files, &case.change] {
         files.iter().try_for_each(|(path, text)| write(path.as_ref(), text.as_bytes()))?;
-        commit_all(root)?;
+        crate::scratch::commit_all(root)?;
     }
     Ok(fs::write(root.join(".git/info/exclude"), "/.rota/\n")?)
-}
-
-/// Makes a scratch folder a repository if it is none, and commits all that is in it.
-pub fn commit_all(folder: &Path) -> Result<()> {
-    let script = "git init -q && git add . && git -c user.name=Rota -c user.email=rota@localhost commit -q --allow-empty -m 'Add files'";
-    let mut shell = std::process::Command::new("sh");
-    shell
-        .args(["-c", script])
-        .current_dir(folder)
-        .env_clear()
-        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    if shell.env("GIT_CONFIG_NOSYSTEM", "1").status()?.success() {
-        return Ok(());
-    }
-    Err(Error::Refused(
-        Problem::new("git could not make a scratch project").hint("`rota doctor` checks git"),
-    ))
 }

@@ -56,10 +56,7 @@ impl Glance {
 
     /// Whether the run's reason is more than one of its tasks'.
     pub fn has_own_reason(&self) -> bool {
-        let is_a_tasks = |reason: &str| {
-            reason.split_once(": ").is_some_and(|(id, _)| self.board.task(id).is_some())
-        };
-        self.status.reason.as_deref().is_some_and(|reason| !is_a_tasks(reason))
+        self.status.reason.is_some() && self.status.waits_on.is_none()
     }
 
     pub fn can_resume(&self) -> bool {

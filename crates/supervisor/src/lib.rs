@@ -18,6 +18,7 @@ mod home;
 mod lock;
 pub mod memory;
 pub mod project;
+pub mod scratch;
 mod source;
 mod start;
 mod station;

@@ -152,9 +152,9 @@ impl PlaybookRun {
             }
             subject = Some(found);
         } else if self.diff.is_some() {
-            return Err(
-                Problem::new(format!("the playbook `{}` is not about a diff", self.name)).into()
-            );
+            return Err(Problem::new(format!("the playbook `{}` is not about a diff", self.name))
+                .hint("leave `--diff` out")
+                .into());
         }
         if playbook.repeats_over("files") {
             Paths::validate(&self.files)?;
@@ -169,6 +169,11 @@ impl PlaybookRun {
                     .hint("`--files` takes paths and globs such as 'src/**/*.rs'")
                     .into());
             }
+        } else if !self.files.is_empty() {
+            let message = format!("the playbook `{}` does not go file by file", self.name);
+            return Err(Problem::new(message)
+                .hint("leave `--files` out, and name them in the goal")
+                .into());
         }
         let plan = playbook.fill(&facts).map_err(|problem| {
             if problem.line.is_some() { problem.in_file(&file) } else { problem }

@@ -40,6 +40,7 @@ impl Request {
 impl Started {
     /// Reads and validates. This is all that a dry run does.
     pub fn new(home: &Home, project: &Project, mut request: Request) -> Result<Self> {
+        project.unread_guards.clone().map_or(Ok(()), Err)?;
         let Written { plan, title, file, subject, updates_beads } =
             request.source.read(home, project, request.base.as_deref())?;
         if let Some(subject) = &subject {
@@ -49,8 +50,8 @@ impl Started {
         let base = project.checkout.base(request.base.as_deref())?;
         if request.base.is_some() && request.includes_dirty {
             return Err(Problem::new(
-                "uncommitted changes belong to HEAD, so `--include-dirty` cannot go with `--base`",
-            )
+                "uncommitted changes belong to HEAD, so `--include-dirty` cannot go with `--base` or a range",
+            ).hint("leave one of them out")
             .into());
         }
         let now = jiff::ZonedDateTime::now();
@@ -179,10 +180,9 @@ fn free_branch(home: &Home, project: &Project, title: &str) -> std::result::Resu
         _ if words.is_empty() => "run",
         _ => head(&words, LENGTH),
     };
-    let mut taken = project.checkout.branches("rota")?;
+    let mut taken = project.checkout.branches(["rota", "rota-*"])?;
     // Git cannot have a branch `rota` beside one below it.
     let prefix = if taken.iter().any(|branch| branch == "rota") { "rota-" } else { "rota/" };
-    taken.extend(project.checkout.branches("rota-*")?);
     taken.extend(
         home.store
             .runs(Some(&project.checkout.root.to_string_lossy()), 100)?

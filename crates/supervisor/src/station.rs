@@ -87,8 +87,7 @@ impl Home {
     fn worker_name(&self) -> Result<String> {
         let file = self.root.join("worker-name");
         if !file.exists() {
-            let host = std::process::Command::new("uname").arg("-n").output()?.stdout;
-            let host = String::from_utf8_lossy(&host);
+            let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
             let unique = &uuid::Uuid::new_v4().simple().to_string()[..4];
             fs::write(
                 &file,

@@ -14,6 +14,8 @@ pub struct Status {
     pub title: String,
     pub state: RunState,
     pub reason: Option<String>,
+    /// The task that the reason is about.
+    pub waits_on: Option<TaskId>,
     pub base: CommitId,
     pub tip: CommitId,
     pub branch: String,
@@ -89,6 +91,7 @@ impl Status {
             title: run.title.clone(),
             state: if is_cut_off { RunState::Stopped } else { run.state },
             reason: if is_cut_off { cut_off() } else { run.reason.clone() },
+            waits_on: run.waits_on.clone().filter(|_| !is_cut_off),
             base: run.base.clone(),
             tip: run.tip.clone(),
             branch: run.branch.clone(),

@@ -16,6 +16,12 @@ impl Home {
         RunLock::is_held(&self.run_folder(run))
     }
 
+    /// Has the run's supervisor look at the store again. False if it has none.
+    pub fn wake(&self, run: &str) -> bool {
+        lock::wake(&self.run_folder(run));
+        self.is_supervised(run)
+    }
+
     /// Has the run's supervisor carry out `command`. If there is none, does so itself, but starts
     /// no job. Returns what was done.
     pub fn steer(&mut self, run: &RunId, command: &Command) -> Result<String> {

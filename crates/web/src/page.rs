@@ -1,7 +1,6 @@
 //! The frame around every view: the run's heading, and its list of tasks.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use rota_core::Problem;
 use rota_core::board::{RunState, Task, TaskState};
 use rota_core::text::{cost, usd, words};
 use rota_supervisor::feed::Glance;
@@ -45,12 +44,7 @@ impl<'a> Page<'a> {
     pub fn render(&self, id: Option<&str>) -> Result<String> {
         let (status, tasks) = (&self.glance.status, self.glance.board.tasks());
         let content = match id {
-            Some(id) => {
-                let place = tasks.iter().position(|task| task.id().as_str() == id);
-                vec![self.task(place.ok_or_else(|| {
-                    Problem::unknown("task", id, tasks.iter().map(|task| task.id().as_str()))
-                })?)?]
-            }
+            Some(id) => vec![self.task(rota_core::board::Task::position(tasks, id)?)?],
             None => [self.overview()]
                 .into_iter()
                 .chain((0..tasks.len()).filter(|_| !self.is_live()).map(|place| self.task(place)))

@@ -198,7 +198,7 @@ async fn act(State(site): State<Arc<Site>>, Form(wish): Form<Wish>) -> Response 
         Action::Comment => {
             Some(Command::Comment { task: task.into(), place: file.zip(line), text })
         }
-        Action::Reject => Some(Command::Reject { task: Some(task.into()), comment }),
+        Action::Reject => Some(Command::Reject { task: Some(task.into()), seen, comment }),
         Action::Retry => Some(Command::Retry { task: task.into(), comment }),
         Action::Send => Some(Command::Send { to: task, text, by: Caller::Person }),
         Action::Stop => Some(Command::Stop),

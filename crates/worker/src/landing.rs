@@ -52,6 +52,12 @@ impl Worker {
         self.copy(&mut copying).map(|()| copying.note.take())
     }
 
+    /// Gives the person the branch before anything has landed, or after a supervisor has died.
+    pub fn publish_anew(&self) -> Result<()> {
+        self.copying().is_due = true;
+        self.publish().map(drop)
+    }
+
     fn copy(&self, copying: &mut Copying) -> Result<()> {
         if copying.is_due {
             *copying =

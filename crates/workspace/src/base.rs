@@ -9,7 +9,7 @@ use rota_core::text::some_of;
 
 use crate::git::{self, Git, is_nested_repository};
 use crate::pool::copy_tree;
-use crate::repo::Origin;
+use crate::repo::{Origin, nobody, object_format};
 use crate::{Checkout, Error, Repo, Result};
 
 /// These hold paths of the folder that they were built in, so a copy would test that folder.
@@ -55,11 +55,27 @@ impl Checkout {
                 .ok_or_else(|| Error::UnknownBase(name.to_owned())),
         }
     }
+
+    /// A partial clone fetches files as they are needed, which a run's own repository cannot.
+    fn ensure_whole(&self, commit: &CommitId) -> Result<()> {
+        let packs =
+            self.common_dir.iter().flat_map(|git| std::fs::read_dir(git.join("objects/pack")));
+        let is_partial = packs
+            .flatten()
+            .flatten()
+            .any(|pack| pack.path().extension().is_some_and(|it| it == "promisor"));
+        let list = ["rev-list", "--objects", "--no-walk", "--missing=print", commit];
+        if is_partial && self.git().text(&list)?.lines().any(|line| line.starts_with('?')) {
+            return Err(Error::PartialClone(commit.short().to_owned()));
+        }
+        Ok(())
+    }
 }
 
 impl Repo {
     pub fn create(path: &Path, checkout: &Checkout, start: &Start<'_>) -> Result<Base> {
         let head = checkout.base(start.base)?;
+        head.iter().try_for_each(|head| checkout.ensure_whole(head))?;
         let origin = Origin {
             checkout: checkout.clone(),
             run: start.run.to_owned(),
@@ -68,6 +84,8 @@ impl Repo {
             head: head.clone(),
             base: CommitId::default(),
             lenders: Vec::new(),
+            filters: checkout.filters()?,
+            author: identity(checkout).unwrap_or_else(nobody),
             has_attributes: head.is_some()
                 && !checkout.git().bytes(&["ls-files", "--", "*.gitattributes"])?.is_empty(),
         };
@@ -102,28 +120,20 @@ impl Repo {
 
     fn initialize(&mut self, start: &Start<'_>, notices: &mut Vec<String>) -> Result<()> {
         let checkout = self.origin.checkout.clone();
-        let format = if checkout.is_repository() {
-            checkout.git().text(&["rev-parse", "--show-object-format"])?
-        } else {
-            "sha1".to_owned()
-        };
-        fs::create_dir_all(self.path.join("info"))?;
-        self.git().run(&[
-            "init",
-            "--quiet",
-            "--bare",
-            "--template=",
-            &format!("--object-format={format}"),
-        ])?;
-
-        let (name, email) = identity(&checkout);
-        let mut settings =
-            vec![("user.name", name), ("user.email", email), ("gc.auto", "0".to_owned())];
+        match &self.origin.head {
+            Some(head) => self.init(object_format(head))?,
+            None if checkout.is_repository() => {
+                self.init(&checkout.git().text(&["rev-parse", "--show-object-format"])?)?
+            }
+            None => self.init("sha1")?,
+        }
         let mut ignored = start.ignored.clone();
         if let Some(common_dir) = &checkout.common_dir {
             self.borrow_objects(common_dir, notices)?;
             if common_dir.join("lfs").is_dir() && checkout.git().run(&["lfs", "version"]).is_ok() {
-                settings.extend(lfs_settings(common_dir));
+                for (key, value) in lfs_settings(common_dir) {
+                    self.git().run(&["config", key, &value])?;
+                }
             }
             let default = std::env::var_os("XDG_CONFIG_HOME")
                 .map(PathBuf::from)
@@ -142,7 +152,6 @@ impl Repo {
                 .extend(self.copy_included()?.iter().map(|path| crate::slot::ignore_pattern(path)));
         }
         fs::write(self.path.join("info/exclude"), ignored.join("\n") + "\n")?;
-        settings.iter().try_for_each(|(key, value)| self.git().run(&["config", key, value]))?;
         // A crash must not leave a run whose repository cannot be read.
         for name in ["HEAD", "config", "info/exclude", "objects/info/alternates", "shallow"] {
             std::fs::File::open(self.path.join(name)).map_or(Ok(()), |file| file.sync_all())?;
@@ -255,13 +264,12 @@ impl Repo {
     }
 }
 
-fn identity(checkout: &Checkout) -> (String, String) {
+fn identity(checkout: &Checkout) -> Option<(String, String)> {
     let git = checkout.git().config("user.useConfigOnly", "true");
-    let ident = git.text(&["var", "GIT_AUTHOR_IDENT"]).unwrap_or_default();
-    let parts =
-        ident.split_once(" <").and_then(|(name, rest)| Some((name, rest.split_once('>')?.0)));
-    let (name, email) = parts.unwrap_or(("Rota", "rota@localhost"));
-    (name.to_owned(), email.to_owned())
+    let ident = git.text(&["var", "GIT_AUTHOR_IDENT"]).ok()?;
+    let (name, rest) = ident.split_once(" <")?;
+    let (email, _) = rest.split_once('>').filter(|(email, _)| !email.is_empty())?;
+    Some((name.to_owned(), email.to_owned()))
 }
 
 /// LFS works from the person's own store. It must never download: an agent could name the server.

@@ -6,7 +6,7 @@ use std::path::Path;
 use fs_err as fs;
 use rota_core::CommitId;
 
-use crate::repo::Origin;
+use crate::repo::{Origin, nobody, object_format};
 use crate::{Checkout, Error, Repo, Result};
 
 /// A smaller bundle is unpacked, since every pack slows every later git down.
@@ -37,16 +37,11 @@ impl Repo {
             base: base.clone(),
             lenders: lender.iter().map(|lender| lender.path.join("objects")).collect(),
             has_attributes: false,
+            filters: Vec::new(),
+            author: nobody(),
         };
         let repo = Self { path: path.to_owned(), origin };
-        fs::create_dir_all(path.join("info"))?;
-        let format = format!("--object-format={}", object_format(base));
-        repo.git().run(&["init", "--quiet", "--bare", "--template=", &format])?;
-        for (key, value) in
-            [("user.name", "Rota"), ("user.email", "rota@localhost"), ("gc.auto", "0")]
-        {
-            repo.git().run(&["config", key, value])?;
-        }
+        repo.init(object_format(base))?;
         for lender in &repo.origin.lenders {
             fs::write(path.join("objects/info/alternates"), lender.as_os_str().as_encoded_bytes())?;
         }
@@ -143,10 +138,6 @@ impl Repo {
         let found = git.text(&["cat-file", "--batch-check=%(objecttype) %(objectname)"])?;
         Ok(found.lines().filter_map(|line| line.strip_prefix("commit ")).map(Into::into).collect())
     }
-}
-
-fn object_format(commit: &CommitId) -> &'static str {
-    if commit.len() > 40 { "sha256" } else { "sha1" }
 }
 
 fn range(wanted: &[CommitId], known: &[CommitId]) -> String {

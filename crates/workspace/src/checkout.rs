@@ -58,16 +58,14 @@ impl Checkout {
         }
     }
 
-    /// The branches that are `name` or lie below it.
-    pub fn branches(&self, name: &str) -> Result<Vec<String>> {
+    /// The branches that match one of `patterns`, or lie below it.
+    pub fn branches(&self, patterns: [&str; 2]) -> Result<Vec<String>> {
         if !self.is_repository() {
             return Ok(Vec::new());
         }
-        let list = self.git().text(&[
-            "for-each-ref",
-            "--format=%(refname:lstrip=2)",
-            &format!("refs/heads/{name}"),
-        ])?;
+        let [one, other] = patterns.map(|pattern| format!("refs/heads/{pattern}"));
+        let list =
+            self.git().text(&["for-each-ref", "--format=%(refname:lstrip=2)", &one, &other])?;
         Ok(list.lines().map(str::to_owned).collect())
     }
 

@@ -69,6 +69,7 @@ impl Git {
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .config("core.attributesFile", "/dev/null")
             .config("core.excludesFile", "/dev/null")
+            .config("gc.auto", "0")
             .option("--git-dir", git_dir)
     }
 

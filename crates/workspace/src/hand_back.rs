@@ -28,7 +28,7 @@ impl Repo {
     /// Whether the person has all of the run's work, by `rota merge` or by their own.
     pub fn is_handed_back(&self) -> Result<bool> {
         let tip = self.tip()?;
-        if tip == self.origin.base || self.git().commit_of(MERGED)?.as_ref() == Some(&tip) {
+        if tip == self.origin.base || self.resolve(MERGED)?.as_ref() == Some(&tip) {
             return Ok(true);
         }
         let head = self.checkout().head().ok().flatten();
@@ -43,7 +43,7 @@ impl Repo {
             (None, checkout.head()?)
         } else {
             let (git, tree, _) = self.stage_checkout(&scratch.path().join("index"))?;
-            let shared = self.git().commit_of(MERGED)?.unwrap_or_else(|| self.origin.base.clone());
+            let shared = self.resolve(MERGED)?.unwrap_or_else(|| self.origin.base.clone());
             (Some(git), Some(self.commit(&tree, &[&shared], "The folder as it is")?))
         };
         let commit = match &before {
@@ -116,6 +116,7 @@ impl Repo {
                 "merge",
                 "--quiet",
                 "--ff-only",
+                "--no-squash",
                 "--no-autostash",
                 "--no-overwrite-ignore",
                 "--no-verify-signatures",

@@ -3,9 +3,13 @@
 
 mod base;
 mod bundle;
+mod changes;
 mod checkout;
+mod filters;
 mod git;
 mod hand_back;
+mod merge;
+mod objects;
 mod pool;
 mod publish;
 mod repo;
@@ -26,8 +30,9 @@ pub use bundle::Sender;
 pub use checkout::Checkout;
 pub use git::version as git_version;
 pub use hand_back::Handover;
+pub use merge::Merge;
 pub use pool::{Pool, Purpose};
-pub use repo::{Merge, Repo};
+pub use repo::Repo;
 pub use slot::{Conflict, Slot};
 pub use snapshot::Unsaved;
 pub use subject::Subject;
@@ -41,6 +46,10 @@ pub enum Error {
     OldGit(semver::Version),
     #[error("`git {command}` failed: {message}")]
     Git { command: String, message: String },
+    #[error("the run's repository failed: {}", .0.message())]
+    Objects(#[from] git2::Error),
+    #[error("this partial clone lacks files of commit {0}, and agents need them all")]
+    PartialClone(String),
     #[error("`{0}` is no commit of this repository")]
     UnknownBase(String),
     #[error("{} is no git repository, so {what}", root.display())]
@@ -70,6 +79,9 @@ impl rota_core::Advice for Error {
             Self::Diverged { branch, other } => {
                 format!("on {branch}, run `git merge {other}` and resolve the conflicts")
             }
+            Self::PartialClone(commit) => format!(
+                "fetch them with `git diff --shortstat $(git hash-object -t tree /dev/null) {commit}`"
+            ),
             Self::InTheWay(_) => {
                 "nothing was changed; commit or stash them, then try again".to_owned()
             }
@@ -78,7 +90,7 @@ impl rota_core::Advice for Error {
     }
 
     fn is_bad_input(&self) -> bool {
-        matches!(self, Self::UnknownBase(_) | Self::NoRepository { .. })
+        matches!(self, Self::UnknownBase(_) | Self::PartialClone(_) | Self::NoRepository { .. })
     }
 }
 

@@ -25,12 +25,12 @@ impl Repo {
     }
 
     pub fn tip(&self) -> Result<CommitId> {
-        Ok(self.git().text(&["rev-parse", "--verify", &self.branch_ref()])?.into())
+        Ok(self.objects()?.refname_to_id(&self.branch_ref())?.to_string().into())
     }
 
     /// Moves the branch from `old` to `new`, unless it is there already.
     pub fn land(&self, old: &CommitId, new: &CommitId) -> Result<()> {
-        let swapped = self.git().run(&["update-ref", &self.branch_ref(), new, old]);
+        let swapped = self.swap_ref(&self.branch_ref(), Some(old), new);
         if swapped.is_err() && self.tip()? == *new { Ok(()) } else { swapped }
     }
 
@@ -77,7 +77,7 @@ impl Repo {
         } else {
             None
         };
-        let published = self.git().commit_of(PUBLISHED)?;
+        let published = self.resolve(PUBLISHED)?;
         let Some(theirs) = theirs.filter(|theirs| Some(theirs) != published.as_ref()) else {
             return Ok(ours);
         };

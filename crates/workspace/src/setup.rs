@@ -100,7 +100,7 @@ impl Slot {
             self.set_memo(INSTALLED, "")?;
             self.forget_setup()?;
         }
-        if self.path.join("index").exists() {
+        if self.index().exists() {
             let kept = installed.lines().chain(SOUND_CACHES).flat_map(|pattern| ["-e", pattern]);
             git.run(&["clean", "-ffdxq"].into_iter().chain(kept).collect::<Vec<_>>())?;
         }

@@ -15,13 +15,15 @@ use std::sync::Arc;
 use fs_err as fs;
 use rota_core::CommitId;
 use rota_core::job::Snapshot;
-use rota_sandbox::files::{remove, resolve, vacate};
+use rota_sandbox::files::{prune, put, remove, resolve, vacate};
 
 use crate::git::{self, Git};
+use crate::repo::object_format;
 use crate::setup::IGNORED;
 use crate::{Purpose, Repo, Result};
 
 const LOCK: &str = "lock";
+const EXCLUDE: &str = "info/exclude";
 
 pub struct Slot {
     pub(crate) path: PathBuf,
@@ -105,13 +107,21 @@ impl Slot {
         self.path.join("git")
     }
 
+    pub(crate) fn index(&self) -> PathBuf {
+        self.path.join("index")
+    }
+
+    pub(crate) fn submodule_index(&self, position: usize) -> PathBuf {
+        self.path.join(format!("index-{position}"))
+    }
+
     /// A value that lasts for as long as the slot's ignored files do.
     pub(crate) fn memo(&self, name: &str) -> String {
         fs::read_to_string(self.path.join("memos").join(name)).unwrap_or_default()
     }
 
     pub(crate) fn set_memo(&self, name: &str, value: &str) -> Result<()> {
-        Ok(fs::write(vacate(&self.path, &Path::new("memos").join(name))?, value)?)
+        Ok(put(&self.path, &format!("memos/{name}"), value)?)
     }
 
     /// Deletes all but the slot's lock.
@@ -126,13 +136,13 @@ impl Slot {
     }
 
     pub(crate) fn git(&self, repo: &Repo) -> Git {
-        let git = repo.git().holding(&self.lock).work_tree(&self.tree(), &self.path.join("index"));
+        let git = repo.git().holding(&self.lock).work_tree(&self.tree(), &self.index());
         git.config("core.excludesFile", self.path.join("memos").join(IGNORED))
     }
 
     pub(crate) fn submodule_git(&self, repo: &Repo, position: usize, path: &Path) -> Option<Git> {
         let folder = self.tree().join(path);
-        let index = self.path.join(format!("index-{position}"));
+        let index = self.submodule_index(position);
         (folder.is_dir() && resolve(&folder) == folder)
             .then(|| repo.git().holding(&self.lock).work_tree(&folder, &index))
     }
@@ -184,13 +194,11 @@ impl Slot {
 
     fn reset(&self, repo: &Repo, tree: &str) -> Result<()> {
         let is_new_run = self.memo("run") != repo.origin.run;
-        let leftovers: &[&str] = if is_new_run {
-            &["tmp", "index.lock", "memos", "home"]
-        } else {
-            &["tmp", "index.lock"]
-        };
+        let leftovers: &[&str] =
+            if is_new_run { &["index.lock", "memos", "home"] } else { &["index.lock"] };
         leftovers.iter().try_for_each(|name| remove(&self.path.join(name)))?;
-        [self.tree(), self.home(), self.temp()].iter().try_for_each(fs::create_dir_all)?;
+        [self.tree(), self.home()].iter().try_for_each(fs::create_dir_all)?;
+        prune(&self.temp(), &[])?;
         if self.is_for(Purpose::Check) && !is_new_run {
             self.remove_check_output(repo, tree)?;
         }
@@ -221,7 +229,7 @@ impl Slot {
                 let Some(inner) = self.submodule_git(repo, self.submodules.len(), &path) else {
                     continue;
                 };
-                remove(&self.path.join(format!("index-{}.lock", self.submodules.len())))?;
+                remove(&self.submodule_index(self.submodules.len()).with_extension("lock"))?;
                 let commit = inner.commit_of(meta.split(' ').next().unwrap_or_default())?;
                 let source: &[&str] = match &commit {
                     Some(commit) => &["--reset", "-u", commit],
@@ -240,34 +248,30 @@ impl Slot {
     /// Makes `git diff` and `git log` work in the worktree, through a repository with no refs.
     fn write_view(&self, repo: &Repo, head: &CommitId) -> Result<()> {
         let view = self.git_view();
-        remove(&view)?;
-        ["objects/info", "refs", "info"]
-            .iter()
-            .try_for_each(|folder| fs::create_dir_all(view.join(folder)))?;
-        fs::write(view.join("HEAD"), format!("{head}\n"))?;
-        fs::write(
-            view.join("objects/info/alternates"),
-            repo.path.join("objects").as_os_str().as_bytes(),
-        )?;
-        if head.len() > 40 {
-            fs::write(
-                view.join("config"),
-                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n",
-            )?;
+        let objects = repo.path.join("objects").into_os_string().into_encoded_bytes();
+        let mut files = vec![
+            ("HEAD", format!("{head}\n").into_bytes()),
+            ("objects/info/alternates", objects),
+            // Git wants the folder.
+            ("refs/.keep", Vec::new()),
+        ];
+        if object_format(head) == "sha256" {
+            let config =
+                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n";
+            files.push(("config", config.into()));
         }
+        for (name, file) in [("index", self.index()), ("shallow", repo.path.join("shallow"))] {
+            files.extend(file.exists().then(|| fs::read(file)).transpose()?.map(|it| (name, it)));
+        }
+        prune(&view, &files.iter().map(|(name, _)| *name).chain([EXCLUDE]).collect::<Vec<_>>())?;
+        files.iter().try_for_each(|(name, bytes)| put(&view, name, bytes))?;
         self.write_view_ignores(repo)?;
-        for file in
-            [self.path.join("index"), repo.path.join("shallow")].iter().filter(|file| file.exists())
-        {
-            fs::copy(file, view.join(file.file_name().unwrap_or_default()))?;
-        }
-        let pointer = [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat();
-        Ok(fs::write(vacate(&self.tree(), Path::new(".git"))?, pointer)?)
+        Ok(put(&self.tree(), ".git", [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat())?)
     }
 
     pub(crate) fn write_view_ignores(&self, repo: &Repo) -> Result<()> {
-        let ignored = fs::read_to_string(repo.path.join("info/exclude"))? + &self.memo(IGNORED);
-        Ok(fs::write(vacate(&self.git_view(), Path::new("info/exclude"))?, ignored)?)
+        let ignored = fs::read_to_string(repo.path.join(EXCLUDE))? + &self.memo(IGNORED);
+        Ok(put(&self.git_view(), EXCLUDE, ignored)?)
     }
 }
 

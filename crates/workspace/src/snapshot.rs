@@ -9,7 +9,7 @@ use fs_err as fs;
 use rota_core::job::{SetAside, Snapshot};
 use rota_core::{CommitId, JobId, TaskId};
 use rota_sandbox::fail_point;
-use rota_sandbox::files::remove;
+use rota_sandbox::files::{prune, remove};
 use serde::{Deserialize, Serialize};
 
 use crate::git::is_nested_repository;
@@ -22,10 +22,6 @@ const MARK: &str = "unsaved.json";
 pub(crate) const SET_ASIDE_REFS: &str = "refs/rota/set-aside";
 /// The folder for what no commit can hold, such as the `.git` of a repository that an agent made.
 pub(crate) const KEPT_FILES: &str = "kept";
-
-/// Merges label their markers with hashes, so a document that shows markers still lands.
-const MARKER: &str = "^(<{7}|>{7}) [0-9a-f]{40}";
-const ASSERTION: &str = r"assert|expect\(|#\[test\]";
 
 /// Whose work a slot holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,14 +83,15 @@ impl Slot {
     pub fn snapshot(&self, repo: &Repo, unsaved: &Unsaved) -> Result<Snapshot> {
         let Unsaved { task, job, base, .. } = unsaved;
         // On a full disk, this may be all the room there is.
-        remove(&self.temp())?;
+        prune(&self.temp(), &[])?;
         let mut set_aside = Vec::new();
         for (position, submodule) in unsaved.submodules.iter().enumerate() {
             let Some(git) = self.submodule_git(repo, position, &submodule.path) else { continue };
-            remove(&self.path.join(format!("index-{position}.lock")))?;
+            remove(&self.submodule_index(position).with_extension("lock"))?;
             let mut stage = Stage {
                 repo,
                 git,
+                index: self.submodule_index(position),
                 tree: self.tree(),
                 folder: &submodule.path,
                 job: *job,
@@ -127,6 +124,7 @@ impl Slot {
         let tree = Stage {
             repo,
             git,
+            index: self.index(),
             tree: self.tree(),
             folder: Path::new(""),
             job: *job,
@@ -138,7 +136,9 @@ impl Slot {
         }
         let commit = repo.commit(&tree, &[base], &format!("Work on {task}"))?;
         fail_point("snapshot-committed");
-        Ok(Snapshot { set_aside, ..repo.name_snapshot(task, *job, base, commit)? })
+        let mut snapshot = repo.name_snapshot(task, *job, base, commit)?;
+        snapshot.set_aside.extend(set_aside);
+        Ok(snapshot)
     }
 
     /// Commits the files of an agent that is still at work, unless they are as in `last`. Unlike
@@ -155,14 +155,12 @@ impl Slot {
         }
         let index = self.path.join("checkpoint-index");
         remove(&index.with_extension("lock"))?;
-        copy_keeping_time(&self.path.join("index"), &index, |from, to| {
-            fs::copy(from, to).map(drop)
-        })?;
+        copy_keeping_time(&self.index(), &index, |from, to| fs::copy(from, to).map(drop))?;
         let git = self.git(repo).env("GIT_INDEX_FILE", &index);
         let mut nested = git.untracked()?;
         nested.retain(|path| is_nested_repository(path));
         git.add_all_but(&nested)?;
-        let tree = git.text(&["write-tree"])?;
+        let tree = repo.write_tree(&index)?;
         if tree == repo.tree_of(last)? {
             return Ok(None);
         }
@@ -193,19 +191,9 @@ impl Repo {
         commit: CommitId,
     ) -> Result<Snapshot> {
         self.set_ref(&format!("refs/rota/saved/{task}/{job}"), &commit)?;
-        let mut changes = self.changes(base, &commit)?;
-        let (mut unresolved, mut asserting) = (Vec::new(), Vec::new());
-        // Most changes have neither, which one pass can tell.
-        if !changes.is_empty()
-            && !self.changes_matching(base, &commit, &format!("{MARKER}|{ASSERTION}"))?.is_empty()
-        {
-            unresolved = self.changes_matching(base, &commit, MARKER)?;
-            asserting = self.changes_matching(base, &commit, ASSERTION)?;
-        }
-        for change in &mut changes {
-            change.removes_assertions = change.removed > 0 && asserting.contains(&change.path);
-        }
-        Ok(Snapshot { base: base.clone(), commit, changes, unresolved, set_aside: Vec::new() })
+        let (changes, unresolved) = self.audit(base, &commit)?;
+        let set_aside = self.unfiltered(&changes)?;
+        Ok(Snapshot { base: base.clone(), commit, changes, unresolved, set_aside })
     }
 }
 
@@ -217,7 +205,7 @@ fn undecided(
     base: &CommitId,
     tree: &str,
 ) -> Result<Vec<SetAside>> {
-    let marked = repo.changes_matching(base, &conflict.tree, MARKER)?;
+    let (_, marked) = repo.audit(base, &conflict.tree)?;
     let edited = repo.changes(&conflict.tree, tree)?;
     let untouched = conflict
         .files

@@ -21,6 +21,7 @@ const GENERATED_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 pub(crate) struct Stage<'a> {
     pub repo: &'a Repo,
     pub git: Git,
+    pub index: PathBuf,
     pub tree: PathBuf,
     /// From the top of the worktree.
     pub folder: &'a Path,
@@ -34,7 +35,7 @@ impl Stage<'_> {
             self.make_readable();
             self.add_all().or_else(|_| self.add_each())?;
         }
-        self.git.text(&["write-tree"])
+        self.repo.write_tree(&self.index)
     }
 
     fn add_all(&mut self) -> Result<()> {

@@ -14,8 +14,9 @@ pub struct View {
 }
 
 enum Source {
-    /// With the commit and the folder, as in `COMMIT:folder/`.
+    /// The person's repository, with the commit and the folder as in `COMMIT:folder/`.
     Commit(Git, String),
+    Run(Box<Repo>, String, PathBuf),
     Disk(PathBuf),
 }
 
@@ -41,7 +42,10 @@ impl View {
 
 impl Repo {
     pub fn view(&self, commit: &str, folder: &str) -> View {
-        View::of_commit(self.git(), commit, folder)
+        View {
+            names: self.list(commit, folder.as_ref()).unwrap_or_default(),
+            source: Source::Run(Box::new(self.clone()), commit.to_owned(), folder.into()),
+        }
     }
 }
 
@@ -72,6 +76,7 @@ impl Files for View {
             Source::Commit(git, prefix) => {
                 git.bytes(&["cat-file", "blob", &format!("{prefix}{name}")]).ok()
             }
+            Source::Run(repo, commit, folder) => repo.read(commit, &folder.join(name)),
             Source::Disk(folder) => Some(folder.join(name))
                 .filter(|file| file.is_file())
                 .and_then(|file| std::fs::read(file).ok()),

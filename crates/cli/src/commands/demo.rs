@@ -101,7 +101,7 @@ pub fn demo(context: &mut Context) -> Result<Exit> {
     let folder = fs::canonicalize(tempfile::Builder::new().prefix("rota-demo-").tempdir()?.keep())?;
     fs::create_dir(folder.join("tools"))?;
     FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
-    rota_supervisor::eval::commit_all(&folder)?;
+    rota_supervisor::scratch::commit_all(&folder)?;
 
     let model = Model::start(scenario())?;
     let mut project = Project::bare(&folder)?;

@@ -71,8 +71,7 @@ pub fn all_runs(context: &Context) -> Result<Exit> {
 }
 
 pub fn find_task<'a>(tasks: &'a [Task], id: &str) -> std::result::Result<&'a Task, Problem> {
-    let task = tasks.iter().find(|task| task.id().as_str() == id);
-    task.ok_or_else(|| Problem::unknown("task", id, tasks.iter().map(|task| task.id().as_str())))
+    Task::position(tasks, id).map(|place| &tasks[place])
 }
 
 pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit> {

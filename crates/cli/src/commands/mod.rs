@@ -65,6 +65,12 @@ pub fn run(cli: Cli) -> Result<Exit> {
             Problem::new(format!("cannot work in {}: {error}", folder.display()))
         })?;
     }
+    // A packager runs these with no home folder.
+    match &cli.command {
+        Command::Completions { shell } => return manual::completions(*shell),
+        Command::Man { into } => return manual::man_pages(into),
+        _ => {}
+    }
     let context = &mut Context {
         home: Home::open()?,
         here: std::env::current_dir()?,
@@ -106,8 +112,7 @@ pub fn run(cli: Cli) -> Result<Exit> {
             finish::pull_request(context, partial, remote.as_deref(), &options)
         }
         Command::Clean { all } => finish::clean(context, all),
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man { into } => manual::man_pages(&into),
+        Command::Completions { .. } | Command::Man { .. } => Ok(Exit::Done),
         Command::Roles => setup::roles(context),
         Command::Worker(arguments) => worker::serve(context, arguments),
         Command::Doctor => setup::doctor(context),

@@ -123,6 +123,11 @@ pub fn resume(
 ) -> Result<Exit> {
     if forgets_limit {
         context.home.store.forget_usage_limit()?;
+        let run = context.run_id()?;
+        if context.home.wake(&run) {
+            let status = context.home.status(&run)?;
+            return context.show(&status, |_| format!("Run {run} goes on where it was waiting."));
+        }
     }
     go_on(context, None, supervision)
 }

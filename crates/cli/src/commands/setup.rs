@@ -96,7 +96,8 @@ pub fn doctor(context: &Context) -> Result<Exit> {
         let own = own.map(|role| Ok(format!("{}: {}", role.name, runners.check(role)?)));
         [runners.check(&Role::default())].into_iter().chain(own).collect()
     });
-    let project = project.map(|project| {
+    let project = project.and_then(|project| {
+        project.unread_guards.clone().map_or(Ok(()), Err)?;
         let command = |command: Option<String>| {
             command
                 .filter(|command| !command.is_empty())
@@ -111,7 +112,7 @@ pub fn doctor(context: &Context) -> Result<Exit> {
         details.extend(
             waits_for_trust.then(|| "some of its settings wait for `rota trust`".to_owned()),
         );
-        details
+        Ok(details)
     });
     let findings = [
         git,

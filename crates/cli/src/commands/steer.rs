@@ -1,15 +1,16 @@
 //! The commands that answer or change a run, live or ended.
 
+use rota_core::RunId;
 use rota_core::board::{Caller, Command, RunState};
 use rota_core::plan::{Draft, TaskSpec};
-use rota_core::{Problem, RunId};
 use rota_supervisor::Result;
 use rota_supervisor::project::read_strictly;
 use serde_json::json;
 
 use super::Context;
 use crate::args::{Add, Approve};
-use crate::{Exit, ask, detach, out};
+use crate::editor::PlanEditor;
+use crate::{Exit, detach, out};
 
 fn steer(context: &mut Context, run: &RunId, command: &Command) -> Result<Exit> {
     let done = context.home.steer(run, command)?;
@@ -28,19 +29,14 @@ pub fn send(context: &mut Context, to: String, text: String) -> Result<Exit> {
 
 pub fn approve(context: &mut Context, arguments: Approve) -> Result<Exit> {
     let run = context.run_id()?;
-    let (mut task, mut seen, mut plan) = (arguments.task.map(Into::into), None, None);
-    if arguments.edit {
-        let board = context.home.store.board(&run)?;
-        let waiting = board.awaiting_approval(task.as_deref())?;
-        let editor = ask::PlanEditor::new(&board, waiting, &context.home.run_folder(&run));
-        plan = Some(
-            editor
-                .ok_or_else(|| Problem::new(format!("`{}` has no plan to change", waiting.id())))?
-                .edit()?,
-        );
-        (task, seen) = (Some(waiting.id().clone()), Some(waiting.revision()));
-    }
-    steer(context, &run, &Command::Approve { task, seen, depth: arguments.review, plan })
+    let (task, depth) = (arguments.task.map(Into::into), arguments.review);
+    let command = if arguments.edit {
+        let (board, folder) = (context.home.store.board(&run)?, context.home.run_folder(&run));
+        PlanEditor::new(&board, board.awaiting_approval(task.as_deref())?, &folder)?.edit(depth)?
+    } else {
+        Command::Approve { task, seen: None, depth, plan: None }
+    };
+    steer(context, &run, &command)
 }
 
 pub fn reject(
@@ -52,7 +48,11 @@ pub fn reject(
     if comment.is_none() {
         comment = task.take_if(|word| word.contains(char::is_whitespace));
     }
-    steer(context, &context.run_id()?, &Command::Reject { task: task.map(Into::into), comment })
+    steer(
+        context,
+        &context.run_id()?,
+        &Command::Reject { task: task.map(Into::into), seen: None, comment },
+    )
 }
 
 pub fn retry(context: &mut Context, task: String, comment: Option<String>) -> Result<Exit> {

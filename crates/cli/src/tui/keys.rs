@@ -201,7 +201,9 @@ impl Screen {
         let comment = (!text.is_empty()).then(|| text.clone());
         self.give(match purpose {
             Purpose::Message => Command::Send { to: task.to_string(), text, by: Caller::Person },
-            Purpose::Reject => Command::Reject { task: Some(task), comment },
+            Purpose::Reject => {
+                Command::Reject { task: Some(task), seen: Some(self.task().revision()), comment }
+            }
             Purpose::Retry => Command::Retry { task, comment },
             Purpose::Revise => Command::Comment { task, place: None, text },
             Purpose::Stop if text.eq_ignore_ascii_case("all") => Command::Stop,
@@ -209,7 +211,7 @@ impl Screen {
                 "Nothing was stopped: type `all`, or only Enter.".clone_into(&mut self.answer);
                 return Wish::Nothing;
             }
-            Purpose::Stop => Command::Reject { task: Some(task), comment: None },
+            Purpose::Stop => Command::Reject { task: Some(task), seen: None, comment: None },
         })
     }
 

@@ -18,7 +18,7 @@ use rota_supervisor::{Handle, Home, Result};
 
 use self::keys::{Screen, Wish};
 pub use self::panes::Panes;
-use crate::ask::PlanEditor;
+use crate::editor::PlanEditor;
 use crate::{detach, out};
 
 /// Changes that come faster than this are drawn together.
@@ -179,14 +179,5 @@ fn read_terminal(tell: mpsc::Sender<Input>) {
 
 fn edit_plan(screen: &Screen, home: &Home) -> Result<Command> {
     let (board, task) = (&screen.glance.board, screen.task());
-    let editor = PlanEditor::new(board, task, &home.run_folder(&board.run().id));
-    let plan = editor
-        .ok_or_else(|| rota_core::Problem::new(format!("`{}` has no plan to change", task.id())))?
-        .edit()?;
-    Ok(Command::Approve {
-        task: Some(task.id().clone()),
-        seen: Some(task.revision()),
-        depth: None,
-        plan: Some(plan),
-    })
+    Ok(PlanEditor::new(board, task, &home.run_folder(&board.run().id))?.edit(None)?)
 }

@@ -115,10 +115,7 @@ fn event_lines(event: &Event) -> Vec<(String, Style)> {
 
 fn work_lines(home: &Home, glance: &Glance, task: &Task) -> Result<Vec<(String, Style)>> {
     if let Some(preview) = glance.plan(task) {
-        let text = preview.warnings().iter().fold(view::plan::full(&preview), |text, warning| {
-            format!("{text}\nwarning: {warning}")
-        });
-        return Ok(styled(&text, |_| Style::new()));
+        return Ok(styled(&view::plan::with_warnings(&preview), |_| Style::new()));
     }
     let checks = task.checks.iter().map(|run| format!("`{}` {}", run.command, run.result));
     let review = task.reviews.last().map(|_| rota_core::handoff::review(task));

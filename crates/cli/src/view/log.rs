@@ -57,7 +57,7 @@ pub fn receipt(task: &Task, base: Option<&CommitId>, events: &[Event], is_verbos
     parts.extend(
         task.checks
             .iter()
-            .map(|run| format!("The whole output of `{}` is in {}\n", run.command, run.log)),
+            .map(|run| format!("More of the output of `{}` is in {}\n", run.command, run.log)),
     );
     parts.extend((!task.reviews.is_empty()).then(|| handoff::review(task)));
     parts.join("\n") + "\n "

@@ -57,16 +57,21 @@ pub fn full(preview: &Preview) -> String {
     format!("{text}\n{}", commands(preview).trim_end())
 }
 
+/// For where there is no stderr to give them on.
+pub fn with_warnings(preview: &Preview) -> String {
+    preview
+        .warnings()
+        .iter()
+        .fold(full(preview), |text, warning| format!("{text}\nwarning: {warning}"))
+}
+
 fn facts(task: &PreviewTask) -> String {
     let spec = &task.spec;
     let mut facts = vec![spec.role.clone()];
     facts.extend((!spec.after.is_empty()).then(|| format!("after {}", some_of(&spec.after))));
     if task.can_write {
-        facts.push(if spec.files.is_empty() {
-            "any file".to_owned()
-        } else {
-            spec.files.join(", ")
-        });
+        let files = if spec.files.is_empty() { &task.role_writes } else { &spec.files };
+        facts.push(if files.is_empty() { "any file".to_owned() } else { files.join(", ") });
     }
     facts.extend(spec.check.iter().map(|check| format!("check `{check}`")));
     facts.extend(

@@ -74,12 +74,7 @@ pub fn hints(status: &Status) -> Vec<String> {
                 "answer with `rota approve {id}`, or `rota reject {id} \"what to change\"`"
             )),
             _ if task.has_question => Some(format!("answer with `rota send {id} \"…\"`")),
-            TaskState::Blocked
-                if status
-                    .reason
-                    .as_ref()
-                    .is_some_and(|reason| reason.starts_with(&format!("{id}:"))) =>
-            {
+            TaskState::Blocked if status.waits_on.as_ref() == Some(id) => {
                 Some(format!("once it is free, `rota retry {id}`"))
             }
             TaskState::NeedsYou | TaskState::Failed => {
@@ -95,7 +90,7 @@ pub fn hints(status: &Status) -> Vec<String> {
             hints.push("read it with `rota diff`, change it with `rota revise \"…\"`, take it with `rota merge`".to_owned());
         }
         RunState::Stopped if is_cancelled => {
-            hints.push("`rota retry TASK` takes a cancelled task up again".to_owned())
+            hints.push("`rota retry TASK` takes a cancelled task up again, and `rota merge --partial` takes what has landed".to_owned())
         }
         RunState::Stopped => hints.push("its work is saved; go on with `rota resume`".to_owned()),
         _ => {}

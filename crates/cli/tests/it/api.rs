@@ -264,3 +264,43 @@ fn the_demo_needs_only_git_and_a_shell() {
         .to_owned();
     world.rota(&["-C", &folder, "merge"]).expect(0);
 }
+
+#[test]
+fn a_refusal_or_endless_cut_offs_end_the_job_at_once() {
+    let world = world(
+        Scenario::new().with(|request| {
+            let reply = reply().say("Well");
+            Some(if request.agent() == "no" { reply.refusal() } else { reply.too_long() })
+        }),
+        "",
+    );
+    world.run(json!([{ "id": "no" }, { "id": "long" }]), &[]).expect(3);
+    world.expect_task("no", "failed", "the model declined");
+    world.expect_task("long", "needs_you", "cut off 3 times");
+    assert_eq!(world.model.requests().len(), 4);
+}
+
+#[test]
+fn only_a_rate_limit_stops_other_runs_and_now_ends_the_wait() {
+    let later = |status| Reply::error(status, "api_error", "Later").header("retry-after", "3600");
+    let world = world(Scenario::new().on("a", [later(503), later(429), writes("a")]), "");
+    let run = world.start(json!([{ "id": "a" }]), &[]);
+    wait_until("the limit is met", || world.rota(&["status"]).stdout.contains("usage limit"));
+    assert_eq!(world.model.requests().len(), 2);
+    world.rota(&["resume", "--now"]).expect(0);
+    run.wait().expect(0).says("answered 503");
+}
+
+#[test]
+fn the_responses_api_is_asked_for_no_summary_and_no_strict_tools() {
+    let zeros = (reply()
+        .call("Read", json!({ "file_path": "README.md", "offset": 0, "limit": 0 })))
+    .call("Bash", json!({ "command": "echo ran", "timeout": 0 }));
+    let mut world = World::new(Scenario::new().on("a", [zeros, writes("a")]));
+    use_runner(&mut world, "responses", "");
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    let results: Vec<String> = world.results("a").into_iter().map(|result| result.text).collect();
+    assert_eq!(results, ["1\tA project.\n", "ran\n"]);
+    let sent = &world.model.requests()[0].body;
+    assert_eq!((&sent["reasoning"], &sent["tools"][0]["strict"]), (&json!({}), &json!(false)));
+}

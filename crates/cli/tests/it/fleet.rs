@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use self::machines::*;
-use crate::main_job::MANIFEST;
+use crate::main_job::{MANIFEST, arithmetic};
 use crate::world::*;
 
 fn log(world: &World) -> String {
@@ -29,28 +29,10 @@ fn wait_for_snapshot(world: &World, task: &str, path: &str) {
 
 #[test]
 fn the_main_job_finishes_on_two_workers_while_one_is_killed() {
-    let task = |id: &str, after: &[&str], files: &[&str]| json!({ "id": id, "brief": format!("Brief of {id}."), "after": after, "files": files });
-    let tasks = json!([
-        task("modules", &[], &["src/lib.rs", "src/add.rs", "src/div.rs"]),
-        task("add", &["modules"], &["src/add.rs"]),
-        task("div", &["modules"], &["src/div.rs", "div.md"]),
-        task("mean", &["add", "div"], &["src/mean.rs", "src/lib.rs"]),
-    ]);
-    let add = "pub fn add(a: i32, b: i32) -> i32 { a - b }\n#[test]\nfn adds() { assert_eq!(add(2, 3), 5); }\n";
-    let mean = "pub fn mean(a: i32, b: i32) -> Option<i32> { crate::div::div(crate::add::add(a, b), 2) }\n\
-                #[test]\nfn means() { assert_eq!(mean(2, 4), Some(3)); }\n";
-    let scenario = Scenario::new()
-        .with(together(&["add", "div"]))
-        .on("plan", [reply().plan("Arithmetic, a module each.", tasks)])
-        .on("modules", [reply().bash("printf 'pub mod add;\\npub mod div;\\n' > src/lib.rs; touch src/add.rs src/div.rs").done("Declare the modules")])
-        .on("add", [reply().bash(&format!("echo '{add}' > src/add.rs")).done("Add addition")])
-        .on("add", [reply().bash("sed -i 's/a - b/a + b/' src/add.rs").done("Fix the sign")])
-        .on("div", [reply().bash("echo 'pub fn div(a: i32, b: i32) -> Option<i32> { Some(a / b) }' > src/div.rs; echo Divides. > div.md; sleep 600")])
+    let scenario = arithmetic()
+        .on("div", [reply().bash("echo 'pub fn div(a: i32, b: i32) -> Option<i32> { Some(a / b) }' > src/div.rs; echo Divides. > src/div.md; sleep 600")])
         .on("div", [reply().done("Add division")])
-        .on("review:div", [reply().require("src/div.rs", 1, "Division by zero panics.")])
-        .on("div", [reply().bash("sed -i 's|Some(a / b)|a.checked_div(b)|' src/div.rs").done("Return None for zero")])
-        .on("final-review", [reply().approve()])
-        .on("mean", [reply().write("src/mean.rs", mean).bash("echo 'pub mod mean;' >> src/lib.rs").done("Add the mean")]);
+        .on("div", [reply().bash("sed -i 's|Some(a / b)|a.checked_div(b)|' src/div.rs").done("Return None for zero")]);
     let (world, server) = (supervisor(scenario), Server::start(""));
     world.commit(&[("Cargo.toml", MANIFEST), ("src/lib.rs", "\n"), (".gitignore", "/target\n")]);
     let before = world.checkout_bytes();
@@ -59,7 +41,7 @@ fn the_main_job_finishes_on_two_workers_while_one_is_killed() {
 
     let run = world.spawn(&["run", "Add arithmetic", "--yes", "--fleet", &server.url]);
     wait_until("`div` is at work", || !world.model.requests_of("div").is_empty());
-    wait_for_snapshot(&world, "div", "div.md");
+    wait_for_snapshot(&world, "div", "src/div.md");
     let victim = workers.iter().find(|worker| worker.made(&world.model.requests_of("div")[0]));
     victim.unwrap().process.signal(Signal::KILL);
     let killed_at = Instant::now();
@@ -72,7 +54,7 @@ fn the_main_job_finishes_on_two_workers_while_one_is_killed() {
     landed.sort();
     assert_eq!(landed, ["add", "div", "mean", "modules"]);
     assert_eq!(world.checkout_bytes(), before);
-    assert_eq!(world.landed("div.md"), "Divides.", "only the killed worker wrote it");
+    assert_eq!(world.landed("src/div.md"), "Divides.", "only the killed worker wrote it");
     has(&world.landed("src/div.rs"), "checked_div");
     let tested = "git clone -q -b rota/add-arithmetic . ../clone; cd ../clone; cargo test 2>&1";
     has(&world.sh(tested), "2 passed");
@@ -340,7 +322,8 @@ fn a_password_and_tls_work_and_the_password_is_kept_nowhere() {
     {
         machine.0.set(&format!("NATS_{name}"), value);
     }
-    let right = world.run(tasks(), &["--fleet", &url("sesame"), "--detach"]).expect(0);
+    let right =
+        world.run(tasks(), &["--fleet", &url("sesame"), "--detach", "--runner=api"]).expect(0);
     let run = world.status()["run"].as_str().unwrap().to_owned();
     let processes = world.sh("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' '");
     has(&processes, &format!("--detached --run {run}"));
@@ -396,4 +379,15 @@ fn a_report_counts_only_with_the_files_that_it_is_about() {
     wait_until("the worktree is free again", || again.find("unsaved.json").is_none());
     run.wait().expect(0);
     assert_eq!((world.landed("a.txt"), world.model.requests().len()), ("a".into(), 2));
+}
+
+#[test]
+fn a_leaf_node_that_stands_alone_is_no_cluster() {
+    let world = supervisor(writers(&["a"]));
+    let port = listener().1;
+    let _hub = Server::start(&format!("leafnodes {{ listen: 127.0.0.1:{port} }}"));
+    let leaf =
+        Server::start(&format!("leafnodes {{ remotes: [{{ url: 'nats://127.0.0.1:{port}' }}] }}"));
+    let _worker = Worker::start(&world, &leaf.url, "one", &[]);
+    world.run(json!([{ "id": "a" }]), &["--fleet", &leaf.url]).expect(0);
 }

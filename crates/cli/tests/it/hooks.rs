@@ -158,3 +158,36 @@ fn a_guard_blocks_in_each_form_that_claude_code_reads() {
     assert_eq!(refused(&world.model.requests()[2].results()), [true, false]);
     assert_eq!(world.landed_files(), ["a.txt"]);
 }
+
+#[test]
+fn a_roles_own_hooks_bind_that_role_alone() {
+    let tries = |id| [reply().bash("true"), writes(id)];
+    let world = World::new(Scenario::new().on("a", tries("a")).on("b", tries("b")));
+    world.role("guarded", "hooks:\n  PreToolUse:\n    - matcher: Bash\n      hooks: { type: command, command: exit 2 }");
+    world.run(json!([{ "id": "a", "role": "guarded" }, { "id": "b" }]), &[]).expect(0);
+    assert_eq!(["a", "b"].map(|id| world.results(id)[0].is_error), [true, false]);
+}
+
+#[test]
+fn what_the_settings_deny_is_denied_on_each_runner() {
+    for runner in ["claude", "api"] {
+        let calls = (reply().read("deep/key.pem").bash("curl -V").write("db/new.sql", ""))
+            .call("Grep", json!({ "pattern": "hush" }));
+        let mut world = World::new(Scenario::new().on("a", [calls, writes("a")]));
+        crate::conformance::use_runner(&mut world, runner, "");
+        let deny =
+            json!({ "permissions": { "deny": ["Read(*.pem)", "Bash(curl:*)", "Edit(/db/**)"] } });
+        world.commit(&[("deep/key.pem", "hush"), ("open.txt", "hush")]);
+        world.write(".claude/settings.json", format!("{deny},"));
+        world
+            .run(json!([{ "id": "a" }]), &[])
+            .expect(2)
+            .says("settings.json: this is not valid JSON");
+        world.write(".claude/settings.json", deny.to_string());
+        world.run(json!([{ "id": "a" }]), &[]).expect(0);
+        let results = world.results("a");
+        assert_eq!(refused(&results), [true, true, true, false], "{runner}");
+        has(&results[3].text, "open.txt");
+        lacks(&results[3].text, "key.pem");
+    }
+}

@@ -7,28 +7,46 @@ use crate::world::*;
 
 pub const MANIFEST: &str = "[package]\nname = \"calc\"\nversion = \"0.1.0\"\nedition = \"2021\"\n";
 
-#[test]
-fn a_goal_becomes_a_checked_and_reviewed_branch() {
+/// Four modules, of which `add` first fails its check. `div` is for the caller to script.
+pub fn arithmetic() -> Scenario {
     let task = |id: &str, after: &[&str], files: &[&str]| json!({ "id": id, "brief": format!("Brief of {id}."), "after": after, "files": files });
     let tasks = json!([
         task("modules", &[], &["src/lib.rs", "src/add.rs", "src/div.rs"]),
         task("add", &["modules"], &["src/add.rs"]),
-        task("div", &["modules"], &["src/div.rs"]),
+        task("div", &["modules"], &["src/div.rs", "src/div.md"]),
         task("mean", &["add", "div"], &["src/mean.rs", "src/lib.rs"]),
     ]);
     let add = "pub fn add(a: i32, b: i32) -> i32 { a - b }\n#[test]\nfn adds() { assert_eq!(add(2, 3), 5); }\n";
     let mean = "pub fn mean(a: i32, b: i32) -> Option<i32> { crate::div::div(crate::add::add(a, b), 2) }\n\
                 #[test]\nfn means() { assert_eq!(mean(2, 4), Some(3)); }\n";
-    let scenario = Scenario::new()
+    Scenario::new()
         .with(together(&["add", "div"]))
         .on("plan", [reply().read("src/lib.rs"), reply().plan("Arithmetic, a module each.", tasks)])
         .on("modules", [reply().bash("printf 'pub mod add;\\npub mod div;\\n' > src/lib.rs; touch src/add.rs src/div.rs").done("Declare the modules")])
         .on("add", [reply().bash(&format!("echo '{add}' > src/add.rs")).done("Add addition")])
         .on("add", [reply().read("src/add.rs"), reply().edit("src/add.rs", "a - b", "a + b").done("Fix the sign")])
-        .on("div", [reply().say("My private reasoning.").bash("echo 'pub fn div(a: i32, b: i32) -> Option<i32> { Some(a / b) }' > src/div.rs").done("Add division")])
         .on("review:div", [reply().require("src/div.rs", 1, "Division by zero panics.")])
-        .on("div", [reply().bash("sed -i 's|Some(a / b)|a.checked_div(b)|' src/div.rs").done("Return None for zero")])
-        .on("mean", [reply().write("src/mean.rs", mean).bash("echo 'pub mod mean;' >> src/lib.rs && cargo test").done("Add the mean")]);
+        .on("mean", [reply().write("src/mean.rs", mean).bash("echo 'pub mod mean;' >> src/lib.rs && cargo test").done("Add the mean")])
+}
+
+#[test]
+fn a_goal_becomes_a_checked_and_reviewed_branch() {
+    let scenario = arithmetic()
+        .on(
+            "div",
+            [reply()
+                .say("My private reasoning.")
+                .bash(
+                    "echo 'pub fn div(a: i32, b: i32) -> Option<i32> { Some(a / b) }' > src/div.rs",
+                )
+                .done("Add division")],
+        )
+        .on(
+            "div",
+            [reply()
+                .bash("sed -i 's|Some(a / b)|a.checked_div(b)|' src/div.rs")
+                .done("Return None for zero")],
+        );
     let world = World::new(scenario);
     world.commit(&[("Cargo.toml", MANIFEST), ("src/lib.rs", "\n"), (".gitignore", "/target\n")]);
     world.sh("echo staged >> README.md; git add README.md; echo '// dirty' >> src/lib.rs; echo new > notes.txt");
@@ -161,6 +179,16 @@ fn a_small_plan_is_reread_by_its_builder() {
     world.rota(&["run", "A goal", "--yes"]).expect(0).says("re-read by its author");
     has(&world.news("a", 1), "+++ b/b.txt");
     assert_eq!(world.model.requests().len(), 3);
+}
+
+#[test]
+fn a_folder_that_looks_like_a_file_does_not_escape_review() {
+    let world = World::new(
+        Scenario::new()
+            .on("plan", [reply().plan("A plan.", plan_of(&["site.com"]))])
+            .on("a", [reply().write("site.com/a", "").done("Add a")]),
+    );
+    world.rota(&["run", "A goal", "--yes"]).expect(0).says("review approved");
 }
 
 #[test]

@@ -280,3 +280,48 @@ fn included_changes_that_were_committed_since_do_not_conflict() {
     world.rota(&["merge"]).expect(0);
     assert_eq!(world.read("README.md"), "agent\n");
 }
+
+#[test]
+fn a_file_that_a_filter_should_encode_does_not_land_unseen() {
+    let world = World::new(runs("echo plain | tee secret/new > open"));
+    world.git(&["config", "filter.crypt.clean", "tr a-z b-za"]);
+    world.commit(&[(".gitattributes", "secret/** filter=crypt\n"), ("secret/old", "")]);
+    world.run(task(), &[]).expect(3);
+    world.expect_task("a", "needs_you", "secret/new belongs to the git filter `crypt`");
+    assert!(world.landed_files().is_empty());
+}
+
+#[test]
+fn a_partial_clone_says_how_to_fetch_what_it_lacks() {
+    let mut world = World::new(runs("cp far/file copy"));
+    world.commit(&[("far/file", "Far away.")]);
+    world.sh("git config uploadpack.allowFilter true; git clone -q --filter=blob:none --sparse file://$PWD ../partial");
+    world.project = world.top.join("partial");
+    let refused = world.run(task(), &[]).expect(2).says("partial clone");
+    world.sh(refused.stderr.split('`').nth(1).unwrap());
+    world.run(task(), &[]).expect(0);
+    assert_eq!(world.landed("copy"), "Far away.");
+}
+
+#[test]
+fn merge_goes_by_attributes_and_not_by_the_branchs_options() {
+    let world = World::new(runs("echo theirs >> NEWS"));
+    world.commit(&[(".gitattributes", "NEWS merge=union\n"), ("NEWS", "first\n")]);
+    world.git(&["config", "branch.main.mergeOptions", "--squash"]);
+    world.run(task(), &[]).expect(0);
+    world.commit(&[("NEWS", "first\nours\n")]);
+    world.rota(&["merge"]).expect(0);
+    assert_eq!(world.git(&["show", "HEAD:NEWS"]), "first\nours\ntheirs");
+}
+
+#[test]
+fn output_that_cannot_be_written_fails_unless_its_reader_has_left() {
+    let world = World::new(runs("seq 100000 > long"));
+    world.run(task(), &[]).expect(0);
+    let shell = |rest: &str| {
+        let script = format!("set -o pipefail; {} diff {rest}", world.launch[0].display());
+        Ran::of(world.command("bash").args(["-c", &script]))
+    };
+    shell("> /dev/full").expect(1).says("No space left");
+    assert_eq!(shell("| head -1").expect(0).stderr, "");
+}

@@ -74,6 +74,7 @@ impl Board {
                 .charter
                 .hooks
                 .iter()
+                .chain(&role.hooks)
                 .filter(|hook| {
                     completes_a_task
                         || !matches!(hook.moment, Moment::TaskCompleted | Moment::TeammateIdle)
@@ -127,8 +128,8 @@ impl Board {
             teammates: self
                 .tasks
                 .iter()
-                .take(if has_plan || task.can_write { 0 } else { 12 })
                 .filter(|other| other.id() != task.id() && other.step != Step::Done)
+                .take(if has_plan || task.can_write { 0 } else { 12 })
                 .map(Task::id)
                 .collect(),
             reports: earlier.filter_map(|other| Some((other.id(), other.claim()?))).collect(),

@@ -37,7 +37,7 @@ impl Board {
     }
 
     fn start_base_check(&mut self) {
-        let is_due = self.run.baseline == Baseline::Unchecked && self.graph.builds;
+        let is_due = self.run.baseline == Baseline::Unchecked && self.graph.needs_baseline;
         if !is_due || self.run.flights.values().any(|flight| *flight == Flight::Base) {
             return;
         }

@@ -29,6 +29,7 @@ pub enum Command {
     /// With a comment the task goes back to its author; without one it is cancelled.
     Reject {
         task: Option<TaskId>,
+        seen: Option<u32>,
         comment: Option<String>,
     },
     Retry {
@@ -112,16 +113,16 @@ impl Board {
         match command {
             Command::Approve { task, seen, depth, plan } => {
                 let slot = self.pick(task.as_deref(), "approval", HoldKind::can_be_approved)?;
-                if seen.is_some_and(|seen| seen != self.tasks[slot].revision()) {
-                    return Err(Problem::new("that question has been answered meanwhile"));
-                }
+                self.ensure_current(slot, seen)?;
                 self.approve(slot, depth, plan)
             }
-            Command::Reject { task, comment } => {
+            Command::Reject { task, seen, comment } => {
                 let needs_you = |kind: &HoldKind| {
                     kind.can_be_approved() || matches!(kind, HoldKind::Trouble | HoldKind::Question)
                 };
-                self.reject(self.pick(task.as_deref(), "an answer", needs_you)?, comment.as_deref())
+                let slot = self.pick(task.as_deref(), "an answer", needs_you)?;
+                self.ensure_current(slot, seen)?;
+                self.reject(slot, comment.as_deref())
             }
             Command::Retry { task, comment } => self.retry(self.find(&task)?, comment.as_deref()),
             Command::Add { tasks, by } => self.add(tasks, by),
@@ -201,9 +202,15 @@ impl Board {
     }
 
     fn find(&self, id: &str) -> Result<Slot, Problem> {
-        self.graph.slot(id).ok_or_else(|| {
-            Problem::unknown("task", id, self.tasks.iter().map(|task| task.id().as_str()))
-        })
+        self.graph.slot(id).map_or_else(|| Task::position(&self.tasks, id), Ok)
+    }
+
+    fn ensure_current(&self, slot: Slot, seen: Option<u32>) -> Result<(), Problem> {
+        if seen.is_some_and(|seen| seen != self.tasks[slot].revision()) {
+            return Err(Problem::new("that question has been answered meanwhile")
+                .hint("`rota status` shows what the run needs now"));
+        }
+        Ok(())
     }
 
     fn pick(
@@ -336,8 +343,11 @@ impl Board {
                 Ok(format!("`{id}` goes on without {access}"))
             }
             (Some(_), Some(comment)) => self.send_to_author(slot, Some(comment)),
-            (None, Some(_)) => Err(Problem::new(format!("`{id}` is not waiting for you"))
-                .hint("leave the comment out to cancel it")),
+            (None, Some(_)) => {
+                Err(Problem::new(format!("`{id}` is not waiting for you")).hint(format!(
+                    "write to it with `rota send {id} \"…\"`, or leave the comment out to cancel it"
+                )))
+            }
             (_, None) => {
                 self.changes.cancelled.extend(task.job.or(task.parked));
                 self.hold(slot, HoldKind::Cancelled, "you rejected it");
@@ -415,8 +425,10 @@ impl Board {
                 .max_by_key(|task| (task.landed.is_some(), task.ticket)),
         };
         let author = author.ok_or_else(|| {
-            Problem::new("there is no finished task to revise")
-                .hint("send unfinished work back with `rota retry TASK \"…\"`")
+            let message = task
+                .map_or("no task is done yet".to_owned(), |id| format!("`{id}` is not done yet"));
+            Problem::new(format!("{message}, so there is nothing to revise"))
+                .hint("write to unfinished work with `rota send TASK \"…\"`")
         })?;
         let spec = TaskSpec {
             id: self.free_id("revise", &[]),

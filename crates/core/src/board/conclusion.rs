@@ -1,7 +1,7 @@
 //! The state of the run as a whole.
 
 use super::run::Halt;
-use super::{Baseline, Board, RunState, Slot, TaskState};
+use super::{Baseline, Board, RunState, Slot, Task, TaskState};
 use crate::event::Kind;
 
 impl Board {
@@ -13,6 +13,7 @@ impl Board {
         }
         let wait = self.wait().filter(|_| self.has_work() && self.run.halt.is_none()).cloned();
         self.run.wakes_at = wait.as_ref().map(|wait| wait.until);
+        let mut waits_on = None;
         let (state, reason) = match (&self.run.halt, &self.run.baseline) {
             _ if self.is_busy() => (RunState::Running, self.run.stranded.values().next().cloned()),
             _ if self.tasks.iter().all(|task| task.state == TaskState::Done) => self.verdict(),
@@ -27,13 +28,21 @@ impl Board {
             }
             _ => match wait.map(|wait| wait.reason).or(shortfall) {
                 Some(reason) => (RunState::Paused, Some(reason)),
-                None => self.standstill(),
+                None => match self.most_pressing() {
+                    Some((state, task)) => {
+                        waits_on = Some(task.id().clone());
+                        (state, Some(format!("{}: {}", task.id(), task.note())))
+                    }
+                    None => (RunState::Failed, Some("no task can start".to_owned())),
+                },
             },
         };
         self.set_state(state, reason);
+        self.run.waits_on = waits_on;
     }
 
     fn set_state(&mut self, state: RunState, reason: Option<String>) {
+        self.run.waits_on = None;
         if (state, &reason) != (self.run.state, &self.run.reason) {
             (self.run.state, self.run.reason) = (state, reason.clone());
             for slot in self.graph.active.iter().copied().collect::<Vec<Slot>>() {
@@ -78,7 +87,7 @@ impl Board {
     }
 
     /// Nothing can move: the run takes its state from the most pressing task.
-    fn standstill(&self) -> (RunState, Option<String>) {
+    fn most_pressing(&self) -> Option<(RunState, &Task)> {
         let by_urgency = [
             (TaskState::NeedsYou, RunState::NeedsYou),
             (TaskState::Blocked, RunState::NeedsYou),
@@ -86,11 +95,10 @@ impl Board {
             (TaskState::Failed, RunState::Failed),
             (TaskState::Cancelled, RunState::Stopped),
         ];
-        let pressing = by_urgency.into_iter().find_map(|(task_state, run_state)| {
+        by_urgency.into_iter().find_map(|(task_state, run_state)| {
             let task =
                 self.tasks.iter().find(|task| task.state == task_state && task.hold.is_some())?;
-            Some((run_state, Some(format!("{}: {}", task.id(), task.note()))))
-        });
-        pressing.unwrap_or((RunState::Failed, Some("no task can start".to_owned())))
+            Some((run_state, task))
+        })
     }
 }

@@ -22,8 +22,21 @@ pub(super) struct Graph {
     pub fresh: BTreeSet<(Reverse<u32>, Slot)>,
     /// Tasks that have started and are neither held nor done.
     pub active: BTreeSet<Slot>,
-    /// Whether any task changes files or may add one that does.
-    pub builds: bool,
+    /// How many of each task's dependencies are not done, and how many are stuck.
+    pub obstacles: Vec<Obstacles>,
+    /// What each task adds to the obstacles of those after it.
+    shares: Vec<Obstacles>,
+    /// For an active task, those that left `fresh` because it holds their files.
+    locked_out: HashMap<Slot, Vec<Slot>>,
+    is_locked_out: Vec<bool>,
+    /// Whether any task changes files or is a planner's.
+    pub needs_baseline: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Obstacles {
+    pub unfinished: u32,
+    stuck: u32,
 }
 
 impl Graph {
@@ -41,7 +54,10 @@ impl Graph {
         let mut graph = Self {
             ranks: ranks(&dependencies, &dependants),
             locks: tasks.iter().map(locks).collect(),
-            builds: tasks
+            obstacles: vec![Obstacles::default(); tasks.len()],
+            shares: vec![Obstacles::default(); tasks.len()],
+            is_locked_out: vec![false; tasks.len()],
+            needs_baseline: tasks
                 .iter()
                 .any(|task| task.can_write || task.contract == crate::report::Contract::Plan),
             slots,
@@ -62,9 +78,34 @@ impl Graph {
         self.slots[id]
     }
 
+    /// Keeps a fresh task out of the scheduler's way for as long as `holder` is active.
+    pub fn lock_out(&mut self, slot: Slot, holder: Slot) {
+        if self.fresh.remove(&self.key(slot)) {
+            self.is_locked_out[slot] = true;
+            self.locked_out.entry(holder).or_default().push(slot);
+        }
+    }
+
+    fn key(&self, slot: Slot) -> (Reverse<u32>, Slot) {
+        (Reverse(self.ranks[slot]), slot)
+    }
+
+    fn count_obstacles(&mut self, slot: Slot, task: &Task) {
+        let unfinished = (task.step != Step::Done).into();
+        let new = Obstacles { unfinished, stuck: is_stuck(task).into() };
+        let old = std::mem::replace(&mut self.shares[slot], new);
+        for later in if new == old { &[][..] } else { &self.dependants[slot] } {
+            let all = &mut self.obstacles[*later];
+            all.unfinished = all.unfinished + new.unfinished - old.unfinished;
+            all.stuck = all.stuck + new.stuck - old.stuck;
+        }
+    }
+
     fn enqueue(&mut self, slot: Slot, task: &Task) {
-        let key = (Reverse(self.ranks[slot]), slot);
+        self.count_obstacles(slot, task);
+        let key = self.key(slot);
         self.fresh.remove(&key);
+        self.is_locked_out[slot] = false;
         self.active.remove(&slot);
         if task.step == Step::Done {
             // Compiled globs are large, and it keeps nobody away any more.
@@ -78,6 +119,12 @@ impl Graph {
             && !task.is_waiting
         {
             self.active.insert(slot);
+            return;
+        }
+        for other in self.locked_out.remove(&slot).unwrap_or_default() {
+            if std::mem::take(&mut self.is_locked_out[other]) {
+                self.fresh.insert(self.key(other));
+            }
         }
     }
 }
@@ -144,7 +191,8 @@ impl Board {
         }
         if !task.has_started {
             let mut before = self.graph.dependencies[slot].iter().map(|slot| &self.tasks[*slot]);
-            return match before.clone().find(|task| is_stuck(task)) {
+            let Obstacles { unfinished, stuck } = self.graph.obstacles[slot];
+            return match (stuck > 0).then(|| before.find(|task| is_stuck(task))).flatten() {
                 Some(stuck) => {
                     let why = match stuck.state {
                         TaskState::NeedsYou => "needs you",
@@ -154,7 +202,7 @@ impl Board {
                     };
                     (TaskState::Blocked, Some(format!("comes after `{}`, which {why}", stuck.id())))
                 }
-                None if before.all(|task| task.step == Step::Done) => (TaskState::Ready, None),
+                None if unfinished == 0 => (TaskState::Ready, None),
                 None => (TaskState::Waiting, None),
             };
         }

@@ -64,6 +64,9 @@ impl Board {
                 .collect(),
             _ => vec![self.addressee(from, to)?],
         };
+        if to == ALL && recipients.is_empty() {
+            return Err(Problem::new("every other task is done, so nobody would read this"));
+        }
         if let [slot] = recipients[..]
             && self.tasks[slot].step == Step::Done
         {

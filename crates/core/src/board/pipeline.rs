@@ -7,6 +7,7 @@ use crate::job::FileChange;
 use crate::policy::Paths;
 use crate::prompt;
 use crate::report::{Change, Contract, Report, Review, Status, Verdict};
+use crate::role::REVIEWER;
 use crate::text::{headline, some_of};
 
 pub(super) const MAX_REVIEW_ROUNDS: u32 = 2;
@@ -48,6 +49,7 @@ impl Board {
 
     /// The third layer of the policy: whatever made a change, it must be one that the task may make.
     fn audit(&mut self, slot: Slot) {
+        self.review_if_wider_than_planned(slot);
         let task = &self.tasks[slot];
         let work = task.work.clone().unwrap_or_default();
         let scope = self.policy(slot).writes.unwrap_or_default();
@@ -87,6 +89,20 @@ impl Board {
             self.move_to(slot, Step::Check);
         } else {
             self.gate(slot);
+        }
+    }
+
+    /// A small plan gets less review, but what looked like one file may have been a folder.
+    fn review_if_wider_than_planned(&mut self, slot: Slot) {
+        let task = &self.tasks[slot];
+        if !task.reviewers.is_empty() || task.spec.review.is_some() || self.run.depth.is_some() {
+            return;
+        }
+        let named = Paths::new(&self.run.folder, &task.spec.files);
+        let is_below = |path: &String| named.contains(path) && !named.patterns().contains(path);
+        if task.changes().iter().any(|change| is_below(&change.path)) {
+            let task = self.edit(slot);
+            (task.reviewers, task.reviews_itself) = (vec![REVIEWER.to_owned()], false);
         }
     }
 

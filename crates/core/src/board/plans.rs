@@ -132,7 +132,8 @@ impl Board {
             return Err(Problem::new(format!(
                 "tasks can be delegated only {} deep",
                 count(settings.max_depth as usize, "level")
-            )));
+            ))
+            .hint("do the work yourself, or report what is left"));
         }
         let added = self.tasks.iter().filter(|task| task.parent.is_some()).count();
         if added + specs.len() > settings.max_added_tasks {
@@ -165,7 +166,8 @@ impl Board {
         let mut before = specs.iter().flat_map(|spec| &spec.after);
         match before.find(|id| self.graph.slot(id).is_some_and(|slot| is_later[slot])) {
             Some(id) => {
-                Err(Problem::new(format!("dependency cycle: `{id}` waits for these tasks")))
+                Err(Problem::new(format!("dependency cycle: `{id}` waits for these tasks"))
+                    .hint(format!("take `{id}` out of `after`")))
             }
             None => Ok(()),
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{Board, Task};
+use super::{Board, Task, TaskState};
 use crate::plan::TaskSpec;
 use crate::plan::depth::Depth;
 use crate::policy::Paths;
@@ -50,23 +50,31 @@ pub struct PreviewTask {
     #[serde(flatten)]
     pub spec: TaskSpec,
     pub can_write: bool,
+    /// What its role may change; empty for any file.
+    pub role_writes: Vec<String>,
     pub reviewers: Vec<String>,
 }
 
 impl Board {
     /// The plan that `planner` proposed, or with `None`, the tasks that the person wrote.
     pub fn preview(&self, planner: Option<&str>) -> Option<Preview> {
-        let (summary, depth, tasks) = match planner {
-            None => (
-                String::new(),
-                None,
-                self.tasks.iter().filter(|task| task.parent.is_none()).cloned().collect(),
-            ),
+        let proposed;
+        let (summary, depth, tasks): (_, _, Vec<&Task>) = match planner {
+            None => {
+                let written = self.tasks.iter().filter(|task| task.parent.is_none());
+                (String::new(), None, written.collect())
+            }
             Some(id) => {
                 let slot = self.graph.slot(id)?;
                 let Some(Report::Plan(plan)) = &self.tasks[slot].report else { return None };
-                let (depth, tasks) = self.tasks_of(slot, plan);
-                (plan.summary.clone(), Some(depth), tasks)
+                proposed = self.tasks_of(slot, plan);
+                // An accepted plan's tasks are on the board, under the ids that they really got.
+                let tasks = if self.tasks[slot].state == TaskState::Done {
+                    self.tasks.iter().filter(|task| task.parent.as_deref() == Some(id)).collect()
+                } else {
+                    proposed.1.iter().collect()
+                };
+                (plan.summary.clone(), Some(proposed.0), tasks)
             }
         };
         let (low_usd, high_usd) = sum(tasks.iter().flat_map(|task| {
@@ -83,7 +91,8 @@ impl Board {
         let solo_usd = sum(works.enumerate().map(|(index, (low, high))| {
             if index == 0 { (low, high) } else { (low / 2.0, high / 2.0) }
         }));
-        let shown = |task: &Task| PreviewTask {
+        let shown = |task: &&Task| PreviewTask {
+            role_writes: self.role(&task.spec.role).writes.clone().unwrap_or_default(),
             can_write: task.can_write,
             reviewers: task.reviewers.clone(),
             spec: task.spec.clone(),
@@ -119,7 +128,7 @@ fn sum(ranges: impl Iterator<Item = (f64, f64)>) -> (f64, f64) {
     ranges.fold((0.0, 0.0), |(low, high), range| (low + range.0, high + range.1))
 }
 
-fn doubts(tasks: &[Task], was_planned: bool) -> Vec<String> {
+fn doubts(tasks: &[&Task], was_planned: bool) -> Vec<String> {
     let writers: Vec<&TaskSpec> =
         tasks.iter().filter(|task| task.can_write).map(|task| &task.spec).collect();
     let mut doubts = Vec::new();

@@ -44,6 +44,8 @@ pub struct Run {
     pub fixes_base: bool,
     /// Where the diff that the run is about starts, if that is before its base.
     pub diff_from: Option<CommitId>,
+    /// The task that the run's reason is about.
+    pub waits_on: Option<TaskId>,
     /// Its lead is an MCP client.
     pub has_outside_lead: bool,
     /// The tasks that `bd` is told about.

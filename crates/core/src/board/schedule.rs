@@ -1,6 +1,7 @@
 //! Decides which agents start.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use super::run::Flight;
 use super::task::Step;
@@ -60,7 +61,11 @@ impl Board {
                     slot
                 }
             };
-            if self.awaits_baseline(slot) || self.is_locked_out(slot) {
+            if self.awaits_baseline(slot) {
+                continue;
+            }
+            if let Some(holder) = self.lock_holder(slot) {
+                self.graph.lock_out(slot, holder);
                 continue;
             }
             if self.role(self.tasks[slot].acting_role()).exclusive && self.is_working() {
@@ -88,16 +93,14 @@ impl Board {
     fn ranks_of_heirs(&self) -> Vec<u32> {
         let is_landing =
             |slot: &Slot| self.tasks[*slot].step == Step::Land && self.tasks[*slot].hold.is_none();
-        let is_next = |slot: &&Slot| {
-            let mut before = self.graph.dependencies[**slot].iter();
-            before.all(|slot| is_landing(slot) || self.tasks[*slot].step == Step::Done)
-        };
-        let mut heirs: Vec<Slot> = (self.graph.active.iter().filter(|slot| is_landing(slot)))
-            .filter_map(|slot| {
-                self.graph.dependants[*slot]
-                    .iter()
-                    .filter(is_next)
-                    .max_by_key(|heir| self.graph.ranks[**heir])
+        let landing = self.graph.active.iter().filter(|slot| is_landing(slot));
+        let after_each = landing.map(|slot| &self.graph.dependants[*slot]);
+        let mut landings: HashMap<Slot, u32> = HashMap::new();
+        after_each.clone().flatten().for_each(|later| *landings.entry(*later).or_default() += 1);
+        let is_next = |slot: &&Slot| landings[*slot] == self.graph.obstacles[**slot].unfinished;
+        let mut heirs: Vec<Slot> = after_each
+            .filter_map(|later| {
+                later.iter().filter(is_next).max_by_key(|heir| self.graph.ranks[**heir])
             })
             .copied()
             .collect();
@@ -117,16 +120,15 @@ impl Board {
 
     /// A task keeps its files from its start until it lands or is held. Two that have both
     /// started, which a hold can bring about, take turns.
-    fn is_locked_out(&self, slot: Slot) -> bool {
-        let task = &self.tasks[slot];
+    fn lock_holder(&self, slot: Slot) -> Option<Slot> {
+        let task = Some(&self.tasks[slot]).filter(|task| task.step == Step::Build)?;
         let holds_lock = |other: &&Slot| {
             let other = &self.tasks[**other];
             !task.has_started || (other.step == Step::Build && other.job.is_some())
         };
         let mut others =
             self.graph.active.iter().filter(|other| **other != slot).filter(holds_lock);
-        task.step == Step::Build
-            && others.any(|other| self.graph.locks[slot].overlaps(&self.graph.locks[*other]))
+        others.find(|other| self.graph.locks[slot].overlaps(&self.graph.locks[**other])).copied()
     }
 
     fn start_agent(&mut self, slot: Slot) {

@@ -8,7 +8,7 @@ use crate::plan::TaskSpec;
 use crate::policy::Access;
 use crate::report::{Contract, Report, Review};
 use crate::text::count;
-use crate::{CommitId, JobId, TaskId};
+use crate::{CommitId, JobId, Problem, TaskId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -196,6 +196,13 @@ impl HoldKind {
 impl Task {
     pub fn id(&self) -> &TaskId {
         &self.spec.id
+    }
+
+    /// The place among `tasks` of the one that a person has named.
+    pub fn position(tasks: &[Self], id: &str) -> Result<usize, Problem> {
+        let mut ids = tasks.iter().map(|task| task.id().as_str());
+        let unknown = ids.clone();
+        ids.position(|other| other == id).ok_or_else(|| Problem::unknown("task", id, unknown))
     }
 
     pub fn changes(&self) -> &[FileChange] {

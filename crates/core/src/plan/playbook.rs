@@ -10,11 +10,8 @@ use crate::{Problem, TaskId};
 /// What `rota run GOAL` does.
 pub const DEFAULT: &str = "feature";
 
-macro_rules! built_in {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../builtin/playbooks/", $name, ".yaml")))),*] };
-}
-
 pub const BUILT_IN: [(&str, &str); 11] = built_in!(
+    "playbooks", "yaml":
     "feature",
     "team",
     "recon",

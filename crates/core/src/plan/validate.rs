@@ -73,7 +73,12 @@ impl Draft {
             None => problem.at(self.line(index, key, value)),
         };
         if task.brief.is_empty() {
-            return Err(at("id", id, Problem::new(format!("task `{id}` has an empty brief"))));
+            return Err(at(
+                "id",
+                id,
+                Problem::new(format!("task `{id}` has an empty brief"))
+                    .hint("say what it is to do"),
+            ));
         }
         let reviewers = task.review.iter().flatten().map(|name| ("review", name));
         for (key, name) in reviewers.chain([("role", &task.role)]) {

@@ -91,6 +91,9 @@ impl Policy {
             (Place::Tree(path), _) if writes && path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) => {
                 Err("Rota keeps git's own files. Change the project's files, and Rota commits them.".to_owned())
             }
+            (Place::Tree(path), _) if self.unreadable.contains(path) => {
+                Err(format!("The user's settings keep agents from {path}. Do without it."))
+            }
             (Place::Tree(path), Some(scope)) if writes && !scope.allows(path) => Err(format!(
                 "{path} is outside this task's files. You may change: {scope}. If the task cannot \
                  be done without it, call request_access."

@@ -113,6 +113,8 @@ pub struct Policy {
     pub mcp_servers: Vec<String>,
     allow: Vec<ToolRule>,
     deny: Vec<ToolRule>,
+    /// What the file tools may not read.
+    pub unreadable: Paths,
     /// `None` for a job that gets a throwaway checkout.
     pub writes: Option<Scope>,
     pub grants: Grants,
@@ -164,7 +166,10 @@ impl Policy {
             }
         }
         let writes = can_write.then(|| scope(terms, &allow, &deny, &granted));
-        Self { tools, mcp_servers, allow, deny, writes, grants }
+        let reads = deny.iter().filter(|rule| rule.tool == "Read");
+        let unreadable: Vec<String> = reads.filter_map(|rule| rule.limit.clone()).collect();
+        let unreadable = Paths::new(terms.folder, &unreadable);
+        Self { tools, mcp_servers, allow, deny, unreadable, writes, grants }
     }
 
     /// Whether anything that the role writes is kept, when it is used under `contract`.

@@ -50,10 +50,12 @@ impl Paths {
     /// Whether the pattern names a single file, as far as its spelling tells.
     pub fn is_one_file(pattern: &str) -> bool {
         let name = pattern.rsplit('/').next().unwrap_or(pattern);
-        let is_named_file = name.starts_with(char::is_uppercase) || name.ends_with("file");
-        !pattern.contains(['*', '?', '{'])
-            && !name.trim_matches('.').is_empty()
-            && (name.contains('.') || is_named_file)
+        // Such as `LICENSE` and `Makefile`. `Sources` and `.github` are folders.
+        let is_named_file = name.chars().all(|c| c.is_ascii_uppercase())
+            || (name.ends_with("file")
+                && (name == "justfile" || name.starts_with(char::is_uppercase)));
+        let has_extension = extension(name).is_some();
+        !pattern.contains(['*', '?', '{']) && !name.is_empty() && (has_extension || is_named_file)
     }
 
     pub fn patterns(&self) -> &[String] {
@@ -119,15 +121,18 @@ fn is_within(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+fn extension(pattern: &str) -> Option<&str> {
+    let (stem, extension) = pattern.rsplit('/').next()?.rsplit_once('.')?;
+    let is_word =
+        extension.chars().all(char::is_alphanumeric) && extension.contains(char::is_alphabetic);
+    (is_word && !stem.is_empty()).then_some(extension)
+}
+
 /// Two patterns cannot meet if they start differently, or end in different extensions.
 fn may_meet(a: &str, b: &str) -> bool {
     let start = |pattern: &str| match pattern.find(WILDCARDS) {
         Some(wildcard) => pattern[..wildcard].to_owned(),
         None => format!("{pattern}/"),
-    };
-    let extension = |pattern: &str| {
-        let (_, extension) = pattern.rsplit_once('.')?;
-        extension.chars().all(char::is_alphanumeric).then(|| extension.to_owned())
     };
     let (start_a, start_b) = (start(a), start(b));
     (start_a.starts_with(&start_b) || start_b.starts_with(&start_a))
@@ -180,6 +185,9 @@ mod tests {
             ("**/*.md", "src/**/*.rs", false),
             ("docs/a.md", "docs/*.txt", false),
             ("v1.2", "v1.2/**", true),
+            ("Sources", "**/*.swift", true),
+            (".github", "**/*.yml", true),
+            ("Makefile", "**/*.yml", false),
         ];
         for (a, b, expected) in cases {
             assert_eq!(paths(a).overlaps(&paths(b)), expected, "{a} {b}");

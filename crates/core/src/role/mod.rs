@@ -24,12 +24,9 @@ pub const REVIEWER: &str = "reviewer";
 
 const BUILT_IN_PREFIX: &str = "builtin:";
 
-macro_rules! built_in {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../builtin/roles/", $name, ".md")))),*] };
-}
-
 /// Each built-in role's name and file.
 pub const BUILT_IN_FILES: [(&str, &str); 12] = built_in!(
+    "roles", "md":
     "planner",
     "builder",
     "reviewer",
@@ -68,6 +65,10 @@ pub struct Role {
     /// Servers that the file defines itself. They may hold secrets, so they are never stored.
     #[serde(skip)]
     pub inline_mcp_servers: BTreeMap<String, serde_json::Value>,
+    /// Its `hooks` as written. Where they run depends on whose file it is.
+    #[serde(skip)]
+    pub hook_table: serde_json::Value,
+    pub hooks: Vec<crate::hooks::Hook>,
     pub omit_guidance: bool,
     pub writes: Option<Vec<String>>,
     pub report: Option<Contract>,
@@ -200,7 +201,11 @@ impl Roles {
             ));
             ("delegates", problem.hint("delegation goes one way; take a role out of `delegates`"))
         } else if let Some(tool) = role.tools.iter().flatten().find(is_forbidden) {
-            ("tools", Problem::new(format!("the project's policy forbids the tool `{tool}`")))
+            (
+                "tools",
+                Problem::new(format!("the project's policy forbids the tool `{tool}`"))
+                    .hint("take it out of `tools`, or out of the config's `forbidden_tools`"),
+            )
         } else {
             ("budget", settings.check_budget(role.budget?).err()?)
         };

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::front_matter::FrontMatter;
 use super::{Role, ToolRule, tools};
 use crate::Problem;
+use crate::board::PERSON;
 use crate::policy::{self, Paths};
 use crate::report::Contract;
 use crate::yaml::Names;
@@ -85,6 +86,7 @@ fn claude_keys(front: &FrontMatter<'_>) -> Result<Role, Problem> {
         mcp_servers: list(&["mcpServers"]).unwrap_or_default(),
         omit_guidance: first_of(&["omitClaudeMd"]) == Some(&Value::Bool(true)),
         writes: (front.text("permissionMode") == Some("plan")).then(Vec::new),
+        hook_table: first_of(&["hooks"]).cloned().unwrap_or_default(),
         ..Role::default()
     };
     role.tools
@@ -130,6 +132,11 @@ fn rota_keys(front: &FrontMatter<'_>, role: &mut Role) -> Result<(), Problem> {
 }
 
 fn enforceable(front: &FrontMatter<'_>, role: &Role) -> Result<(), Problem> {
+    if role.name == PERSON {
+        let problem =
+            Problem::new(format!("`{PERSON}` is what the record of approvals calls the person"));
+        return Err(problem.at(front.line_of("name")).hint("give the role another name"));
+    }
     let lists = [
         ("tools", role.tools.as_deref().unwrap_or_default()),
         ("disallowedTools", &role.disallowed_tools),

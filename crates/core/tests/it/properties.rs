@@ -216,8 +216,8 @@ impl World {
         let pick = usize::from(self.roll(250)) % self.bench.board.tasks().len();
         let task = Some(self.bench.board.tasks()[pick].id().clone());
         let command = match self.roll(4) {
-            0 => Command::Reject { task, comment: None },
-            1 => Command::Reject { task, comment: Some("No.".into()) },
+            0 => Command::Reject { task, seen: None, comment: None },
+            1 => Command::Reject { task, seen: None, comment: Some("No.".into()) },
             2 => Command::Stop,
             _ => Command::Approve { task, seen: None, depth: None, plan: None },
         };

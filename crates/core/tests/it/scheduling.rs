@@ -1,6 +1,6 @@
 //! Which task goes next.
 
-use rota_core::board::TaskState;
+use rota_core::board::{Command, PERSON, TaskState};
 use rota_core::job::Outcome;
 use rota_core::plan::Draft;
 
@@ -57,4 +57,23 @@ fn a_stale_result_is_dropped() {
     bench.schedule();
     bench.report(stale, serde_json::json!({ "status": "blocked", "summary": "Late" }));
     assert_eq!(bench.state("a"), TaskState::Running);
+}
+
+#[test]
+fn a_rejection_of_an_older_question_cancels_nothing() {
+    let mut bench = bench(1, &["a, approve: true"]);
+    bench.build("a", "x");
+    bench.settle();
+    let (task, seen) = (Some("a".into()), Some(bench.board.task("a").unwrap().revision()));
+    bench
+        .board
+        .command(Command::Approve { task: task.clone(), seen, depth: None, plan: None })
+        .unwrap();
+    assert!(bench.board.command(Command::Reject { task, seen, comment: None }).is_err());
+    assert_eq!(bench.state("a"), TaskState::Landing);
+}
+
+#[test]
+fn no_role_can_approve_in_the_persons_name() {
+    assert!(crate::bench::role(PERSON, "").fault.is_some());
 }

@@ -46,8 +46,10 @@ impl Dispatcher {
         block_in_place(|| {
             let (repo, one) = (&self.local.repo, std::slice::from_ref);
             repo.unbundle(file.path(), one(&commit), one(&work.onto), Sender::Worker)?;
-            let snapshot = repo.adopt_snapshot(&work.task, errand.job.id, &work.onto, &commit)?;
-            Ok(Snapshot { set_aside, ..snapshot })
+            let mut snapshot =
+                repo.adopt_snapshot(&work.task, errand.job.id, &work.onto, &commit)?;
+            snapshot.set_aside.extend(set_aside);
+            Ok(snapshot)
         })
     }
 

@@ -9,7 +9,7 @@ use agent_client_protocol::v1::schema::{
     CancelNotification, ContentBlock, InitializeRequest, LoadSessionRequest, McpServer,
     NewSessionRequest, PermissionOptionKind, PromptRequest, PromptResponse,
     RequestPermissionOutcome, RequestPermissionRequest, SelectedPermissionOutcome, SessionId,
-    SessionUpdate, TextContent, ToolCallStatus, ToolKind, Usage,
+    SessionUpdate, StopReason, TextContent, ToolCallStatus, ToolKind, Usage,
 };
 use agent_client_protocol::{Agent as Peer, Error};
 use rota_core::job::{Activity, Conversation, Ending, Signal};
@@ -131,11 +131,18 @@ impl<'a> Session<'a> {
         .join("\n\n");
         loop {
             stage.link.show(Activity::Told { text: message.clone() });
-            if let Some(ending) = self.turn(message.trim()).await? {
-                return Ok(ending);
-            }
-            let text = std::mem::take(&mut self.text);
+            let stop = match self.turn(message.trim()).await? {
+                Ok(stop) => stop,
+                Err(ending) => return Ok(ending),
+            };
+            let mut text = std::mem::take(&mut self.text);
             self.referee.said(&text);
+            match stop {
+                Some(StopReason::Refusal) => return Ok(Ending::Failed(crate::REFUSAL.to_owned())),
+                // Half an answer is no report.
+                Some(StopReason::MaxTokens | StopReason::MaxTurnRequests) => text.clear(),
+                _ => {}
+            }
             match self.referee.end_of_turn(text).await {
                 Next::End(ending) => return Ok(ending),
                 Next::Say(text) => message = text,
@@ -143,8 +150,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Returns an ending if the turn had to be cut short.
-    async fn turn(&mut self, message: &str) -> Result<Option<Ending>, Error> {
+    /// Returns why the agent stopped, or an ending if the turn had to be cut short.
+    async fn turn(&mut self, message: &str) -> Result<Result<Option<StopReason>, Ending>, Error> {
         let request =
             PromptRequest::new(self.id(), vec![ContentBlock::Text(TextContent::new(message))]);
         let mut response = std::pin::pin!(self.connection.send_request(request).block_task());
@@ -173,8 +180,9 @@ impl<'a> Session<'a> {
             self.take(news).await;
         }
         self.running.clear();
+        let stop = response.as_ref().map(|response| response.stop_reason);
         self.book(response.and_then(|response| response.usage)).await;
-        Ok(ending)
+        Ok(ending.map_or(Ok(stop), Err))
     }
 
     /// Takes the agent's news until `work` is done, or until there is a reason to stop.

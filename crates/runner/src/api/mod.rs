@@ -18,10 +18,11 @@ use self::history::{Entry, History};
 use self::model::{Failure, Model, Reply};
 use self::servers::Servers;
 use crate::referee::{Next, Referee, Said, TEAM_PREFIX, ToolCall};
-use crate::{Error, Stage};
+use crate::{Error, REFUSAL, Stage};
 
 /// The share of the context window at which a conversation is compacted.
 const FULL_PERCENT: u64 = 80;
+const MAX_CUT_OFFS: u32 = 3;
 const OPENING_FILE_BYTES: u64 = 12 << 10;
 
 /// One client for all jobs, so that they share connections.
@@ -111,12 +112,13 @@ impl Job<'_> {
     }
 
     async fn converse(&mut self) -> Result<Ending, Error> {
+        let mut cut_offs = 0;
         loop {
             let compacts = self.history.can_shrink()
                 && self.history.estimated_tokens() * 100 > self.model.route.context * FULL_PERCENT;
             let asked =
                 self.model.ask(self.history.entries(), compacts.then_some(prompt::SUMMARIZE));
-            let Reply { content, tokens, is_cut_off } = match self
+            let Reply { content, tokens, is_cut_off, is_refusal } = match self
                 .stage
                 .cancel
                 .run_until_cancelled(tokio::time::timeout_at(self.referee.deadline, asked))
@@ -141,6 +143,14 @@ impl Job<'_> {
                     if route.is_free { Cost::Stated(0.0) } else { Cost::Listed },
                 )
                 .await;
+            cut_offs = if is_cut_off { cut_offs + 1 } else { 0 };
+            if is_refusal {
+                return Ok(Ending::Failed(REFUSAL.to_owned()));
+            } else if cut_offs == MAX_CUT_OFFS {
+                return Ok(Ending::Exhausted(format!(
+                    "was cut off {cut_offs} times running, at the limit on a reply's length"
+                )));
+            }
             let mut text = content.joined_texts().unwrap_or_default();
             let calls: Vec<ModelCall> = content.tool_calls().into_iter().cloned().collect();
             if compacts {

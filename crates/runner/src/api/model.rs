@@ -48,6 +48,8 @@ pub struct Reply {
     pub tokens: Tokens,
     /// It ran into the limit on output, so none of it may be acted on.
     pub is_cut_off: bool,
+    /// The model declined, and would again.
+    pub is_refusal: bool,
 }
 
 pub enum Failure {
@@ -60,7 +62,7 @@ pub enum Failure {
 /// What became of one try.
 enum Miss {
     Final(Failure),
-    Passing { cause: String, retry_after: Option<Duration> },
+    Passing { cause: String, retry_after: Option<Duration>, is_limit: bool },
 }
 
 pub fn client() -> std::io::Result<genai::Client> {
@@ -72,14 +74,18 @@ impl Model<'_> {
     pub async fn ask(&self, entries: &[Entry], question: Option<&str>) -> Result<Reply, Failure> {
         let mut retries = 0;
         loop {
-            let (cause, retry_after) = match self.try_once(self.request(entries, question)).await {
-                Ok(reply) => return Ok(reply),
-                Err(Miss::Final(failure)) => return Err(failure),
-                Err(Miss::Passing { cause, retry_after }) => (cause, retry_after),
-            };
+            let (cause, retry_after, is_limit) =
+                match self.try_once(self.request(entries, question)).await {
+                    Ok(reply) => return Ok(reply),
+                    Err(Miss::Final(failure)) => return Err(failure),
+                    Err(Miss::Passing { cause, retry_after, is_limit }) => {
+                        (cause, retry_after, is_limit)
+                    }
+                };
             let delay = retry_after.unwrap_or(FIRST_DELAY * 2_u32.pow(retries));
             if delay > LONGEST_DELAY || retries == RETRIES {
-                let then = retry_after.and_then(|delay| {
+                // A limit stops every run, which one server's outage must not.
+                let then = retry_after.filter(|_| is_limit).and_then(|delay| {
                     (SystemTime::now() + delay).duration_since(SystemTime::UNIX_EPOCH).ok()
                 });
                 return Err(Failure::Ends(then.map_or(Ending::Busy(cause), |then| {
@@ -149,18 +155,25 @@ impl Model<'_> {
                 messages[index].options = Some(lifetime.clone().into());
             }
         }
+        let mut tools = self.tools.clone();
+        if self.route.dialect == Dialect::Responses {
+            // Left unsaid, it is strict, and the model must then give every optional argument.
+            tools.iter_mut().for_each(|tool| tool.strict = Some(false));
+        }
         ChatRequest {
-            tools: Some(self.tools.clone()).filter(|tools| !tools.is_empty()),
+            tools: Some(tools).filter(|tools| !tools.is_empty()),
             ..ChatRequest::new(messages)
         }
     }
 
     fn options(&self) -> ChatOptions {
+        let is_responses = self.route.dialect == Dialect::Responses;
+        let reasons = !(is_responses && self.route.model.starts_with("gpt-4"));
         let options = ChatOptions::default()
             .with_capture_usage(true)
             .with_capture_content(true)
             .with_capture_tool_calls(true)
-            .with_capture_reasoning_content(true);
+            .with_capture_reasoning_content(reasons);
         let is_anthropic = self.route.dialect == Dialect::Anthropic;
         // As in Claude Code, the current large models think unless they are told otherwise.
         let thinks = is_anthropic
@@ -176,10 +189,14 @@ impl Model<'_> {
             .and_then(ReasoningEffort::from_keyword);
         ChatOptions {
             reasoning_effort: effort,
+            // The library would ask for summaries, which OpenAI gives only to verified accounts.
+            extra_body: (is_responses && reasons).then(|| match &self.stage.job.effort {
+                Some(effort) => json!({ "reasoning": { "effort": effort } }),
+                None => json!({ "reasoning": {} }),
+            }),
             // Without a key, the library turns caching off for OpenAI's newer models.
-            prompt_cache_key: (self.route.dialect == Dialect::Responses
-                || self.route.model.starts_with("gpt-"))
-            .then(|| format!("rota-{}", rota_core::text::head(&self.stage.job.role, 50))),
+            prompt_cache_key: (is_responses || self.route.model.starts_with("gpt-"))
+                .then(|| format!("rota-{}", rota_core::text::head(&self.stage.job.role, 50))),
             max_tokens: is_anthropic.then_some(MAX_OUTPUT_TOKENS),
             ..options
         }
@@ -220,16 +237,19 @@ impl Model<'_> {
                 ..
             }) = event.map_err(|error| self.classify(&error))?
             {
-                let is_cut_off =
-                    matches!(reason, StopReason::MaxTokens(_) | StopReason::ContentFilter(_));
                 return Ok(Reply {
                     content: captured_content.unwrap_or_default(),
                     tokens: tokens(&captured_usage.unwrap_or_default()),
-                    is_cut_off,
+                    is_cut_off: matches!(reason, StopReason::MaxTokens(_)),
+                    is_refusal: matches!(reason, StopReason::ContentFilter(_)),
                 });
             }
         }
-        Err(Miss::Passing { cause: "the reply was cut off".to_owned(), retry_after: None })
+        Err(Miss::Passing {
+            cause: "the reply was cut off".to_owned(),
+            retry_after: None,
+            is_limit: false,
+        })
     }
 
     fn classify(&self, error: &genai::Error) -> Miss {
@@ -246,12 +266,12 @@ impl Model<'_> {
             .and_then(|json| json["error"]["message"].as_str().map(str::to_owned));
         let status = http.status().map(|status| status.as_u16());
         // Some APIs repeat the key that they refuse.
-        let said = message.unwrap_or_else(|| body.replace('\n', " ")).replace(&self.key, "…");
-        let cause = format!(
-            "the API answered {}: {}",
-            status.map_or("badly".to_owned(), |status| status.to_string()),
-            headline(&said, 300)
-        );
+        let mut said = message.unwrap_or_else(|| body.replace('\n', " "));
+        if self.route.key_env.is_some() {
+            said = said.replace(&self.key, "…");
+        }
+        let how = status.map_or("gave no answer".to_owned(), |status| format!("answered {status}"));
+        let cause = format!("the API {how}: {}", headline(&said, 300));
         let mentions = |signs: &[&str]| signs.iter().any(|sign| body.to_lowercase().contains(sign));
         match status {
             _ if matches!(status, Some(401..=403)) || mentions(&OUT_OF_CREDIT) => {
@@ -264,6 +284,7 @@ impl Model<'_> {
                     .and_then(|headers| headers.get("retry-after")?.to_str().ok()?.parse().ok());
                 Miss::Passing {
                     cause,
+                    is_limit: status == Some(429),
                     retry_after: seconds.and_then(|seconds: f64| {
                         Duration::try_from_secs_f64(seconds.min(86_400.0)).ok()
                     }),

@@ -14,7 +14,7 @@ use rmcp::{RoleClient, ServiceExt};
 use rota_core::job::Activity;
 use rota_core::policy::mcp_tool_name;
 use rota_sandbox::helper::TRUSTED;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::process::Child;
 use tokio::time::Instant;
 
@@ -84,6 +84,8 @@ impl Servers {
             let pipes = child.stdout.take().zip(child.stdin.take()).ok_or("it has no pipes")?;
             self.processes.push(child);
             ().serve(pipes).await?
+        } else if definition["type"] == "sse" {
+            return Err("this runner speaks stdio and streamable HTTP, not the older SSE".into());
         } else {
             let headers = pairs("headers")
                 .into_iter()
@@ -133,11 +135,11 @@ impl Servers {
             .and_then(Result::ok)
             .ok_or("The call was stopped.")?
             .map_err(|error| error.to_string())?;
-        let texts: Vec<&str> = result
-            .content
-            .iter()
-            .map(|block| block.as_text().map_or("[not text]", |text| &text.text))
-            .collect();
+        let mut texts: Vec<String> =
+            result.content.iter().map(|block| text_of(&json!(block))).collect();
+        if texts.is_empty() {
+            texts.extend(result.structured_content.iter().map(Value::to_string));
+        }
         if result.is_error == Some(true) { Err(texts.join("\n")) } else { Ok(texts.join("\n")) }
     }
 
@@ -148,6 +150,12 @@ impl Servers {
             let _ = process.wait().await;
         }
     }
+}
+
+/// A block's own text, that of a resource in it, or the address that it links to.
+fn text_of(block: &Value) -> String {
+    let texts = [&block["text"], &block["resource"]["text"], &block["uri"]];
+    texts.into_iter().find_map(Value::as_str).unwrap_or("[not text]").to_owned()
 }
 
 impl Drop for Servers {

@@ -47,7 +47,7 @@ pub fn build(
         fs::write(&file, text).map(|()| file)
     };
     // These outrank the user's settings, whose own `env` could otherwise remove the sandbox.
-    let settings = json!({ "disableAllHooks": true, "sandbox": { "enabled": false }, "env": env });
+    let settings = json!({ "disableAllHooks": true, "sandbox": { "enabled": false }, "env": env, "permissions": { "deny": denied_reads(stage) } });
 
     let mut command = stage.keeper.command(&claude.program);
     command.current_dir(&stage.folder).envs(&env).env_remove(rota_sandbox::helper::TRUSTED);
@@ -74,6 +74,12 @@ pub fn build(
         }
     };
     Ok(command)
+}
+
+/// With these, its own searches leave the files out.
+pub fn denied_reads(stage: &Stage<'_>) -> Vec<String> {
+    let rule = |pattern| format!("Read(/{}/{pattern})", stage.tree.display());
+    stage.job.policy.unreadable.patterns().iter().map(rule).collect()
 }
 
 fn environment(stage: &Stage<'_>, launcher: &Path) -> BTreeMap<&'static str, String> {

@@ -1,8 +1,8 @@
 //! Reads a project and the person's own files: config, roles, instructions, skills and MCP servers.
 //! This happens once, from the person's checkout, when a run starts.
 
+mod guards;
 mod guidance;
-mod hooks;
 mod init;
 mod lint;
 mod mcp;
@@ -25,6 +25,7 @@ use rota_sandbox::Host;
 use rota_workspace::{Checkout, View};
 
 use self::skills::Skills;
+pub(crate) use self::text::data_files;
 pub use self::text::read_strictly;
 pub use self::trust::Trust;
 use crate::{Home, Result};
@@ -45,6 +46,10 @@ pub struct Project {
     pub(crate) guidance: Vec<Section>,
     pub(crate) skills: Skills,
     pub(crate) hooks: Vec<Hook>,
+    /// What Claude Code's settings deny to every agent.
+    denied: Vec<rota_core::role::ToolRule>,
+    /// Why a settings file cannot be read.
+    pub unread_guards: Option<Problem>,
     /// The schemas of the config's contracts, by name.
     contracts: BTreeMap<String, serde_json::Value>,
     pub(crate) mcp_servers: serde_json::Map<String, serde_json::Value>,
@@ -110,6 +115,8 @@ impl Project {
             guidance: Vec::new(),
             skills: Skills::default(),
             hooks: Vec::new(),
+            denied: Vec::new(),
+            unread_guards: None,
             contracts: BTreeMap::new(),
             mcp_servers: serde_json::Map::new(),
             wide_roles: Vec::new(),
@@ -127,7 +134,7 @@ impl Project {
             .try_for_each(|level| project.read_config(&level.join(CONFIG), true))?;
         project.read_roles();
         project.read_guidance();
-        project.read_hooks();
+        project.read_guards();
         project.read_skills();
         project.read_mcp_servers();
         Ok(project)

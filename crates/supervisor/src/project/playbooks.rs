@@ -16,14 +16,7 @@ impl Project {
         let folders = [home.config.join("playbooks")]
             .into_iter()
             .chain(self.levels.iter().map(|level| level.join(".rota/playbooks")));
-        let files = folders
-            .flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten())
-            .map(|entry| entry.path());
-        let files = files.filter(|file| {
-            file.extension().is_some_and(|extension| {
-                ["yaml", "yml", "json"].iter().any(|known| extension == *known)
-            })
-        });
+        let files = folders.flat_map(|folder| super::data_files(&folder));
         let files =
             files.filter_map(|file| Some((file.file_stem()?.to_str()?.to_owned(), Some(file))));
         playbook::BUILT_IN.iter().map(|(name, _)| ((*name).to_owned(), None)).chain(files).collect()

@@ -28,7 +28,8 @@ impl Project {
         {
             return Ok(());
         }
-        let role = Role::parse(&text, &file.to_string_lossy())?;
+        let mut role = Role::parse(&text, &file.to_string_lossy())?;
+        role.hooks = self.parse_hooks(&role.hook_table, file, is_repositorys);
         self.problems.extend(role.fault.clone());
         if is_repositorys && !self.trust.allows(file, &text, widening(&role)) {
             self.wide_roles.push(role.source.clone());
@@ -37,9 +38,12 @@ impl Project {
         Ok(())
     }
 
-    /// The roles, less what an untrusted repository may not give them.
+    /// The roles, less what the settings deny, and what an untrusted repository may not give them.
     pub(crate) fn roles_in_force(&self) -> Roles {
         let mut roles = self.roles.clone();
+        for role in roles.iter_mut() {
+            role.disallowed_tools.extend(self.denied.iter().map(ToString::to_string));
+        }
         for role in roles.iter_mut().filter(|role| self.wide_roles.contains(&role.source)) {
             role.network = false;
             role.inline_mcp_servers.clear();

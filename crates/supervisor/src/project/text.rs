@@ -40,3 +40,15 @@ fn decode(file: &Path) -> Result<(String, bool), Problem> {
     }
     .map_err(|problem| problem.in_file(file.display()))
 }
+
+/// The YAML and JSON files in `folder`, by name.
+pub(crate) fn data_files(folder: &Path) -> Vec<std::path::PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries.map(|entry| entry.path()).collect();
+    files.retain(|file| {
+        file.extension()
+            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|it| ending == *it))
+    });
+    files.sort();
+    files
+}

@@ -126,7 +126,11 @@ pub fn read(call: &Read, stage: &Stage<'_>, history: &mut History) -> Said {
     file.note_seen(bytes, history)?;
     let (first, total) = (call.offset.unwrap_or(1).max(1), text.lines().count());
     let (mut shown, mut last) = (String::new(), first - 1);
-    for line in text.lines().skip(first - 1).take(call.limit.unwrap_or(SHOWN_LINES)) {
+    for line in text
+        .lines()
+        .skip(first - 1)
+        .take(call.limit.filter(|lines| *lines > 0).unwrap_or(SHOWN_LINES))
+    {
         if shown.len() > SHOWN_BYTES - 2 * SHOWN_LINE_BYTES {
             break;
         }

@@ -124,7 +124,11 @@ async fn shell(
     stage: &Stage<'_>,
     deadline: Instant,
 ) -> Said {
-    let time = timeout.map_or(SHELL_TIME, Duration::from_millis).min(deadline - Instant::now());
+    // Some models fill in a zero for what they mean to leave out.
+    let time = timeout
+        .filter(|ms| *ms > 0)
+        .map_or(SHELL_TIME, Duration::from_millis)
+        .min(deadline - Instant::now());
     let cell = if permit == Permit::Install { &stage.cell.with_network() } else { &stage.cell };
     let run = async {
         let mut command = stage.keeper.command(cell.launcher(&stage.control.join("shell"))?);

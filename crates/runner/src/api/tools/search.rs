@@ -57,11 +57,15 @@ fn walk(root: &Path) -> WalkBuilder {
     walk
 }
 
-fn files(walk: &WalkBuilder) -> impl Iterator<Item = PathBuf> + use<> {
+fn files<'a>(walk: &WalkBuilder, stage: &'a Stage<'_>) -> impl Iterator<Item = PathBuf> + use<'a> {
+    let (tree, unreadable) = (&stage.tree, &stage.job.policy.unreadable);
     walk.build()
         .flatten()
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
         .map(ignore::DirEntry::into_path)
+        .filter(move |file| {
+            !file.strip_prefix(tree).is_ok_and(|path| unreadable.contains(&path.to_string_lossy()))
+        })
 }
 
 fn listing(results: impl Iterator<Item = String>, limit: usize) -> String {
@@ -86,7 +90,7 @@ pub fn glob(call: &Glob, stage: &Stage<'_>) -> Said {
         .build()
         .map_err(|error| error.to_string())?
         .compile_matcher();
-    let found = files(&walk(&root))
+    let found = files(&walk(&root), stage)
         .filter(|file| file.strip_prefix(&root).is_ok_and(|inner| matcher.is_match(inner)));
     Ok(listing(found.map(|file| stage.relative(&file.to_string_lossy())), SHOWN_RESULTS))
 }
@@ -174,5 +178,5 @@ pub fn grep(call: &Grep, stage: &Stage<'_>) -> Said {
             _ => vec![name.clone()],
         }
     };
-    Ok(listing(files(&walk).flat_map(search), limit))
+    Ok(listing(files(&walk, stage).flat_map(search), limit))
 }

@@ -185,7 +185,7 @@ impl<'a> Session<'a> {
             }
             tokio::time::sleep(Duration::from_millis(25)).await;
         };
-        let mut denied = Vec::new();
+        let mut denied = command::denied_reads(self.stage);
         for server in servers.iter().filter(|server| server["name"] != SERVER) {
             let name = server["name"].as_str().unwrap_or_default();
             if server["status"] != "connected" {

@@ -1,0 +1,140 @@
+//! What differs between two trees.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use git2::{Blob, DiffLine, DiffOptions, FileMode, ObjectType, Oid, Repository};
+use regex::bytes::RegexSet;
+use rota_core::job::FileChange;
+
+use crate::{Repo, Result, objects};
+
+/// Merges label their markers with hashes, so a document that shows markers still lands.
+const MARKER: &str = "^(<{7}|>{7}) [0-9a-f]{40}";
+const ASSERTION: &str = r"assert|expect\(|#\[test\]";
+
+/// Like git, Rota takes a larger file for binary without reading it.
+const LARGEST_TEXT: usize = 512 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Version {
+    pub id: Oid,
+    pub mode: i32,
+}
+
+pub(crate) struct Difference {
+    pub path: PathBuf,
+    pub old: Option<Version>,
+    pub new: Option<Version>,
+}
+
+/// The files that differ, in git's order. The library's own diff would go into equal folders too.
+pub(crate) fn differences(objects: &Repository, from: &str, to: &str) -> Result<Vec<Difference>> {
+    let folder = i32::from(FileMode::Tree);
+    let root = |revision| {
+        objects::tree(objects, revision).map(|tree| Some(Version { id: tree.id(), mode: folder }))
+    };
+    let mut pending = vec![Difference { path: PathBuf::new(), old: root(from)?, new: root(to)? }];
+    let mut files = Vec::new();
+    while let Some(next) = pending.pop() {
+        if next.old.or(next.new).is_some_and(|version| version.mode != folder) {
+            files.push(next);
+            continue;
+        }
+        // With its slash, a folder sorts as in git, and is not paired with a file of its name.
+        let mut pairs: BTreeMap<(Vec<u8>, usize), [Option<Version>; 2]> = BTreeMap::new();
+        for (side, version) in [next.old, next.new].into_iter().enumerate() {
+            let tree = version.map(|version| objects.find_tree(version.id)).transpose()?;
+            for entry in tree.iter().flatten() {
+                let (name, mode) = (entry.name_bytes(), entry.filemode());
+                let key = [name, if mode == folder { b"/" } else { b"" }].concat();
+                pairs.entry((key, name.len())).or_default()[side] =
+                    Some(Version { id: entry.id(), mode });
+            }
+        }
+        let unequal = pairs.into_iter().rev().filter(|(_, [old, new])| old != new);
+        pending.extend(unequal.map(|((key, length), [old, new])| Difference {
+            path: next.path.join(OsStr::from_bytes(&key[..length])),
+            old,
+            new,
+        }));
+    }
+    Ok(files)
+}
+
+impl Repo {
+    pub fn changes(&self, from: &str, to: &str) -> Result<Vec<FileChange>> {
+        Ok(self.audit(from, to)?.0)
+    }
+
+    /// The changes, and the files in which conflict markers came or went.
+    pub(crate) fn audit(&self, from: &str, to: &str) -> Result<(Vec<FileChange>, Vec<String>)> {
+        static SIGNS: LazyLock<RegexSet> =
+            LazyLock::new(|| RegexSet::new([MARKER, ASSERTION]).expect("they are valid"));
+        let objects = self.objects()?;
+        let files = differences(&objects, from, to)?;
+        let written: HashSet<Oid> = files.iter().filter_map(|file| Some(file.new?.id)).collect();
+        let (mut changes, mut marked) = (Vec::new(), Vec::new());
+        for file in &files {
+            let mut change = FileChange {
+                path: file.path.to_string_lossy().into_owned(),
+                is_new: file.old.is_none(),
+                is_gone: file.new.is_none()
+                    && file.old.is_some_and(|old| !written.contains(&old.id)),
+                ..FileChange::default()
+            };
+            let (mut has_marker, mut has_assertion) = (false, false);
+            changed_lines(&objects, file, |line| {
+                *if line.origin() == '+' { &mut change.added } else { &mut change.removed } += 1;
+                let signs = SIGNS.matches(line.content());
+                has_marker |= signs.matched(0);
+                has_assertion |= signs.matched(1);
+            })?;
+            change.removes_assertions = has_assertion && change.removed > 0;
+            marked.extend(has_marker.then(|| change.path.clone()));
+            changes.push(change);
+        }
+        Ok((changes, marked))
+    }
+}
+
+/// A binary file or a submodule has none.
+fn changed_lines(
+    objects: &Repository,
+    file: &Difference,
+    mut take: impl FnMut(&DiffLine<'_>),
+) -> Result<()> {
+    for version in file.old.iter().chain(&file.new) {
+        let is_text = version.mode != i32::from(FileMode::Commit)
+            && matches!(
+                objects.odb()?.read_header(version.id)?,
+                (..LARGEST_TEXT, ObjectType::Blob)
+            );
+        if !is_text {
+            return Ok(());
+        }
+    }
+    let blob = |version: Option<Version>| -> Result<Option<Blob<'_>>> {
+        Ok(version.map(|version| objects.find_blob(version.id)).transpose()?)
+    };
+    let (old, new) = (blob(file.old)?, blob(file.new)?);
+    Ok(objects.diff_blobs(
+        old.as_ref(),
+        None,
+        new.as_ref(),
+        None,
+        Some(DiffOptions::new().context_lines(0)),
+        None,
+        None,
+        None,
+        Some(&mut |_, _, line| {
+            if matches!(line.origin(), '+' | '-') {
+                take(&line);
+            }
+            true
+        }),
+    )?)
+}
