@@ -58,6 +58,8 @@ pub(crate) fn prepare(cell: &Cell) -> io::Result<Command> {
     leads.dedup();
     leads.retain(|lead| !layers.iter().any(|(path, _)| lead.starts_with(path)));
     layers.splice(..0, leads.into_iter().map(|lead| (lead, Reach::Hidden)));
+    // Each mount takes longer for each one before it, and `/sys` brings many along.
+    layers.sort_by_key(|(path, _)| path.starts_with("/sys"));
     for (path, reach) in &layers {
         match reach {
             Reach::Write => command.arg("--bind").args([path, path]),

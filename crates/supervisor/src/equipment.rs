@@ -54,8 +54,10 @@ impl Equipment {
         board: &mut Board,
         is_confined: bool,
     ) -> Result<Self> {
-        rota_workspace::git_version()?;
-        let mut equipment = Self::for_checks(home, root, &board.run().settings, is_confined)?;
+        let git = std::thread::spawn(rota_workspace::git_version);
+        let equipment = Self::for_checks(home, root, &board.run().settings, is_confined);
+        git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        let mut equipment = equipment?;
         if let Some(urls) = &board.run().settings.fleet {
             let runtime = runtime()?;
             let fleet = runtime.block_on(Fleet::connect(urls))?;

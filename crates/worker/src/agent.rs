@@ -13,7 +13,7 @@ use rota_workspace::{Slot, Unsaved};
 use tokio_util::sync::CancellationToken;
 
 use crate::room::{Desk, may_share};
-use crate::{Error, Result, Worker, blocking};
+use crate::{Error, Result, Worker, blocking, in_turn};
 
 /// How much of a diff goes into a message. The whole is then in a file.
 const SHOWN_DIFF_BYTES: usize = 200 << 10;
@@ -27,7 +27,7 @@ impl Worker {
         cancel: &CancellationToken,
     ) -> Result<Ending> {
         let site = &job.site;
-        let desk = blocking(|| self.desk(site, work))?;
+        let desk = in_turn(|| self.desk(site, work)).await?;
         let Desk { slot, tree, conflict, cell } = &*desk;
         let needs_setup = work.policy.has_shell()
             || work.hooks.iter().any(|hook| hook.moment == Moment::TaskCompleted);
@@ -50,7 +50,7 @@ impl Worker {
                 (!finished.passed).then(|| prompt::failed_setup(&setup.command, &finished.output)),
             );
         }
-        let (opening, follow_up, unsaved) = blocking(|| {
+        let (opening, follow_up, unsaved) = in_turn(|| {
             let render = |message| self.render(message, slot, tree, job.id);
             let rest: Vec<String> = work
                 .follow_up
@@ -63,7 +63,8 @@ impl Worker {
             let mark =
                 |_| slot.mark_unsaved(&self.repo, &work.task, job.id, &work.onto, conflict.clone());
             Ok((opening, follow_up, work.policy.writes.as_ref().map(mark).transpose()?))
-        })?;
+        })
+        .await?;
         fail_point("marked-unsaved");
 
         let control = slot.path().join(if may_share(work) {
@@ -151,7 +152,7 @@ impl Worker {
     }
 
     async fn save(&self, slot: &Slot, unsaved: &Unsaved, link: &Link) -> Result<()> {
-        let snapshot = blocking(|| Ok(slot.snapshot(&self.repo, unsaved)?))?;
+        let snapshot = in_turn(|| Ok(slot.snapshot(&self.repo, unsaved)?)).await?;
         if snapshot.changes.iter().any(|change| detect::affects_setup(&change.path)) {
             // The agent may have installed or removed packages.
             slot.forget_setup()?;

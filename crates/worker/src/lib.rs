@@ -9,13 +9,14 @@ mod shell;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use rota_core::Advice;
 use rota_core::job::{Job, Outcome, Snapshot, Work};
 use rota_runner::{Link, Runners};
 use rota_sandbox::{Keeper, Sandbox, fail_point};
 use rota_workspace::{Pool, Repo, Unsaved};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Debug, thiserror::Error)]
@@ -152,4 +153,14 @@ impl Worker {
 /// Runs git or file work without holding up other jobs.
 fn blocking<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     tokio::task::block_in_place(work)
+}
+
+/// The same, for work that every agent needs. With many agents, doing it all at once would only
+/// take more threads and memory.
+async fn in_turn<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
+        Semaphore::new(4 * std::thread::available_parallelism().map_or(1, usize::from))
+    });
+    let _turn = TURNS.acquire().await;
+    blocking(work)
 }

@@ -75,6 +75,10 @@ impl Checkout {
 impl Repo {
     pub fn create(path: &Path, checkout: &Checkout, start: &Start<'_>) -> Result<Base> {
         let head = checkout.base(start.base)?;
+        // In a large checkout this takes longer than all the rest.
+        let (theirs, has_head) = (checkout.clone(), head.is_some());
+        let uncommitted =
+            std::thread::spawn(move || has_head.then(|| theirs.uncommitted()).transpose());
         head.iter().try_for_each(|head| checkout.ensure_whole(head))?;
         let origin = Origin {
             checkout: checkout.clone(),
@@ -93,7 +97,9 @@ impl Repo {
         let mut notices = Vec::new();
         repo.initialize(start, &mut notices)?;
 
-        let mut left_out = if head.is_some() { checkout.uncommitted()? } else { Vec::new() };
+        let uncommitted =
+            uncommitted.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let mut left_out = uncommitted?.unwrap_or_default();
         repo.origin.base = match &head {
             Some(head) if !start.includes_dirty || left_out.is_empty() => head.clone(),
             _ => {

@@ -25,9 +25,9 @@ const FULL_PERCENT: u64 = 80;
 const MAX_CUT_OFFS: u32 = 3;
 const OPENING_FILE_BYTES: u64 = 12 << 10;
 
-/// One client for all jobs, so that they share connections.
+/// All jobs share connections: one client for models elsewhere, and one for local ones.
 #[derive(Default)]
-pub struct Api(OnceLock<genai::Client>);
+pub struct Api([OnceLock<genai::Client>; 2]);
 
 struct Job<'a> {
     stage: &'a Stage<'a>,
@@ -52,9 +52,11 @@ impl Api {
 
     pub async fn run(&self, config: &Runners, stage: &Stage<'_>) -> Result<Ending, Error> {
         let (route, key) = Self::route(config, stage.job.model.as_deref())?;
-        let client = match self.0.get() {
+        let is_local = model::is_local(&route.url);
+        let shared = &self.0[usize::from(is_local)];
+        let client = match shared.get() {
             Some(client) => client,
-            None => model::client().map(|client| self.0.get_or_init(|| client))?,
+            None => model::client(is_local).map(|client| shared.get_or_init(|| client))?,
         };
         let (history, text) = History::open(&stage.conversations, &stage.job.conversation)?;
         let mut referee = Referee::new(stage);

@@ -65,8 +65,21 @@ enum Miss {
     Passing { cause: String, retry_after: Option<Duration>, is_limit: bool },
 }
 
-pub fn client() -> std::io::Result<genai::Client> {
-    genai::Client::builder().build().map_err(std::io::Error::other)
+/// A model on this machine needs no certificates, which are slow to load and may be missing.
+pub fn client(is_local: bool) -> std::io::Result<genai::Client> {
+    let mut http = genai::WebConfig::default().apply_to_builder(reqwest::Client::builder());
+    if is_local {
+        http = http.no_proxy().tls_certs_only([]);
+    }
+    let http = http.build().map_err(std::io::Error::other)?;
+    genai::Client::builder().with_reqwest(http).build().map_err(std::io::Error::other)
+}
+
+pub fn is_local(url: &str) -> bool {
+    reqwest::Url::parse(url).is_ok_and(|url| {
+        url.scheme() == "http"
+            && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+    })
 }
 
 impl Model<'_> {
