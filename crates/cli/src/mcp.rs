@@ -27,6 +27,7 @@ use crate::{detach, view};
 const INSTRUCTIONS: &str = "Rota runs a team of coding agents, in worktrees of their own. Start a run, then call wait until it ends. \
     Only the person can approve a plan, raise a budget or merge, with the `rota` command.";
 
+const LISTED_TASKS: usize = 100;
 const DEFAULT_WAIT: Duration = Duration::from_secs(50);
 /// A cancellation, or the death of a supervisor, changes nothing in the store.
 const POLL: Duration = Duration::from_millis(500);
@@ -287,9 +288,22 @@ fn as_news(event: &Event) -> Option<String> {
     }
 }
 
+/// Of a large run, a lead is shown the tasks that need it most.
 fn board(home: &Home, run: &str) -> Result<String> {
-    let status = home.status(run)?;
-    let hints =
-        view::status::hints(&status).into_iter().map(|hint| format!("\nFor the person: {hint}"));
-    Ok(view::status::run(&status, None) + &hints.collect::<String>())
+    use TaskState::{Blocked, Done, Ready, Waiting};
+    let mut status = home.status(run)?;
+    let mut notes: Vec<String> = view::status::hints(&status)
+        .iter()
+        .map(|hint| format!("\nFor the person: {hint}"))
+        .collect();
+    if status.tasks.len() > LISTED_TASKS {
+        let (all, done) =
+            (status.tasks.len(), status.tasks.iter().filter(|task| task.state == Done).count());
+        notes.push(format!("\n{done} of {all} tasks are done; only {LISTED_TASKS} are listed."));
+        status.tasks.sort_by_key(|task| {
+            (task.state == Done, matches!(task.state, Blocked | Ready | Waiting))
+        });
+        status.tasks.truncate(LISTED_TASKS);
+    }
+    Ok(view::status::run(&status, None) + &notes.concat())
 }

@@ -8,6 +8,7 @@ mod mail;
 mod repo;
 mod scale;
 mod store;
+mod wide;
 
 use crate::Result;
 use crate::options::Options;
@@ -30,6 +31,8 @@ pub enum Section {
     Store,
     /// The CPU of a waiting run
     Idle,
+    /// Each playbook and interface, on small and large inputs
+    Wide,
 }
 
 impl Section {
@@ -44,6 +47,7 @@ impl Section {
             Self::Repo => ("A large repository, on `api`", repo::measure(options)?),
             Self::Store => ("A full store", store::measure(options)?),
             Self::Idle => ("A waiting run", idle::measure(options)?),
+            Self::Wide => ("Small and large inputs, on `api`", wide::measure(options)?),
         };
         Ok(format!("### {title}\n\n{tables}"))
     }

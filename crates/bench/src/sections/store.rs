@@ -22,23 +22,19 @@ pub fn measure(options: &Options) -> Result<String> {
     let (world, tasks) = (World::new(options, TASKS_PER_RUN)?, work::tasks(TASKS_PER_RUN));
     let rota = Rota::new(&world, Runner::Api);
     rota.run(&rota::model(&tasks, Duration::ZERO)?, &tasks)?;
-    let (commands, absent): (Vec<&[&str]>, Vec<_>) =
-        COMMANDS.iter().partition(|command| rota.ask(&[command[0], "--help"]).is_ok());
     let time = |command: &&[&str]| -> Result<f64> {
         let samples = (0..SAMPLES).map(|_| timed(|| rota.ask(command)));
         Ok(median(samples.collect::<Result<Vec<_>>>()?))
     };
 
-    let when_empty = commands.iter().map(time).collect::<Result<Vec<_>>>()?;
+    let when_empty = COMMANDS.iter().map(time).collect::<Result<Vec<_>>>()?;
     let (tasks, events) = fill(&world.state.join("rota.db"), options.stored_tasks)?;
     let mut scores = Scores::new();
-    for (command, empty) in commands.iter().zip(when_empty) {
+    for (command, empty) in COMMANDS.iter().zip(when_empty) {
         let (measure, baseline) = (format!("`rota {}`", command[0]), ("one run stored", empty));
         scores.against(&measure, Unit::Seconds, time(command)?, baseline, Goal::AtMostTimes(3.0));
     }
-    let absent: String =
-        absent.iter().map(|command| format!(" This Rota has no `{}`.", command[0])).collect();
-    Ok(format!("The store holds {tasks} tasks and {events} events.{absent}\n\n{scores}"))
+    Ok(format!("The store holds {tasks} tasks and {events} events.\n\n{scores}"))
 }
 
 /// Adds earlier runs that are copies of the store's only one. Returns the tasks and events stored.

@@ -6,9 +6,9 @@ mod page;
 mod panes;
 
 use std::io::IsTerminal;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ratatui::crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
 use ratatui::crossterm::execute;
@@ -121,10 +121,13 @@ fn show(
 ) -> Result<Wish> {
     let mut home = Home::open()?;
     let (is_stale, on_change) = (Arc::new(AtomicBool::new(false)), tell.clone());
-    let flag = Arc::clone(&is_stale);
+    let (flag, rest) = (Arc::clone(&is_stale), Arc::new(AtomicU32::new(0)));
+    let rest_ms = Arc::clone(&rest);
     let _subscription = home.subscribe(move || {
         if !flag.swap(true, Ordering::SeqCst) {
-            std::thread::sleep(FRAME);
+            std::thread::sleep(
+                FRAME.max(Duration::from_millis(rest_ms.load(Ordering::Relaxed).into())),
+            );
             let _ = on_change.send(Input::Changed);
         }
     });
@@ -161,7 +164,10 @@ fn show(
             Ok(Input::Changed) | Err(_) => {}
         }
         is_stale.store(false, Ordering::SeqCst);
+        let start = Instant::now();
         screen.update(home.glance(run)?);
+        // However large the run is, reading it takes a fraction of a core.
+        rest.store((start.elapsed() * 9).as_millis().min(1_000) as u32, Ordering::Relaxed);
     }
 }
 

@@ -110,15 +110,12 @@ impl Board {
     }
 
     fn addressee(&self, from: Option<Slot>, name: &str) -> Result<Slot, Problem> {
-        let lead = from
-            .and_then(|slot| self.lead_of(slot))
-            .or_else(|| (0..self.tasks.len()).find(|slot| self.leads(*slot)));
-        let lead = lead.filter(|slot| Some(*slot) != from);
-        let slot = self
-            .graph
-            .slot(name)
-            .or(lead.filter(|_| name == LEAD))
-            .filter(|slot| Some(*slot) != from);
+        let is_other = |slot: &Slot| Some(*slot) != from;
+        let lead = || {
+            let any = || (0..self.tasks.len()).find(|slot| self.leads(*slot));
+            from.and_then(|slot| self.lead_of(slot)).or_else(any).filter(is_other)
+        };
+        let slot = self.graph.slot(name).or_else(|| (name == LEAD).then(lead)?).filter(is_other);
         slot.ok_or_else(|| {
             let tasks = self
                 .tasks
@@ -128,7 +125,7 @@ impl Board {
                 .map(|(_, task)| task.id().as_str());
             let mut names: Vec<&str> = tasks
                 .take(200)
-                .chain(lead.map(|_| LEAD))
+                .chain(lead().map(|_| LEAD))
                 .chain(from.map(|_| USER))
                 .chain([ALL])
                 .collect();
