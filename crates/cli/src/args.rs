@@ -240,6 +240,9 @@ pub struct Run {
     /// What you want done; not with --plan or --beads
     #[arg(required_unless_present_any = ["plan", "playbook", "beads"], conflicts_with_all = ["plan", "beads"])]
     pub goal: Option<String>,
+    /// The rest of a goal that lacks its quotes
+    #[arg(hide = true)]
+    pub more: Vec<String>,
     /// Run a written plan, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     pub plan: Option<PathBuf>,

@@ -52,6 +52,10 @@ impl PlanEditor {
         let editor = ["VISUAL", "EDITOR"]
             .iter()
             .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+        if editor.is_none() && !std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+            return Err(Problem::new("there is no terminal to edit the plan in")
+                .hint("set EDITOR to a command that needs none"));
+        }
         // As for git, the variable holds a command line.
         let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
         if !std::process::Command::new("sh")

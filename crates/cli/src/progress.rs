@@ -56,7 +56,8 @@ impl Progress {
     }
 
     fn note(&mut self, board: &Board, event: &Event) {
-        let (run, who) = (board.run(), event.task.as_deref().unwrap_or("run"));
+        let whole = if matches!(event.kind, Kind::Checked(_)) { "base" } else { "run" };
+        let (run, who) = (board.run(), event.task.as_deref().unwrap_or(whole));
         match &event.kind {
             Kind::Task { state: TaskState::NeedsYou, reason } => {
                 let message = format!("{who}: {}", reason.as_deref().unwrap_or_default());

@@ -20,6 +20,16 @@ pub enum Moment {
     TeammateIdle,
 }
 
+impl Moment {
+    const ALL: [Self; 5] = [
+        Self::PreToolUse,
+        Self::PostToolUse,
+        Self::TaskCreated,
+        Self::TaskCompleted,
+        Self::TeammateIdle,
+    ];
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hook {
     pub moment: Moment,
@@ -47,7 +57,16 @@ pub enum Say {
 pub fn parse(table: &Value, is_projects: bool) -> (Vec<Hook>, Vec<Problem>) {
     let (mut hooks, mut problems) = (Vec::new(), Vec::new());
     for (name, groups) in table.as_object().into_iter().flatten() {
-        let Ok(moment) = Moment::deserialize(Value::from(name.as_str())) else { continue };
+        let Ok(moment) = Moment::deserialize(Value::from(name.as_str())) else {
+            let meant = Moment::ALL
+                .iter()
+                .find(|moment| strsim::levenshtein(&format!("{moment:?}"), name) <= 2);
+            problems.extend(meant.map(|meant| {
+                Problem::new(format!("there is no hook `{name}`"))
+                    .hint(format!("did you mean `{meant:?}`?"))
+            }));
+            continue;
+        };
         for group in as_list(groups) {
             let matcher =
                 group["matcher"].as_str().filter(|matcher| *matcher != "*").unwrap_or_default();

@@ -1,29 +1,69 @@
-//! The `permissions.deny` rules of Claude Code's settings files, which bind every role.
+//! The `deny` and `ask` rules of Claude Code's settings files, which bind every role.
+
+use std::path::Path;
 
 use serde_json::Value;
 
 use crate::policy::{self, Paths};
 use crate::role::ToolRule;
 
-/// The rules that can concern an agent, with their paths written as in Rota's own files.
-pub fn denied(settings: &Value) -> Vec<ToolRule> {
-    let entries = settings["permissions"]["deny"].as_array().into_iter().flatten();
-    entries.filter_map(|entry| translate(ToolRule::parse(entry.as_str()?.trim()))).collect()
+/// Where the paths of one settings file start.
+pub struct Anchors<'a> {
+    pub home: &'a Path,
+    /// The repository's root, in the person's checkout.
+    pub root: &'a Path,
+    /// From the root: the folder that the settings are for, and the project's.
+    pub settings: &'a str,
+    pub project: &'a str,
 }
 
-fn translate(rule: ToolRule) -> Option<ToolRule> {
-    let (Some(path), "Read" | "Edit" | "Write") = (&rule.limit, rule.tool.as_str()) else {
-        return policy::enforceable(&rule).is_ok().then_some(rule);
+/// The rules that can concern an agent, with their paths given from the project's folder.
+pub fn denied(settings: &Value, anchors: &Anchors<'_>) -> Vec<ToolRule> {
+    let rules = |list: &str| {
+        let entries = settings["permissions"][list].as_array().into_iter().flatten();
+        entries.filter_map(|entry| Some(ToolRule::parse(entry.as_str()?.trim())))
     };
-    // As in `.gitignore`, a bare name matches in any folder.
-    let path = match path.strip_prefix("//**/") {
-        Some(anywhere) => format!("**/{anywhere}"),
-        None if !path.trim_end_matches('/').contains('/') => format!("**/{path}"),
-        None => path.strip_prefix('/').unwrap_or(path).to_owned(),
-    };
-    // What lies outside the project is closed anyway.
-    Paths::validate(std::slice::from_ref(&path)).ok()?;
-    Some(ToolRule { limit: Some(path), ..rule })
+    // Nobody is there to be asked. For a whole tool, the sandbox stands in for the question.
+    let asked = rules("ask").filter(|rule| rule.limit.is_some());
+    rules("deny").chain(asked).flat_map(|rule| anchors.translate(rule)).collect()
+}
+
+impl Anchors<'_> {
+    fn translate(&self, rule: ToolRule) -> Vec<ToolRule> {
+        let (Some(path), "Read" | "Edit" | "Write") = (&rule.limit, rule.tool.as_str()) else {
+            return policy::enforceable(&rule).map(|()| rule).into_iter().collect();
+        };
+        let up = "../".repeat(Path::new(self.project).components().count());
+        let mut patterns = self.in_repository(path);
+        patterns.dedup();
+        patterns.retain(|pattern| Paths::validate(std::slice::from_ref(pattern)).is_ok());
+        let limit = |pattern| ToolRule { limit: Some(format!("{up}{pattern}")), ..rule.clone() };
+        patterns.iter().map(limit).collect()
+    }
+
+    /// What lies outside the repository is closed anyway.
+    fn in_repository(&self, path: &str) -> Vec<String> {
+        let absolute = match (path.strip_prefix("~/"), path.strip_prefix("//")) {
+            (Some(rest), _) => self.home.join(rest),
+            (_, Some(rest)) => Path::new("/").join(rest),
+            // As in `.gitignore`, a bare name matches in any folder.
+            _ if !path.trim_end_matches('/').contains('/') => return vec![format!("**/{path}")],
+            _ => {
+                let from = |folder| Paths::new(folder, &[path.to_owned()]).patterns().to_vec();
+                return [self.settings, self.project].into_iter().flat_map(from).collect();
+            }
+        };
+        let mut parts = absolute.iter().map(|part| part.to_string_lossy()).peekable();
+        for folder in self.root {
+            match parts.peek() {
+                Some(part) if *part == "**" => break,
+                Some(part) if *part == "*" || *part == folder.to_string_lossy() => _ = parts.next(),
+                Some(_) => return Vec::new(),
+                None => break,
+            }
+        }
+        Paths::new("", &[parts.collect::<Vec<_>>().join("/")]).patterns().to_vec()
+    }
 }
 
 #[cfg(test)]
@@ -32,13 +72,27 @@ mod tests {
 
     #[test]
     fn paths_are_read_as_claude_code_reads_them() {
-        let rules = "Read(./.env) Read(*.pem) Edit(/db/**) Read(//**/.env) Read(~/.ssh/**) Read(//etc) \
-                     Bash(curl:*) WebFetch";
-        let deny: Vec<&str> = rules.split(' ').collect();
-        let denied = denied(&serde_json::json!({ "permissions": { "deny": deny } }));
-        assert_eq!(
-            denied.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
-            "Read(./.env) Read(**/*.pem) Edit(db/**) Read(**/.env) Bash(curl:*) WebFetch"
-        );
+        let cases = [
+            ("", "Read(./.env)", "Read(.env)"),
+            ("", "Read(*.pem)", "Read(**/*.pem)"),
+            ("", "Edit(/db/**)", "Edit(db/**)"),
+            ("", "Read(//**/.env)", "Read(**/.env)"),
+            ("", "Read(~/app/keys/**)", "Read(keys/**)"),
+            ("", "Edit(//home/*/app/db)", "Edit(db)"),
+            ("", "Read(~/.ssh/**)", ""),
+            ("", "Bash(curl:*)", "Bash(curl:*)"),
+            ("", "WebFetch", "WebFetch"),
+            ("web", "Read(.env)", "Read(../**/.env)"),
+            ("web", "Read(/keys/**)", "Read(../keys/**) Read(../web/keys/**)"),
+        ];
+        for (project, rule, expected) in cases {
+            let (home, root) = (Path::new("/home/me"), Path::new("/home/me/app"));
+            let settings = serde_json::json!({ "permissions": { "deny": [rule] } });
+            let rules = denied(&settings, &Anchors { home, root, settings: "", project });
+            assert_eq!(
+                rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
+                expected
+            );
+        }
     }
 }

@@ -177,6 +177,12 @@ impl Runners {
         })
     }
 
+    /// Fails if the runner for roles that name none is unknown.
+    pub fn check_default(&self) -> Result<(), Problem> {
+        let other = self.default.as_deref().filter(|name| ![CLAUDE, API].contains(name));
+        other.map_or(Ok(()), |name| self.agent(name).map(drop))
+    }
+
     /// The config's entry, over what is known of an agent of that name.
     pub fn agent(&self, name: &str) -> Result<Agent, Problem> {
         let mut agent = self.agents.get(name).cloned().unwrap_or_default();

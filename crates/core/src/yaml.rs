@@ -26,6 +26,10 @@ pub fn parse<T: DeserializeOwned>(text: &str, options: Options) -> Result<T, Pro
                 Problem::unknown("key", field, expected.iter().copied())
             }
             Error::SerdeMissingField { field, .. } => Problem::new(format!("`{field}` is missing")),
+            Error::UnknownAnchor { .. } => {
+                Problem::new("a value that starts with `*` reads as an alias")
+                    .hint("put a glob in quotes, as in \"*.txt\"")
+            }
             other => {
                 let message = other.render_with_formatter(&UserMessageFormatter);
                 Problem::new(message.rsplit_once(" at line ").map_or(&*message, |(text, _)| text))

@@ -32,6 +32,8 @@ pub struct Stage<'a> {
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// Reads a file, by its path from the root, as the job was given it.
     pub committed: &'a (dyn Fn(&Path) -> Option<String> + Sync),
+    /// Is told of each path in the worktree that a file tool is about to write.
+    pub on_write: &'a (dyn Fn(&str) -> std::io::Result<()> + Sync),
     pub host: &'a Host,
     pub keeper: &'a Keeper,
     pub link: &'a Link,

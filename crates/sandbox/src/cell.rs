@@ -10,7 +10,7 @@ use rota_core::config::SandboxKind;
 use rota_core::policy::{Grants, Place};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{prune, put, remove, resolve};
+use crate::files::{link, prune, put, resolve};
 use crate::{Error, Host, environment, probe};
 
 /// The launcher's name. It is a link to Rota's binary, with its cell in a file beside it.
@@ -138,10 +138,7 @@ impl Cell {
         prune(folder, &[CELL_FILE, LAUNCHER])?;
         put(folder, CELL_FILE, serde_json::to_vec(self)?)?;
         let launcher = folder.join(LAUNCHER);
-        if fs::read_link(&launcher).ok().as_ref() != Some(&self.exe) {
-            remove(&launcher)?;
-            fs::os::unix::fs::symlink(&self.exe, &launcher)?;
-        }
+        link(&self.exe, &launcher)?;
         Ok(launcher)
     }
 

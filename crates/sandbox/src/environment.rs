@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use rota_core::policy::Grants;
 
-use crate::files::{make_folders, put, vacate};
+use crate::files::{link, make_folders, put, vacate};
 use crate::{Cell, Host, Room};
 
 const PLAIN: [&str; 33] = [
@@ -152,8 +152,7 @@ fn furnish_cargo(cell: &mut Cell, host: &Host, room: &Room, downloads: &Path) ->
         if !name.starts_with('.') {
             make_folders(downloads, &target)?;
         }
-        // Another job may have made the link.
-        let _ = std::os::unix::fs::symlink(downloads.join(target), home.join(name));
+        link(&downloads.join(target), &home.join(name))?;
     }
     let theirs = host.folder("CARGO_HOME", ".cargo").join("config.toml");
     if let Some(config) =

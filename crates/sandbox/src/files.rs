@@ -42,6 +42,15 @@ pub fn put(root: &Path, relative: &str, bytes: impl AsRef<[u8]>) -> io::Result<(
     fs::write(path, bytes)
 }
 
+/// Has `path` be a link to `target`. Another job may be making the same.
+pub(crate) fn link(target: &Path, path: &Path) -> io::Result<()> {
+    let is_made = || std::fs::read_link(path).is_ok_and(|found| found == target);
+    if path.symlink_metadata().is_ok() && !is_made() {
+        remove(path)?;
+    }
+    fs::os::unix::fs::symlink(target, path).or_else(|error| is_made().then_some(()).ok_or(error))
+}
+
 /// Leaves nothing in `folder` but the paths in `kept`, and the folders that lead to them.
 pub fn prune(folder: &Path, kept: &[&str]) -> io::Result<()> {
     const USABLE: u32 = 0o700;

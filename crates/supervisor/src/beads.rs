@@ -53,6 +53,7 @@ pub(crate) fn read(root: &Path, epic: &str) -> Result<Written> {
         title,
         file: Some(name.to_owned()),
         subject: None,
+        about: None,
         updates_beads,
     })
 }

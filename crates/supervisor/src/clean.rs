@@ -6,7 +6,7 @@ use std::path::Path;
 use rota_core::board::RunState;
 use rota_sandbox::files::remove;
 use rota_store::StoredRun;
-use rota_workspace::Pool;
+use rota_workspace::{Pool, Repo};
 use serde::Serialize;
 
 use crate::lock::RunLock;
@@ -60,7 +60,7 @@ impl Home {
         let id = &stored.run.id;
         let folder = self.run_folder(id);
         let lock = RunLock::try_take(&folder)?;
-        let (repo, (run, _)) = (self.repo(id)?, self.store.snapshot(id)?);
+        let (repo, (run, _)) = (Repo::open(&self.repo_path(id))?, self.store.snapshot(id)?);
         let reason = if lock.is_none() {
             "it is running"
         } else if run.state != RunState::Done {

@@ -21,6 +21,7 @@ pub struct Merged {
     pub checks: Vec<CheckRun>,
     /// `None` for a detached HEAD, or a folder that is no repository.
     pub into: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -36,11 +37,19 @@ impl Home {
         let Some(handover) = repo.prepare_handover()? else { return Ok(Merged::default()) };
         let checks = self.check_commit(&board, &repo, &handover.commit, is_confined)?;
         let before = handover.before.as_ref().unwrap_or(&board.run().base);
-        let merged = Merged {
-            changes: repo.changes(before, &handover.commit)?,
-            checks,
-            into: repo.checkout().current_branch()?,
-        };
+        let (into, mut warnings) = (repo.checkout().current_branch()?, Vec::new());
+        if into.is_none() && repo.checkout().common_dir.is_some() {
+            warnings.push("HEAD is detached, so the merge is on no branch".to_owned());
+        }
+        if let brought @ 1.. = repo.brought_along(&handover)? {
+            let branch = repo.start_branch().map(|name| format!(", on {name}")).unwrap_or_default();
+            warnings.push(format!(
+                "it brings along {} that the run started from{branch}",
+                count(brought, "commit")
+            ));
+        }
+        let merged =
+            Merged { changes: repo.changes(before, &handover.commit)?, checks, into, warnings };
         repo.hand_over(&handover)?;
         board.adopt_signed(repo.tip()?);
         board.notice(format!(

@@ -65,7 +65,9 @@ impl Home {
                 problem.hint(format!("find its commits with `git log --grep 'Rota-Run: {run}'`")),
             ));
         }
-        Ok(Repo::open(&self.repo_path(run))?)
+        let repo = Repo::open(&self.repo_path(run))?;
+        ensure_present(&repo.checkout().root)?;
+        Ok(repo)
     }
 
     /// The run whose id starts with `id`, or else the latest of the project around `folder`.
@@ -100,6 +102,15 @@ impl Home {
             .into()),
         }
     }
+}
+
+/// A run borrows its project's history.
+fn ensure_present(root: &Path) -> Result<()> {
+    let problem = || {
+        Problem::new(format!("the run's project was at {}, which is gone", root.display()))
+            .hint("move it back, or merge the run's `rota/…` branch there with git")
+    };
+    Ok(root.exists().then_some(()).ok_or_else(problem)?)
 }
 
 /// Transcripts and copies of `.env` files are for their owner alone.

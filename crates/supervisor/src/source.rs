@@ -8,7 +8,7 @@ use rota_core::plan::{Author, Context, Draft, TaskSpec, dependencies};
 use rota_core::policy::Paths;
 use rota_core::report::Contract;
 use rota_core::role::{BUILDER, PLANNER};
-use rota_core::text::{head, headline};
+use rota_core::text::{head, headline, some_of};
 use rota_workspace::Subject;
 
 use crate::project::{Project, read_strictly};
@@ -47,6 +47,8 @@ pub(crate) struct Written {
     /// To name in errors.
     pub file: Option<String>,
     pub subject: Option<Subject>,
+    /// Which changes those are, for the person.
+    pub about: Option<String>,
     pub updates_beads: bool,
 }
 
@@ -76,6 +78,13 @@ impl Source {
             {
                 Err(Problem::new("the goal is empty")
                     .hint("say what you want done: `rota run \"add a --verbose flag\"`")
+                    .into())
+            }
+            Self::Playbook(PlaybookRun { goal: Some(goal), name, .. })
+                if name == playbook::DEFAULT && is_plan_file(goal) =>
+            {
+                Err(Problem::new(format!("`{goal}` is a file, not a goal"))
+                    .hint(format!("run it with `--plan {goal}`"))
                     .into())
             }
             Self::Playbook(run) => run.read(home, project, base),
@@ -127,7 +136,7 @@ impl PlaybookRun {
         let playbook = Playbook::parse(&text).map_err(|problem| problem.in_file(&file))?;
         let checkout = &project.checkout;
         let mut facts = Facts { goal: self.goal.clone(), ..Facts::default() };
-        let mut subject = None;
+        let (mut subject, mut about) = (None, None);
         if playbook.needs_diff() {
             let names_commits = |goal: &mut String| {
                 !goal.contains(char::is_whitespace)
@@ -141,8 +150,27 @@ impl PlaybookRun {
             let found = checkout.subject(target.as_deref())?;
             let changed = checkout.changed_files(&found)?;
             if changed.is_empty() {
-                return Err(Error::NothingToDo("there are no changes to look at"));
+                return Err(
+                    match facts
+                        .goal
+                        .filter(|goal| target.is_none() && !goal.contains(char::is_whitespace))
+                    {
+                        Some(word) => Problem::new(format!(
+                            "`{word}` is no branch or range, and you have no changes"
+                        ))
+                        .hint("`git branch --all` lists the branches")
+                        .into(),
+                        None => Error::NothingToDo("there are no changes to look at"),
+                    },
+                );
             }
+            let (from, to) =
+                (found.from.short(), found.to.as_ref().map_or("your files", |to| to.short()));
+            let other = if target.is_none() { "; `--diff REV` picks others" } else { "" };
+            about = Some(format!(
+                "About the changes from {from} to {to}, in {}{other}",
+                some_of(&changed)
+            ));
             if playbook.repeats_over("dependencies") {
                 facts.dependencies =
                     dependencies::added_or_bumped(&checkout.changed_manifests(&found, changed))?;
@@ -179,6 +207,10 @@ impl PlaybookRun {
             if problem.line.is_some() { problem.in_file(&file) } else { problem }
         })?;
         let title = headline(self.goal.as_deref().unwrap_or(&self.name), 100);
-        Ok(Written { plan, title, file: Some(file), subject, updates_beads: false })
+        Ok(Written { plan, title, file: Some(file), subject, about, updates_beads: false })
     }
+}
+
+fn is_plan_file(goal: &str) -> bool {
+    crate::project::is_data_file(goal.as_ref()) && std::path::Path::new(goal).is_file()
 }

@@ -27,6 +27,8 @@ pub struct Request {
 /// A run that is valid, and has touched nothing yet.
 pub struct Started {
     pub board: Board,
+    /// Which changes it is about, if it is about any.
+    pub about: Option<String>,
     request: Request,
     ignored: Vec<String>,
 }
@@ -41,7 +43,7 @@ impl Started {
     /// Reads and validates. This is all that a dry run does.
     pub fn new(home: &Home, project: &Project, mut request: Request) -> Result<Self> {
         project.unread_guards.clone().map_or(Ok(()), Err)?;
-        let Written { plan, title, file, subject, updates_beads } =
+        let Written { plan, title, file, subject, about, updates_beads } =
             request.source.read(home, project, request.base.as_deref())?;
         if let Some(subject) = &subject {
             request.base = subject.to.as_ref().map(ToString::to_string);
@@ -60,6 +62,7 @@ impl Started {
             now.strftime("%m%d"),
             head(&uuid::Uuid::new_v4().simple().to_string(), 6)
         ));
+        project.settings.runners.check_default()?;
         let mut roles = project.roles_in_force();
         roles.check_runners(&project.settings.runners);
         let charter = Charter {
@@ -81,7 +84,7 @@ impl Started {
         })?;
         let branch = free_branch(home, project, &board.run().title)?;
         board.begin(base.unwrap_or_default(), branch, None, false);
-        Ok(Self { board, request, ignored })
+        Ok(Self { board, about, request, ignored })
     }
 
     /// Makes the run's repository and branch, and stores it. Returns what the person should know.
@@ -106,7 +109,7 @@ impl Started {
     }
 
     fn fill(&mut self, home: &mut Home, project: &Project) -> Result<Vec<String>> {
-        let Self { board, request, ignored } = self;
+        let Self { board, request, ignored, .. } = self;
         let id = board.run().id.clone();
         let branch = free_branch(home, project, &board.run().title)?;
         ignored.extend(
@@ -146,7 +149,7 @@ impl Started {
         }
         let quoted = |hook: PathBuf| {
             shlex::try_quote(&hook.to_string_lossy())
-                .map(String::from)
+                .map(|hook| format!("\"${}\"/{hook}", rota_worker::GIT_HOOKS))
                 .map_err(std::io::Error::other)
         };
         // Git runs hooks from the top of the worktree.

@@ -6,6 +6,7 @@ use std::path::Path;
 use fs_err as fs;
 use rota_core::hooks::Moment;
 use rota_core::job::{AgentJob, Answer, Ending, Job, Message, Signal};
+use rota_core::policy::Paths;
 use rota_core::{detect, prompt, text};
 use rota_runner::{Link, Stage};
 use rota_sandbox::fail_point;
@@ -65,6 +66,12 @@ impl Worker {
             Ok((opening, follow_up, work.policy.writes.as_ref().map(mark).transpose()?))
         })
         .await?;
+        // However it is made, a new file that the task names is meant to land.
+        for path in Paths::new(&site.folder, &work.files).patterns() {
+            if unsaved.is_some() && !slot.tree().join(path).exists() {
+                slot.intend(path)?;
+            }
+        }
         fail_point("marked-unsaved");
 
         let control = slot.path().join(if may_share(work) {
@@ -96,6 +103,7 @@ impl Worker {
             web_cache: self.caches.join("web"),
             conversations: self.conversations.clone(),
             committed: &committed,
+            on_write: &|path| unsaved.as_ref().map_or(Ok(()), |_| slot.intend(path)),
             job: work,
             opening,
             follow_up,

@@ -49,6 +49,9 @@ type Result<T> = std::result::Result<T, Error>;
 /// Where a project's worktrees are, in its folder.
 pub const SLOTS: &str = "slots";
 
+/// The variable that names the run's copy of the project's git hooks.
+pub const GIT_HOOKS: &str = "ROTA_GIT_HOOKS";
+
 /// All that one run's jobs need on this machine.
 pub struct Worker {
     pub run: String,

@@ -112,7 +112,9 @@ impl Worker {
         };
         // Hooks stage and stash. The view is a copy that is thrown away.
         room.write.extend((purpose == Purpose::Check).then(|| slot.git_view()));
-        Ok(self.sandbox.cell(&room, grants)?)
+        let mut cell = self.sandbox.cell(&room, grants)?;
+        cell.set(crate::GIT_HOOKS, self.repo.hooks());
+        Ok(cell)
     }
 
     /// Setup runs once in a slot, and again when a manifest or lockfile has changed.

@@ -34,7 +34,7 @@ pub struct Base {
     /// Whether the base is the person's commit with uncommitted changes on top.
     pub holds_uncommitted: bool,
     pub notices: Vec<String>,
-    /// The copy of the project's pre-commit hook.
+    /// The copy of the project's pre-commit hook, from [`Repo::hooks`].
     pub pre_commit: Option<PathBuf>,
 }
 
@@ -189,8 +189,7 @@ impl Repo {
                 ));
             }
         }
-        let mut alternates = fs::File::create(self.path.join("objects/info/alternates"))?;
-        lenders.iter().try_for_each(|lender| writeln!(alternates, "{}", lender.display()))?;
+        self.write_lenders(&lenders)?;
         if common_dir.join("shallow").exists() {
             fs::copy(common_dir.join("shallow"), self.path.join("shallow"))?;
         }
@@ -201,7 +200,13 @@ impl Repo {
             .filter_map(|line| line.strip_prefix("alternate: "))
             .map(PathBuf::from)
             .collect();
-        Ok(())
+        // Git has resolved their relative paths, not all of which the library can.
+        self.write_lenders(&self.origin.lenders)
+    }
+
+    pub(crate) fn write_lenders(&self, lenders: &[PathBuf]) -> Result<()> {
+        let mut alternates = fs::File::create(self.path.join("objects/info/alternates"))?;
+        Ok(lenders.iter().try_for_each(|lender| writeln!(alternates, "{}", lender.display()))?)
     }
 
     /// Stages the checkout as it is on disk into `index`, writing objects only to this repository.
@@ -264,9 +269,7 @@ impl Repo {
         // Husky's hooks are in `.husky/_`, and call the scripts one folder up.
         let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(&hooks);
         copy_tree(top, &self.hooks(), true, |from, to| fs::copy(from, to).map(drop))?;
-        Ok(Some(
-            self.hooks().join(hooks.strip_prefix(top).unwrap_or(Path::new(""))).join("pre-commit"),
-        ))
+        Ok(Some(hooks.strip_prefix(top).unwrap_or(Path::new("")).join("pre-commit")))
     }
 }
 
@@ -274,8 +277,8 @@ fn identity(checkout: &Checkout) -> Option<(String, String)> {
     let git = checkout.git().config("user.useConfigOnly", "true");
     let ident = git.text(&["var", "GIT_AUTHOR_IDENT"]).ok()?;
     let (name, rest) = ident.split_once(" <")?;
-    let (email, _) = rest.split_once('>').filter(|(email, _)| !email.is_empty())?;
-    Some((name.to_owned(), email.to_owned()))
+    let email = rest.split_once('>').filter(|(email, _)| !email.is_empty());
+    Some((name.to_owned(), email.map_or(nobody().1, |(email, _)| email.to_owned())))
 }
 
 /// LFS works from the person's own store. It must never download: an agent could name the server.

@@ -42,9 +42,7 @@ impl Repo {
         };
         let repo = Self { path: path.to_owned(), origin };
         repo.init(object_format(base))?;
-        for lender in &repo.origin.lenders {
-            fs::write(path.join("objects/info/alternates"), lender.as_os_str().as_encoded_bytes())?;
-        }
+        repo.write_lenders(&repo.origin.lenders)?;
         repo.save_origin()?;
         Ok(repo)
     }
@@ -124,7 +122,7 @@ impl Repo {
 
     /// Fails unless `commit` lies directly on `base`.
     pub(crate) fn ensure_child(&self, commit: &CommitId, base: &CommitId) -> Result<()> {
-        if self.git().text(&["rev-parse", &format!("{commit}^@")])? == base.as_str() {
+        if self.parent_of(commit)?.as_ref() == Some(base) {
             return Ok(());
         }
         Err(invalid(format!("commit {} was not made on {}", commit.short(), base.short())))

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use rota_core::CommitId;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::git::{self, Git};
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkout {
@@ -85,6 +85,23 @@ impl Checkout {
 
     pub(crate) fn git_path(&self, name: &str) -> Result<PathBuf> {
         Ok(self.root.join(self.git().text(&["rev-parse", "--git-path", name])?))
+    }
+
+    /// Aborting what git is in the middle of would take a merge away again.
+    pub(crate) fn ensure_at_rest(&self) -> Result<()> {
+        const SIGNS: [(&str, &str); 6] = [
+            ("rebase-merge", "rebase"),
+            ("rebase-apply", "rebase"),
+            ("MERGE_HEAD", "merge"),
+            ("CHERRY_PICK_HEAD", "cherry-pick"),
+            ("REVERT_HEAD", "revert"),
+            ("BISECT_LOG", "bisect"),
+        ];
+        let folder = self.is_repository().then(|| self.git_path(".")).transpose()?;
+        let sign = SIGNS
+            .iter()
+            .find(|(name, _)| folder.as_ref().is_some_and(|git| git.join(name).exists()));
+        sign.map_or(Ok(()), |(_, what)| Err(Error::Midway(what)))
     }
 
     pub(crate) fn setting(&self, kind: &str, key: &str) -> Result<Option<String>> {

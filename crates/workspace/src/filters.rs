@@ -3,8 +3,11 @@
 //! Rota runs none but LFS's, since an agent could change their scripts. A file that one of them
 //! should have encoded must therefore not land unseen.
 
-use rota_core::job::{FileChange, SetAside};
+use std::collections::BTreeMap;
 
+use rota_core::job::SetAside;
+
+use crate::changes::differences;
 use crate::{Checkout, Repo, Result, git};
 
 impl Checkout {
@@ -21,26 +24,33 @@ impl Checkout {
 }
 
 impl Repo {
-    /// The changed files that the person's git would have passed through a filter.
-    pub(crate) fn unfiltered(&self, changes: &[FileChange]) -> Result<Vec<SetAside>> {
+    /// The files that `commit` writes, and that the person's git would pass through a filter.
+    pub(crate) fn unfiltered(&self, base: &str, commit: &str) -> Result<Vec<SetAside>> {
         if self.origin.filters.is_empty() {
             return Ok(Vec::new());
         }
-        let written = changes.iter().filter(|change| !change.is_gone).map(|change| &change.path);
-        let git = self.checkout().git().input_paths(written);
-        let output = git.bytes(&["check-attr", "-z", "--stdin", "filter"])?;
-        let fields: Vec<_> = git::fields(&output).map(String::from_utf8_lossy).collect();
-        let filtered = fields
-            .chunks_exact(3)
-            .filter(|it| self.origin.filters.iter().any(|name| *name == it[2]));
-        let aside = |entry: &[std::borrow::Cow<'_, str>]| SetAside {
-            path: entry[0].to_string(),
+        let mut written = differences(&self.objects()?, base, commit)?;
+        written.retain(|file| file.new.is_some());
+        // The commit may bring rules of its own, and the person have some that are in no commit.
+        let scratch = tempfile::tempdir_in(&self.path)?;
+        let own = self.git().env("GIT_INDEX_FILE", scratch.path().join("index"));
+        own.run(&["read-tree", commit])?;
+        let mut filtered = BTreeMap::new();
+        for (git, source) in [(own, "--cached"), (self.checkout().git(), "--no-cached")] {
+            let git = git.input_paths(written.iter().map(|file| &file.path));
+            let output = git.bytes(&["check-attr", source, "-z", "--stdin", "filter"])?;
+            let fields: Vec<_> = git::fields(&output).map(String::from_utf8_lossy).collect();
+            let pairs =
+                fields.chunks_exact(3).map(|entry| (entry[0].to_string(), entry[2].to_string()));
+            filtered.extend(pairs.filter(|(_, filter)| self.origin.filters.contains(filter)));
+        }
+        let aside = |(path, filter)| SetAside {
             note: format!(
-                "{} belongs to the git filter `{}`, which Rota does not run; approving commits it unfiltered, as the agent wrote it",
-                entry[0], entry[2]
+                "{path} belongs to the git filter `{filter}`, which Rota does not run; approving commits it unfiltered, as the agent wrote it"
             ),
+            path,
             is_left_out: true,
         };
-        Ok(filtered.map(aside).collect())
+        Ok(filtered.into_iter().map(aside).collect())
     }
 }

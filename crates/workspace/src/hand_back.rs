@@ -38,6 +38,7 @@ impl Repo {
     /// `None` if the checkout has the work already.
     pub fn prepare_handover(&self) -> Result<Option<Handover>> {
         let (checkout, tip) = (self.checkout(), self.tip()?);
+        checkout.ensure_at_rest()?;
         let scratch = tempfile::tempdir_in(&self.path)?;
         let (folder, before) = if checkout.is_repository() {
             (None, checkout.head()?)
@@ -67,6 +68,14 @@ impl Repo {
             _ => tip.clone(),
         };
         Ok(Some(Handover { commit, before, tip, folder, scratch }))
+    }
+
+    /// How many commits that the run started from are new to the checkout, as from another branch.
+    pub fn brought_along(&self, handover: &Handover) -> Result<usize> {
+        let Some((head, before)) = self.origin.head.as_ref().zip(handover.before.as_ref()) else {
+            return Ok(0);
+        };
+        Ok(self.git().text(&["rev-list", head, "--not", before])?.lines().count())
     }
 
     /// If the person has since committed the very changes that the run began with, the merge

@@ -8,6 +8,7 @@ mod checkout;
 mod filters;
 mod git;
 mod hand_back;
+mod ignored;
 mod merge;
 mod objects;
 mod pool;
@@ -50,6 +51,8 @@ pub enum Error {
     Objects(#[from] git2::Error),
     #[error("this partial clone lacks files of commit {0}, and agents need them all")]
     PartialClone(String),
+    #[error("your checkout is in the middle of a {0}")]
+    Midway(&'static str),
     #[error("`{0}` is no commit of this repository")]
     UnknownBase(String),
     #[error("{} is no git repository, so {what}", root.display())]
@@ -82,6 +85,9 @@ impl rota_core::Advice for Error {
             Self::PartialClone(commit) => format!(
                 "fetch them with `git diff --shortstat $(git hash-object -t tree /dev/null) {commit}`"
             ),
+            Self::Midway(_) => {
+                "nothing was changed; finish or abort that, then try again".to_owned()
+            }
             Self::InTheWay(_) => {
                 "nothing was changed; commit or stash them, then try again".to_owned()
             }
@@ -90,7 +96,13 @@ impl rota_core::Advice for Error {
     }
 
     fn is_bad_input(&self) -> bool {
-        matches!(self, Self::UnknownBase(_) | Self::PartialClone(_) | Self::NoRepository { .. })
+        matches!(
+            self,
+            Self::UnknownBase(_)
+                | Self::PartialClone(_)
+                | Self::Midway(_)
+                | Self::NoRepository { .. }
+        )
     }
 }
 

@@ -1,7 +1,7 @@
 //! Merges two commits, touching no worktree.
 
-use git2::FileMode;
 use git2::build::TreeUpdateBuilder;
+use git2::{FileMode, Oid};
 use rota_core::CommitId;
 
 use crate::changes::{Version, differences};
@@ -21,7 +21,8 @@ pub struct Merge {
 impl Repo {
     /// Markers are labelled with the commits' hashes, `ours` first.
     pub fn merge(&self, ours: &CommitId, theirs: &CommitId) -> Result<Merge> {
-        match self.overlay(ours, theirs)? {
+        // Git reads some flawed history that the library does not.
+        match self.overlay(ours, theirs).ok().flatten() {
             Some(tree) => Ok(Merge { tree, conflicts: Vec::new(), details: String::new() }),
             None => self.merge_with_git(ours, theirs),
         }
@@ -30,11 +31,7 @@ impl Repo {
     /// Most tasks write files that nobody else has touched, in folders that are still there. No
     /// rename can then matter, and the merge is `ours` with those files.
     fn overlay(&self, ours: &CommitId, theirs: &CommitId) -> Result<Option<String>> {
-        let (Some(base), None) =
-            (self.resolve(&format!("{theirs}^1"))?, self.resolve(&format!("{theirs}^2"))?)
-        else {
-            return Ok(None);
-        };
+        let Some(base) = self.parent_of(theirs)? else { return Ok(None) };
         let objects = self.objects()?;
         let (tree, mut updates) = (objects::tree(&objects, ours)?, TreeUpdateBuilder::new());
         let found = |path| {
@@ -57,7 +54,8 @@ impl Repo {
                 None => return Ok(None),
             }
         }
-        if !self.is_ancestor(&base, ours)? || self.is_ancestor(theirs, ours)? {
+        let id = |commit| Oid::from_str_ext(commit, objects.object_format());
+        if objects.merge_base(id(ours)?, id(theirs)?)? != id(&base)? {
             return Ok(None);
         }
         Ok(Some(updates.create_updated(&objects, &tree)?.to_string()))

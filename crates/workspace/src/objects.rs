@@ -10,10 +10,13 @@ use git2::{
 };
 use rota_core::CommitId;
 
+use crate::git::Git;
 use crate::{Repo, Result};
 
 /// Git has already judged every name that the library gets to see.
 const SETTINGS: &str = "[core]\nfsyncObjectFiles = true\nprotectNTFS = false\nprotectHFS = false";
+
+const SMALL_INDEX_BYTES: u64 = 64 << 10;
 
 /// As git does, a ref's lock is waited for a little.
 const LOCK_TRIES: u32 = 100;
@@ -91,9 +94,16 @@ impl Repo {
         Ok(tree(&self.objects()?, commit)?.id().to_string())
     }
 
-    pub(crate) fn write_tree(&self, index: &Path) -> Result<String> {
+    /// `git` is set to work on `index`. The library reads every folder of the tree, which for a
+    /// large one costs more than a process, and it refuses some old flaws that git lets pass.
+    pub(crate) fn write_tree(&self, git: &Git, index: &Path) -> Result<String> {
         let objects = self.objects()?;
-        Ok(Index::open_ext(index, objects.object_format())?.write_tree_to(&objects)?.to_string())
+        let write = || Index::open_ext(index, objects.object_format())?.write_tree_to(&objects);
+        let is_small = index.metadata().is_ok_and(|index| index.len() < SMALL_INDEX_BYTES);
+        match is_small.then(write) {
+            Some(Ok(tree)) => Ok(tree.to_string()),
+            _ => git.text(&["write-tree"]),
+        }
     }
 
     pub fn commit(&self, content: &str, parents: &[&CommitId], message: &str) -> Result<CommitId> {
@@ -129,9 +139,10 @@ impl Repo {
         Ok(swap()?)
     }
 
-    pub(crate) fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
+    /// `None` unless it has exactly one.
+    pub(crate) fn parent_of(&self, child: &str) -> Result<Option<CommitId>> {
         let objects = self.objects()?;
-        let (older, newer) = (commit(&objects, older)?.id(), commit(&objects, newer)?.id());
-        Ok(older == newer || objects.graph_descendant_of(newer, older)?)
+        let parents: Vec<Oid> = commit(&objects, child)?.parent_ids().collect();
+        Ok(parents.first().filter(|_| parents.len() == 1).copied().map(commit_id))
     }
 }

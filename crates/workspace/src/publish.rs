@@ -75,19 +75,21 @@ impl Repo {
         )))
     }
 
+    /// Where the person has moved their copy of the branch, if they have.
+    pub fn persons_tip(&self) -> Result<Option<CommitId>> {
+        if !self.checkout().is_repository() {
+            return Ok(None);
+        }
+        let (theirs, published) =
+            (self.checkout().git().commit_of(&self.branch_ref())?, self.resolve(PUBLISHED)?);
+        Ok(theirs.filter(|theirs| Some(theirs) != published.as_ref()))
+    }
+
     /// Takes in what the person has done to the branch, and returns the tip to go on from.
     pub fn take_persons_commits(&self) -> Result<CommitId> {
         let ours = self.tip()?;
-        let checkout = self.checkout();
-        let theirs = if checkout.is_repository() {
-            checkout.git().commit_of(&self.branch_ref())?
-        } else {
-            None
-        };
-        let published = self.resolve(PUBLISHED)?;
-        let Some(theirs) = theirs.filter(|theirs| Some(theirs) != published.as_ref()) else {
-            return Ok(ours);
-        };
+        let (checkout, published) = (self.checkout(), self.resolve(PUBLISHED)?);
+        let Some(theirs) = self.persons_tip()? else { return Ok(ours) };
         let tip = if published.as_ref() == Some(&ours) || self.is_ancestor(&ours, &theirs)? {
             theirs.clone()
         } else if self.is_ancestor(&theirs, &ours)? {

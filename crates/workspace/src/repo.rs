@@ -107,6 +107,10 @@ impl Repo {
         Ok(())
     }
 
+    pub(crate) fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
+        Ok(self.git().ask(&["merge-base", "--is-ancestor", older, newer])?.is_some())
+    }
+
     /// A patch from one commit or tree to another. `options` are `git diff`'s.
     pub fn diff(&self, from: &str, to: &str, options: &[&str]) -> Result<Vec<u8>> {
         let git = self.git().config("core.quotePath", "false");

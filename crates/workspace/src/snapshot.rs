@@ -9,7 +9,7 @@ use fs_err as fs;
 use rota_core::job::{SetAside, Snapshot};
 use rota_core::{CommitId, JobId, TaskId};
 use rota_sandbox::fail_point;
-use rota_sandbox::files::{prune, remove};
+use rota_sandbox::files::{prune, remove, vacate};
 use serde::{Deserialize, Serialize};
 
 use crate::git::is_nested_repository;
@@ -69,6 +69,7 @@ impl Slot {
             made: self.hash_made(repo)?,
             conflict,
         };
+        self.forget_intents()?;
         write_durably(&self.path.join(MARK), &unsaved)?;
         Ok(unsaved)
     }
@@ -131,6 +132,11 @@ impl Slot {
             set_aside: &mut set_aside,
         }
         .write_tree()?;
+        let mut ignored = self.keep_ignored(repo, *job, &tree)?;
+        ignored.retain(|file| {
+            set_aside.iter().all(|known| !Path::new(&file.path).starts_with(&known.path))
+        });
+        set_aside.extend(ignored);
         if let Some(conflict) = &unsaved.conflict {
             set_aside.extend(undecided(repo, conflict, base, &tree)?);
         }
@@ -160,7 +166,7 @@ impl Slot {
         let mut nested = git.untracked()?;
         nested.retain(|path| is_nested_repository(path));
         git.add_all_but(&nested)?;
-        let tree = repo.write_tree(&index)?;
+        let tree = repo.write_tree(&git, &index)?;
         if tree == repo.tree_of(last)? {
             return Ok(None);
         }
@@ -171,6 +177,10 @@ impl Slot {
 }
 
 impl Repo {
+    pub(crate) fn keeping_place(&self, job: JobId, path: &Path) -> Result<PathBuf> {
+        Ok(vacate(&self.path, &Path::new(KEPT_FILES).join(job.to_string()).join(path))?)
+    }
+
     /// Takes a snapshot from another machine. What it changes is read from the commit itself.
     pub fn adopt_snapshot(
         &self,
@@ -192,7 +202,7 @@ impl Repo {
     ) -> Result<Snapshot> {
         self.set_ref(&format!("refs/rota/saved/{task}/{job}"), &commit)?;
         let (changes, unresolved) = self.audit(base, &commit)?;
-        let set_aside = self.unfiltered(&changes)?;
+        let set_aside = self.unfiltered(base, &commit)?;
         Ok(Snapshot { base: base.clone(), commit, changes, unresolved, set_aside })
     }
 }

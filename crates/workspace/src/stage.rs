@@ -7,10 +7,8 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use rota_core::JobId;
 use rota_core::job::SetAside;
-use rota_sandbox::files::vacate;
 
 use crate::git::{self, Git, is_nested_repository};
-use crate::snapshot::KEPT_FILES;
 use crate::{Repo, Result};
 
 /// Folders that are a tool's output, even in a project that has no `.gitignore` yet.
@@ -35,7 +33,7 @@ impl Stage<'_> {
             self.make_readable();
             self.add_all().or_else(|_| self.add_each())?;
         }
-        self.repo.write_tree(&self.index)
+        self.repo.write_tree(&self.git, &self.index)
     }
 
     fn add_all(&mut self) -> Result<()> {
@@ -148,10 +146,7 @@ impl Stage<'_> {
     }
 
     fn keeping_place(&self, path: &Path) -> Result<PathBuf> {
-        Ok(vacate(
-            &self.repo.path,
-            &Path::new(KEPT_FILES).join(self.job.to_string()).join(self.folder).join(path),
-        )?)
+        self.repo.keeping_place(self.job, &self.folder.join(path))
     }
 }
 

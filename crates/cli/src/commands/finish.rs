@@ -6,10 +6,11 @@ use rota_supervisor::Result;
 use rota_workspace::Checkout;
 
 use super::Context;
-use crate::Exit;
+use crate::{Exit, out};
 
 pub fn merge(context: &mut Context, is_partial: bool, is_confined: bool) -> Result<Exit> {
     let merged = context.home.merge(&context.run_id()?, is_partial, is_confined)?;
+    merged.warnings.iter().for_each(|warning| out::warning(warning));
     context.show(&merged, |merged| {
         if merged.changes.is_empty() {
             return "Your checkout has all of the run's work already.".to_owned();

@@ -1,6 +1,6 @@
 //! The commands that only show: `status` and `diff`.
 
-use rota_core::board::{HoldKind, RunState, Task};
+use rota_core::board::{HoldKind, RunState, Task, TaskState};
 use rota_core::{Problem, handoff};
 use rota_supervisor::{Result, Status};
 use serde_json::json;
@@ -77,7 +77,9 @@ pub fn find_task<'a>(tasks: &'a [Task], id: &str) -> std::result::Result<&'a Tas
 pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit> {
     let id = context.run_id()?;
     let ((run, tasks), repo) = (context.home.store.snapshot(&id)?, context.home.repo(&id)?);
-    let whole = (run.base.to_string(), run.tip.to_string());
+    // A merge takes the person's own commits on the branch too.
+    let theirs = (run.state == RunState::Done).then(|| repo.persons_tip()).transpose()?.flatten();
+    let whole = (run.base.to_string(), theirs.unwrap_or(run.tip).to_string());
     let (from, to) = match task {
         Some(id) => find_task(&tasks, id)?.range().unwrap_or((whole.1.clone(), whole.1)),
         None => whole,
@@ -95,6 +97,11 @@ pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit
     } else {
         let is_read = console::Term::stdout().is_term();
         out::patch(&repo.diff(&from, &to, if is_read { &[] } else { &["--binary"] })?);
+    }
+    if task
+        .is_some_and(|id| find_task(&tasks, id).is_ok_and(|task| task.state == TaskState::Running))
+    {
+        out::hint("its agent is at work, and its latest edits show when it stops");
     }
     let unlanded = tasks
         .iter()

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rota_core::RunId;
 use rota_core::board::{Baseline, Command, Resume, RunState};
 use rota_core::text::some_of;
+use rota_core::{Problem, RunId};
 use rota_supervisor::project::Project;
 use rota_supervisor::{
     Equipment, Error, Handle, PlaybookRun, Request, Result, Source, Started, Status, Supervisor,
@@ -20,6 +20,12 @@ use crate::progress::Progress;
 use crate::{Exit, detach, notify, out, tui, view};
 
 pub fn start(context: &mut Context, arguments: Run) -> Result<Exit> {
+    if let Some(goal) = arguments.goal.as_ref().filter(|_| !arguments.more.is_empty()) {
+        let problem = Problem::new("a goal of several words needs quotes");
+        return Err(problem
+            .hint(format!("write `\"{goal} {}\"`", arguments.more.join(" ")))
+            .into());
+    }
     let supervision = &arguments.supervision;
     let mut project = context.project()?;
     if !project.trust.is_granted && !project.trust.asks.is_empty() {
@@ -71,6 +77,7 @@ pub fn launch(
     if is_epic && started.board.run().beads.is_empty() {
         out::warning("`bd` is not installed, so the beads are read but not claimed or closed");
     }
+    started.about.iter().for_each(|about| out::progress(about));
     if is_dry {
         return dry_run(context, &started);
     }

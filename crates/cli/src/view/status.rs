@@ -65,7 +65,7 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
 
 pub fn hints(status: &Status) -> Vec<String> {
     if status.red_base.is_some() {
-        return vec!["fix the environment, or `setup`, `check`, `services` or `pre_commit` in .rota/config.toml, then `rota resume`".to_owned(), "or have the run fix it, with `rota resume --fix-base`".to_owned()];
+        return vec!["fix the environment, or `setup`, `check`, `services` or `pre_commit` in .rota/config.toml, then `rota resume`".to_owned(), "or have the run fix it, with `rota resume --fix-base`".to_owned(), "if you commit a fix yourself, start a new run: this one keeps its base".to_owned()];
     }
     let for_task = |task: &rota_supervisor::TaskStatus| {
         let id = &task.id;
@@ -89,6 +89,7 @@ pub fn hints(status: &Status) -> Vec<String> {
         RunState::Done if status.tip != status.base => {
             hints.push("read it with `rota diff`, change it with `rota revise \"…\"`, take it with `rota merge`".to_owned());
         }
+        RunState::Done if !status.is_favourable => hints.push("this run changes no files; have the findings mended with `rota run \"…\"`".to_owned()),
         RunState::Stopped if is_cancelled => {
             hints.push("`rota retry TASK` takes a cancelled task up again, and `rota merge --partial` takes what has landed".to_owned())
         }

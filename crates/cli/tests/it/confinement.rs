@@ -47,7 +47,7 @@ fn limits_on_the_shell_are_fences() {
     assert_eq!(refused(&world.results("a")), [false, true, true, true]);
     has(&world.news("a", 1), "may run only these commands: git diff:*");
     assert_eq!(refused(&world.results("b")), [false, true, true, true, true]);
-    ["may not run `rm:*`", "cannot start agents", "Rota saves and commits"]
+    ["forbid `rm:*`", "cannot start agents", "Rota saves and commits"]
         .iter()
         .for_each(|part| has(&world.news("b", 1), part));
     assert_eq!(world.landed_files(), ["a.txt"]);

@@ -175,8 +175,7 @@ fn what_the_settings_deny_is_denied_on_each_runner() {
             .call("Grep", json!({ "pattern": "hush" }));
         let mut world = World::new(Scenario::new().on("a", [calls, writes("a")]));
         crate::conformance::use_runner(&mut world, runner, "");
-        let deny =
-            json!({ "permissions": { "deny": ["Read(*.pem)", "Bash(curl:*)", "Edit(/db/**)"] } });
+        let deny = json!({ "permissions": { "deny": ["Read(*.pem)", "Edit(/db/**)"], "ask": ["Bash(curl:*)", "Write"] } });
         world.commit(&[("deep/key.pem", "hush"), ("open.txt", "hush")]);
         world.write(".claude/settings.json", format!("{deny},"));
         world

@@ -39,6 +39,11 @@ fn recon_answers_questions_side_by_side_on_one_page() {
         "## question-1: Where is main?\n\nIn new.rs:1.\n\n## question-2: Is there a cache?\n\nnone\n"
     );
     play(&world, "recon", &[]).expect(2).says("needs a goal");
+    play(&world, "recon", &["Why?", "--files", "src"]).expect(2).says("leave `--files` out");
+    play(&world, "recon", &["Why", "not"]).expect(2).says("needs quotes");
+    play(&world, "review", &["--dry-run"]).expect(0).says("to your files, in new.rs");
+    world.commit(&[]);
+    play(&world, "review", &["faet"]).expect(2).says("`faet` is no branch");
     play(&world, "reconn", &["x"]).expect(2).says("did you mean `recon`");
 }
 

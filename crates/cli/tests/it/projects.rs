@@ -283,11 +283,14 @@ fn included_changes_that_were_committed_since_do_not_conflict() {
 
 #[test]
 fn a_file_that_a_filter_should_encode_does_not_land_unseen() {
-    let world = World::new(runs("echo plain | tee secret/new > open"));
+    let world = World::new(runs(
+        "echo plain | tee secret/new new.key > open; echo '*.key filter=crypt' >> .gitattributes",
+    ));
     world.git(&["config", "filter.crypt.clean", "tr a-z b-za"]);
     world.commit(&[(".gitattributes", "secret/** filter=crypt\n"), ("secret/old", "")]);
     world.run(task(), &[]).expect(3);
     world.expect_task("a", "needs_you", "secret/new belongs to the git filter `crypt`");
+    world.expect_task("a", "needs_you", "new.key belongs");
     assert!(world.landed_files().is_empty());
 }
 
@@ -324,4 +327,46 @@ fn output_that_cannot_be_written_fails_unless_its_reader_has_left() {
     };
     shell("> /dev/full").expect(1).says("No space left");
     assert_eq!(shell("| head -1").expect(0).stderr, "");
+}
+
+#[test]
+fn an_ignored_file_that_was_meant_to_land_is_kept_and_named() {
+    let work = reply()
+        .write("lib/tool.py", "By tool")
+        .bash("echo By shell > lib/named.py; touch lib/junk a.txt");
+    let world = World::new(Scenario::new().on("a", [work.done("Add them")]));
+    world.commit(&[(".gitignore", "lib/\n")]);
+    world
+        .run(json!([{ "id": "a", "files": ["lib/named.py", "**"] }]), &[])
+        .expect(3)
+        .says("git ignores lib/named.py");
+    world.expect_task("a", "needs_you", "git ignores lib/tool.py");
+    assert_eq!(
+        world.sh(
+            "cat ../state/runs/*/repo.git/kept/*/lib/*; ls ../state/runs/*/repo.git/kept/*/lib"
+        ),
+        "By shell\nBy toolnamed.py\ntool.py"
+    );
+}
+
+#[test]
+fn diff_and_merge_follow_what_the_person_has_done_meanwhile() {
+    let mut world = World::new(runs("echo theirs > a.txt"));
+    world.sh("git switch -qc side; git commit -q --allow-empty -m Unfinished");
+    world.run(task(), &[]).expect(0);
+    world
+        .sh("git switch -q rota/plan; echo mine > a.txt; git commit -qam Mend; git switch -q main");
+    world.rota(&["diff"]).expect(0).says("+mine");
+
+    world.sh("git commit -q --allow-empty -m More; git rebase -q --exec false HEAD^ || true");
+    world.rota(&["merge"]).expect(2).says("middle of a rebase");
+    world.git(&["rebase", "--abort"]);
+
+    world.sh("mv ../project ../moved");
+    let home = std::mem::replace(&mut world.project, world.top.join("moved"));
+    let run = world.sh("ls ../state/runs");
+    world.rota(&["merge", "--run", &run]).expect(2).says("which is gone");
+    world.sh("mv ../moved ../project");
+    world.project = home;
+    world.rota(&["merge"]).expect(0).says("1 commit that the run started from");
 }

@@ -12,7 +12,7 @@ use crate::job::{Outcome, Snapshot};
 use crate::plan::depth::Depth;
 use crate::plan::{Author, TaskSpec};
 use crate::report::Contract;
-use crate::text::some_of;
+use crate::text::{some_of, words};
 use crate::{CommitId, Problem, TaskId, prompt};
 
 /// Where a command names no task, it is for the only one that it can be for.
@@ -255,8 +255,10 @@ impl Board {
         let Some(kind) =
             task.hold.as_ref().map(|hold| hold.kind.clone()).filter(HoldKind::can_be_approved)
         else {
-            let problem =
-                Problem::new(format!("`{id}` is not waiting for approval: it is {}", task.state));
+            let problem = Problem::new(format!(
+                "`{id}` is not waiting for approval: its state is {}",
+                words(task.state)
+            ));
             return Err(if task.hold.is_some() {
                 problem.hint(format!("try again with `rota retry {id}`"))
             } else {
@@ -359,7 +361,10 @@ impl Board {
     fn retry(&mut self, slot: Slot, comment: Option<&str>) -> Result<String, Problem> {
         let task = &self.tasks[slot];
         let id = task.id().clone();
-        let problem = Problem::new(format!("`{id}` has nothing to retry: it is {}", task.state));
+        let problem = Problem::new(format!(
+            "`{id}` has nothing to retry: its state is {}",
+            words(task.state)
+        ));
         match task.hold.as_ref().map(|hold| &hold.kind) {
             None if task.step == Step::Done => {
                 Err(problem.hint(format!("change it with `rota revise --task {id} \"…\"`")))

@@ -8,7 +8,7 @@ use super::{Board, Hold, HoldKind, PERSON, Slot, Task};
 use crate::event::Kind;
 use crate::plan::depth::Depth;
 use crate::plan::{Author, Context, Draft, TaskSpec};
-use crate::policy::Policy;
+use crate::policy::{Paths, Policy};
 use crate::report::{Contract, Proposal, Report, Review, Verdict};
 use crate::role::{BUILDER, REVIEWER};
 use crate::text::{count, headline};
@@ -23,6 +23,7 @@ impl Board {
 
     pub(super) fn add_written(&mut self, plan: Draft, author: Author<'_>) -> Result<(), Problem> {
         let specs = plan.validate(&Context { author, ..self.context() })?;
+        self.check_within_repository(&specs)?;
         let depth = self.run.depth.unwrap_or(Depth::Independent);
         let tasks: Vec<Task> = specs.into_iter().map(|spec| self.new_task(spec, depth)).collect();
         if self.run.is_on_private_base && tasks.iter().any(|task| self.may_build(task)) {
@@ -141,7 +142,19 @@ impl Board {
             return Err(Problem::new(format!("agents may add only {left} to this run"))
                 .hint("use fewer, larger tasks"));
         }
+        self.check_within_repository(specs)?;
         self.check_no_cycle(slot, specs)
+    }
+
+    fn check_within_repository(&self, specs: &[TaskSpec]) -> Result<(), Problem> {
+        let leaves = |spec: &&TaskSpec| {
+            let paths = Paths::new(&self.run.folder, &spec.files);
+            paths.patterns().iter().any(|path| path.split('/').next() == Some(".."))
+        };
+        specs.iter().find(leaves).map_or(Ok(()), |spec| {
+            Err(Problem::new(format!("the files of `{}` lie outside the repository", spec.id))
+                .hint("write them from the project's folder"))
+        })
     }
 
     /// A lead waits for its tasks, and so does what comes after a planner. None of them can wait

@@ -149,7 +149,7 @@ impl Policy {
         if !denied.is_empty()
             && (script.is_broken || reachable.iter().any(|words| shell::is_dynamic(words)))
         {
-            return Err("Your role may not run some commands, and this one does not show what it \
+            return Err("Your role or the user's settings forbid some commands, and this one does not show what it \
                         runs. Write it out plainly."
                 .to_owned());
         }
@@ -159,7 +159,7 @@ impl Policy {
                 shell::matches(limit, &line) || shell::matches(limit, &words.join(" "))
             }) {
                 return Err(format!(
-                    "Your role may not run `{limit}`. Find another way, or report that you cannot."
+                    "Your role or the user's settings forbid `{limit}`. Find another way, or report that you cannot."
                 ));
             }
         }

@@ -1,6 +1,7 @@
 //! Follows a job that a worker holds, until it ends or the worker is gone.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use async_nats::jetstream::Message;
@@ -19,6 +20,9 @@ use crate::{Error, Fleet, Result, locked};
 
 /// After so many misses, letters that are still in the stream are no longer waited for.
 const HOPELESS_MISSES: u32 = 200;
+
+/// After so many in a row, it may be the check that kills its workers.
+const MAX_LOST_CHECKS: u32 = 5;
 
 /// Sends a job's replies, and keeps the latest for a worker that asks again.
 #[derive(Clone)]
@@ -77,6 +81,9 @@ impl Dispatcher {
         locked(&self.mailboxes).remove(&errand.claim.id);
         match result {
             Ok((outcome, message)) => {
+                if matches!(outcome, Outcome::Checked(_)) {
+                    self.lost_checks.store(0, Ordering::Relaxed);
+                }
                 self.end(job, if is_current { outcome } else { Outcome::Interrupted }).await;
                 if !self.errand_file(job).exists() {
                     let _ = promptly(message.ack()).await;
@@ -86,24 +93,33 @@ impl Dispatcher {
                 self.fleet.send(&replier.subject, &Reply::CallOff).await;
                 drop(self.tell(job, Word::Unsaved));
                 let lost = format!("worker {name} is lost");
-                let outcome =
-                    match (error, &errand.job.work) {
-                        // As a crash it is counted, in case it is the job that kills its workers.
-                        (Error::CalledOff | Error::Nats(_), Work::Agent(_)) => {
-                            Outcome::Agent(Ending::Crashed(lost))
-                        }
-                        (Error::CalledOff | Error::Nats(_), _) => {
-                            drop(self.tell(
+                let outcome = match (error, &errand.job.work) {
+                    // As a crash it is counted, in case it is the job that kills its workers.
+                    (Error::CalledOff | Error::Nats(_), Work::Agent(_)) => {
+                        Outcome::Agent(Ending::Crashed(lost))
+                    }
+                    (Error::CalledOff | Error::Nats(_), _)
+                        if self.lost_checks.fetch_add(1, Ordering::Relaxed) + 1
+                            >= MAX_LOST_CHECKS =>
+                    {
+                        Outcome::Fault(format!(
+                            "{lost}, as were the last workers to run a check; see whether it runs them out of memory, then `rota resume`"
+                        ))
+                    }
+                    (Error::CalledOff | Error::Nats(_), _) => {
+                        drop(
+                            self.tell(
                                 job,
                                 Word::Remark(format!("{lost}, so its check runs again")),
-                            ));
-                            Outcome::Interrupted
-                        }
-                        (error, _) => Outcome::Fault(format!(
-                            "cannot work with worker {name}: {}",
-                            error.with_hint()
-                        )),
-                    };
+                            ),
+                        );
+                        Outcome::Interrupted
+                    }
+                    (error, _) => Outcome::Fault(format!(
+                        "cannot work with worker {name}: {}",
+                        error.with_hint()
+                    )),
+                };
                 self.end(job, outcome).await;
             }
         }

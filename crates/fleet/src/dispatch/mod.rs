@@ -7,6 +7,7 @@ mod placing;
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 use async_nats::jetstream::Message;
@@ -76,6 +77,8 @@ pub struct Dispatcher {
     mailboxes: Mutex<HashMap<String, mpsc::UnboundedSender<(Letter, Message)>>>,
     open_queues: Mutex<HashSet<String>>,
     offers: tokio::sync::Mutex<Option<(Instant, Vec<Offer>)>>,
+    /// Since a check last came to its end.
+    lost_checks: AtomicU32,
     closed: CancellationToken,
 }
 
@@ -99,6 +102,7 @@ impl Dispatcher {
             mailboxes: Mutex::default(),
             open_queues: Mutex::default(),
             offers: tokio::sync::Mutex::default(),
+            lost_checks: AtomicU32::new(0),
             closed: CancellationToken::new(),
         }))
     }

@@ -123,7 +123,6 @@ impl Station {
         let post: Post = Arc::new(move |_, signal, reply| drop(sender.send((signal, reply))));
         let mut link = Link::new(job.id, post);
         link.checkpoints = Some(CHECKPOINTS);
-        let here = bench.folder.display().to_string();
         self.localize(&mut job, &origin.folder, &bench, &recap, &link);
         let onto = if let Work::Check(check) = &job.work { Some(check.onto.clone()) } else { None };
         let work = tokio::spawn(Arc::clone(&bench.worker).run(job, link, line.cancel.clone()));
@@ -137,7 +136,6 @@ impl Station {
             let tip = merged.last().map_or(&onto, |(_, commit)| commit);
             tree = Some(block_in_place(|| bench.worker.repo.tree_of(tip))?);
             for run in runs {
-                run.command = run.command.replace(&here, &origin.folder);
                 logs.push(fs_err::read_to_string(&run.log).unwrap_or_else(|_| run.output.clone()));
             }
         }
@@ -166,10 +164,7 @@ impl Station {
                 };
                 link.show(Activity::Noted { text });
             }
-            Work::Check(check) => {
-                check.checks.iter_mut().for_each(|command| *command = command.replace(there, here))
-            }
-            Work::Land { .. } => {}
+            Work::Check(_) | Work::Land { .. } => {}
         }
     }
 

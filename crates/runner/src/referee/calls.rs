@@ -58,6 +58,14 @@ impl Referee<'_> {
         {
             verdict = Err(reason);
         }
+        if verdict.is_ok()
+            && matches!(tool, "Edit" | "Write")
+            && let Place::Tree(path) =
+                self.place(cwd, input["file_path"].as_str().unwrap_or_default())
+            && let Err(error) = (self.stage.on_write)(&path)
+        {
+            verdict = Err(error.to_string());
+        }
         if verdict.is_err() {
             self.refused.push(call.id.to_owned());
         }

@@ -4,8 +4,9 @@ use std::io;
 use std::path::Path;
 
 use fs_err as fs;
+use rota_core::Problem;
 use rota_core::hooks::{self, Hook};
-use rota_core::{Problem, permissions};
+use rota_core::permissions::{self, Anchors};
 use serde_json::Value;
 
 use super::{Project, text};
@@ -18,7 +19,18 @@ impl Project {
         for (file, is_projects) in files.filter(|(file, _)| file.is_file()).collect::<Vec<_>>() {
             match read_settings(&file) {
                 Ok(settings) => {
-                    self.denied.extend(permissions::denied(&settings));
+                    let (home, root) = (&self.host.home, &self.checkout.root);
+                    let level = file
+                        .ancestors()
+                        .nth(2)
+                        .and_then(|level| level.strip_prefix(root).ok()?.to_str());
+                    let anchors = Anchors {
+                        home,
+                        root,
+                        settings: level.unwrap_or_default(),
+                        project: &self.folder,
+                    };
+                    self.denied.extend(permissions::denied(&settings, &anchors));
                     if settings["disableAllHooks"] != true {
                         let hooks = self.parse_hooks(&settings["hooks"], &file, is_projects);
                         self.hooks.extend(hooks);

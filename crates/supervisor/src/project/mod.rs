@@ -25,8 +25,8 @@ use rota_sandbox::Host;
 use rota_workspace::{Checkout, View};
 
 use self::skills::Skills;
-pub(crate) use self::text::data_files;
 pub use self::text::read_strictly;
+pub(crate) use self::text::{data_files, is_data_file};
 pub use self::trust::Trust;
 use crate::{Home, Result};
 

@@ -45,10 +45,11 @@ fn decode(file: &Path) -> Result<(String, bool), Problem> {
 pub(crate) fn data_files(folder: &Path) -> Vec<std::path::PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut files: Vec<_> = entries.map(|entry| entry.path()).collect();
-    files.retain(|file| {
-        file.extension()
-            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|it| ending == *it))
-    });
+    files.retain(|file| is_data_file(file));
     files.sort();
     files
+}
+
+pub(crate) fn is_data_file(file: &Path) -> bool {
+    file.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|it| ending == *it))
 }
