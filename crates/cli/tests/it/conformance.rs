@@ -195,17 +195,18 @@ fn a_warm_process_takes_nothing_of_one_task_to_the_next() {
         .on("c", [writes("c")]);
     let world = world("claude", scenario.on("revise", [writes("d")]));
     let rota = world.start(json!([{ "id": "a" }, { "id": "b" }, { "id": "c" }]), &["--jobs", "1"]);
+    // Claude Code's children bear its command line until they exec, so its keeper is looked for.
     let agents = || {
         world
             .processes()
             .into_iter()
-            .filter(|(_, command)| command.contains("stream-json"))
+            .filter(|(_, command)| command.starts_with("keeper") && command.contains("stream-json"))
             .collect::<Vec<_>>()
     };
     wait_until("the first has begun", || !world.model.requests().is_empty());
     let before = agents();
     wait_until("the third has begun", || !world.model.requests_of("c").is_empty());
-    assert!(!before.is_empty() && agents() == before, "one process serves all three");
+    assert_eq!((before.len(), agents()), (1, before), "one process serves all three");
     assert!(world.processes().iter().all(|(_, command)| !command.starts_with("sleep")));
     gate.open();
     rota.wait().expect(0);
