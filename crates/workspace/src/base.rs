@@ -7,7 +7,7 @@ use fs_err as fs;
 use rota_core::CommitId;
 use rota_core::text::some_of;
 
-use crate::git::{self, Git, is_nested_repository};
+use crate::git::{self, Git, is_folder};
 use crate::pool::copy_tree;
 use crate::repo::{Origin, nobody, object_format};
 use crate::{Checkout, Error, Repo, Result};
@@ -223,7 +223,7 @@ impl Repo {
             self.git().work_tree(&checkout.root, index)
         };
         let nested: Vec<PathBuf> =
-            git.untracked()?.into_iter().filter(|path| is_nested_repository(path)).collect();
+            git.untracked()?.into_iter().filter(|path| is_folder(path)).collect();
         git.add_all_but(&nested)?;
         let tree = git.text(&["write-tree"])?;
         Ok((git, tree, nested.iter().map(|path| path.display().to_string()).collect()))

@@ -252,7 +252,8 @@ impl Git {
     }
 }
 
-pub(crate) fn is_nested_repository(untracked: &Path) -> bool {
+/// Git lists a nested repository so too.
+pub(crate) fn is_folder(untracked: &Path) -> bool {
     untracked.as_os_str().as_bytes().ends_with(b"/")
 }
 

@@ -20,6 +20,7 @@ mod slot;
 mod snapshot;
 mod stage;
 mod subject;
+mod tidy;
 mod view;
 
 use std::path::PathBuf;

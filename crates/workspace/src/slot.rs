@@ -202,6 +202,11 @@ impl Slot {
         if self.is_for(Purpose::Check) && !is_new_run {
             self.remove_check_output(repo, tree)?;
         }
+        if let Some(held) = self.take_tidy()?.filter(|_| !is_new_run)
+            && self.switch(repo, &held, tree)?
+        {
+            return Ok(());
+        }
         let git = self.git(repo);
         git.run(&["read-tree", "--reset", "-u", tree])?;
         if is_new_run {

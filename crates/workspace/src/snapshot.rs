@@ -12,7 +12,7 @@ use rota_sandbox::fail_point;
 use rota_sandbox::files::{prune, remove, vacate};
 use serde::{Deserialize, Serialize};
 
-use crate::git::is_nested_repository;
+use crate::git::is_folder;
 use crate::pool::copy_keeping_time;
 use crate::slot::{Conflict, Submodule};
 use crate::stage::Stage;
@@ -99,7 +99,7 @@ impl Slot {
                 set_aside: &mut set_aside,
             };
             stage.move_git_folder(Path::new(""))?;
-            let tree = stage.write_tree()?;
+            let (tree, _) = stage.write_tree()?;
             if tree != submodule.tree {
                 let name = format!("{SET_ASIDE_REFS}/{task}/{job}-{position}");
                 let before = repo.commit(&submodule.tree, &[], "The submodule as it was")?;
@@ -122,7 +122,7 @@ impl Slot {
             git.input_paths(edited).run(&["update-index", "--add", "-z", "--stdin"])?;
             self.forget_setup()?;
         }
-        let tree = Stage {
+        let (tree, is_tidy) = Stage {
             repo,
             git,
             index: self.index(),
@@ -132,6 +132,9 @@ impl Slot {
             set_aside: &mut set_aside,
         }
         .write_tree()?;
+        if is_tidy && unsaved.submodules.is_empty() {
+            self.note_tidy(&tree)?;
+        }
         let mut ignored = self.keep_ignored(repo, *job, &tree)?;
         ignored.retain(|file| {
             set_aside.iter().all(|known| !Path::new(&file.path).starts_with(&known.path))
@@ -164,7 +167,7 @@ impl Slot {
         copy_keeping_time(&self.index(), &index, |from, to| fs::copy(from, to).map(drop))?;
         let git = self.git(repo).env("GIT_INDEX_FILE", &index);
         let mut nested = git.untracked()?;
-        nested.retain(|path| is_nested_repository(path));
+        nested.retain(|path| is_folder(path));
         git.add_all_but(&nested)?;
         let tree = repo.write_tree(&git, &index)?;
         if tree == repo.tree_of(last)? {

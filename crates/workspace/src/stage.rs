@@ -8,7 +8,7 @@ use fs_err as fs;
 use rota_core::JobId;
 use rota_core::job::SetAside;
 
-use crate::git::{self, Git, is_nested_repository};
+use crate::git::{self, Git, is_folder};
 use crate::{Repo, Result};
 
 /// Folders that are a tool's output, even in a project that has no `.gitignore` yet.
@@ -28,25 +28,35 @@ pub(crate) struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    pub fn write_tree(mut self) -> Result<String> {
-        if self.add_all().is_err() {
+    /// Also says whether the worktree holds nothing else that a checkout would remove.
+    pub fn write_tree(mut self) -> Result<(String, bool)> {
+        let is_tidy = self.add_all().or_else(|_| {
             self.make_readable();
-            self.add_all().or_else(|_| self.add_each())?;
-        }
-        self.repo.write_tree(&self.git, &self.index)
+            self.add_all().map(drop).or_else(|_| self.add_each()).map(|()| false)
+        })?;
+        Ok((self.repo.write_tree(&self.git, &self.index)?, is_tidy))
     }
 
-    fn add_all(&mut self) -> Result<()> {
-        let mut left_out = generated(&self.untracked()?);
+    fn add_all(&mut self) -> Result<bool> {
+        let new = ["ls-files", "-z", "--others", "--exclude-standard", "--directory"];
+        let new = self.git.paths(&new)?;
+        let has_new_folder = new.iter().any(|path| is_folder(path));
+        let mut left_out = generated(&if has_new_folder { self.untracked()? } else { new.clone() });
         left_out.extend(self.untouched()?);
-        self.git.add_all_but(&left_out)
+        if new.is_empty() && left_out.is_empty() {
+            // This spares a second search for new files.
+            self.git.run(&["add", "--update"])?;
+        } else {
+            self.git.add_all_but(&left_out)?;
+        }
+        Ok(!has_new_folder && left_out.is_empty())
     }
 
     /// Git would record a nested repository as a bare pointer, so it is made an ordinary folder.
     fn untracked(&mut self) -> Result<Vec<PathBuf>> {
         loop {
             let (before, untracked) = (self.set_aside.len(), self.git.untracked()?);
-            for nested in untracked.iter().filter(|path| is_nested_repository(path)) {
+            for nested in untracked.iter().filter(|path| is_folder(path)) {
                 self.move_git_folder(nested)?;
             }
             if self.set_aside.len() == before {

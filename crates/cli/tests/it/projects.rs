@@ -370,3 +370,27 @@ fn diff_and_merge_follow_what_the_person_has_done_meanwhile() {
     world.project = home;
     world.rota(&["merge"]).expect(0).says("1 commit that the run started from");
 }
+
+#[test]
+fn a_reused_worktree_holds_nothing_of_its_last_task() {
+    let leavings = [
+        "echo changed > d/f",
+        "echo new > d/new; rm README.md",
+        "rm -r d; echo file > d",
+        "rm README.md; mkdir README.md; touch README.md/inner",
+        "chmod +x d/f; mkdir empty",
+        "echo hidden > .gitignore; touch hidden",
+        "echo changed > d/f; touch d/CACHEDIR.TAG",
+    ];
+    let looks =
+        "find . -mindepth 1 ! -name .git | sort; cat d/f README.md; git status --short; touch seen";
+    for leaving in leavings {
+        let scenario = Scenario::new().on("a", [reply().bash(leaving).done("Change it")]);
+        let mut world = World::new(scenario.on("b", [reply().bash(looks), reply().done("Look")]));
+        crate::conformance::use_runner(&mut world, "api", "");
+        world.commit(&[("d/f", "old\n")]);
+        world.run(json!([{ "id": "a", "approve": true }, { "id": "b" }]), &["--jobs=1"]);
+        let expected = "./README.md\n./d\n./d/f\nold\nA project.\n";
+        assert_eq!(world.results("b")[0].text, expected, "{leaving}");
+    }
+}
