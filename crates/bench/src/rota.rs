@@ -71,11 +71,13 @@ pub struct Rota<'a> {
     pub runner: Runner,
     pub jobs: usize,
     pub watch: Watch,
+    /// Claude Code tells of a usage limit only to a subscriber.
+    pub is_subscriber: bool,
 }
 
 impl<'a> Rota<'a> {
     pub fn new(world: &'a World, runner: Runner) -> Self {
-        Self { world, runner, jobs: 4, watch: Watch::Time }
+        Self { world, runner, jobs: 4, watch: Watch::Time, is_subscriber: false }
     }
 
     pub fn start(&self, model: &Model, arguments: &[&str]) -> Result<Running> {
@@ -84,6 +86,11 @@ impl<'a> Rota<'a> {
             .args(["run", "--runner", self.runner.name(), "--jobs", &self.jobs.to_string()])
             .args(["--budget", "100000", "--daily-budget", "100000"])
             .args(arguments);
+        if self.is_subscriber {
+            command
+                .env_remove("ANTHROPIC_API_KEY")
+                .env("CLAUDE_CODE_OAUTH_TOKEN", crate::world::KEY);
+        }
         Running::start(self.world, &mut command, self.watch)
     }
 

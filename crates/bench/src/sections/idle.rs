@@ -32,11 +32,11 @@ pub fn measure(options: &Options) -> Result<String> {
 fn start_at_usage_limit(rota: Rota<'_>) -> Result<(Model, Running)> {
     let resets_at = (unix_time(Instant::now()) + rota::NEVER.as_secs_f64()) as u64;
     let model = Model::start(Scenario::new().with(move |_| Some(Reply::usage_limit(resets_at))))?;
-    let running = rota.start_tasks(&model, &work::tasks(1))?;
+    let running = Rota { is_subscriber: true, ..rota }.start_tasks(&model, &work::tasks(1))?;
     running.wait_until("the run waits for the limit to reset", || {
         let status = rota.ask(&["status", "--json"]).unwrap_or_default();
         serde_json::from_str(&status)
-            .is_ok_and(|it: serde_json::Value| it["resumes_at"].is_number())
+            .is_ok_and(|it: serde_json::Value| it["resumes_at"] == resets_at * 1_000)
     })?;
     Ok((model, running))
 }
