@@ -89,6 +89,7 @@ pub fn parse(table: &Value, is_projects: bool) -> (Vec<Hook>, Vec<Problem>) {
                 let command = if is_projects { with_copied_scripts(&command) } else { command };
                 let timeout = hook["timeout"]
                     .as_f64()
+                    .or_else(|| hook["timeout"].as_str()?.trim().parse().ok())
                     .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
                 hooks.push(Hook {
                     moment,
@@ -105,7 +106,7 @@ pub fn parse(table: &Value, is_projects: bool) -> (Vec<Hook>, Vec<Problem>) {
 }
 
 /// A guard must not be lost because one value stands where a list belongs.
-fn as_list(value: &Value) -> &[Value] {
+pub(crate) fn as_list(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
         Value::Null => &[],

@@ -20,7 +20,7 @@ pub struct Anchors<'a> {
 /// The rules that can concern an agent, with their paths given from the project's folder.
 pub fn denied(settings: &Value, anchors: &Anchors<'_>) -> Vec<ToolRule> {
     let rules = |list: &str| {
-        let entries = settings["permissions"][list].as_array().into_iter().flatten();
+        let entries = crate::hooks::as_list(&settings["permissions"][list]).iter();
         entries.filter_map(|entry| Some(ToolRule::parse(entry.as_str()?.trim())))
     };
     // Nobody is there to be asked. For a whole tool, the sandbox stands in for the question.
@@ -87,7 +87,7 @@ mod tests {
         ];
         for (project, rule, expected) in cases {
             let (home, root) = (Path::new("/home/me"), Path::new("/home/me/app"));
-            let settings = serde_json::json!({ "permissions": { "deny": [rule] } });
+            let settings = serde_json::json!({ "permissions": { "deny": rule } });
             let rules = denied(&settings, &Anchors { home, root, settings: "", project });
             assert_eq!(
                 rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),

@@ -92,9 +92,7 @@ fn claude_keys(front: &FrontMatter<'_>) -> Result<Role, Problem> {
     role.tools
         .iter_mut()
         .for_each(|tools| tools.retain(|tool| !role.disallowed_tools.contains(tool)));
-    let servers = first_of(&["mcpServers"]).map_or(&[][..], |value| {
-        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-    });
+    let servers = first_of(&["mcpServers"]).map_or(&[][..], crate::hooks::as_list);
     for (name, server) in servers.iter().filter_map(Value::as_object).flatten() {
         role.mcp_servers.push(name.clone());
         role.inline_mcp_servers.insert(name.clone(), server.clone());
