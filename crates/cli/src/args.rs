@@ -284,7 +284,7 @@ pub struct Run {
 }
 
 /// The options of each command that supervises a run.
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 pub struct Supervision {
     /// Approve plans without asking; nothing else is approved
     #[arg(short, long)]

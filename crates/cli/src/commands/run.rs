@@ -131,7 +131,8 @@ pub fn resume(
     if forgets_limit {
         context.home.store.forget_usage_limit()?;
         let run = context.run_id()?;
-        if context.home.wake(&run) {
+        // Other options are for a new supervisor, and must not be dropped unseen.
+        if context.home.wake(&run) && *supervision == Supervision::default() {
             let status = context.home.status(&run)?;
             return context.show(&status, |_| format!("Run {run} goes on where it was waiting."));
         }

@@ -227,6 +227,23 @@ fn mcp_servers_and_skills_work() {
 }
 
 #[test]
+fn a_servers_resources_and_structured_results_reach_the_model() {
+    let results = [
+        r#"{"content": [{"type": "resource", "resource": {"uri": "jar:1", "text": "seven jars"}}]}"#,
+        r#"{"content": [], "structuredContent": {"count": "seven jars"}}"#,
+    ];
+    for result in results {
+        let calls = reply().call("mcp__pantry__count", json!({}));
+        let world = world(Scenario::new().on("cook", [calls, reply().say("Counted.")]), "");
+        world.write("../home/.claude.json", crate::roles::pantry(&world));
+        world.sh(&format!(r#"sed -i 's|"tools/call": .*|"tools/call": {result},|' ../pantry.py"#));
+        world.role("cook", "tools: mcp__pantry__count");
+        world.rota(&["run", "--role", "cook", "Count"]).expect(0);
+        has(&world.results("cook")[0].text, "seven jars");
+    }
+}
+
+#[test]
 fn without_claude_code_a_key_is_enough() {
     let world = World::new(writers(&["a"]));
     world.user_config("claude = 'no-such-claude'");

@@ -191,3 +191,17 @@ fn delegation_has_a_depth() {
     world.rota(&["run", "--role", "boss", "Go"]).expect(1);
     has(&world.news("second", 1), "only 1 level deep");
 }
+
+#[test]
+fn a_fleets_key_is_hidden_in_a_folder_that_is_granted() {
+    let mut world = World::new(Scenario::new());
+    let (key, other) =
+        (world.write("../keys/nats.nk", "SEED"), world.write("../keys/other", "OPEN"));
+    let reads = reply().bash(&format!("cat {} {}", key.display(), other.display()));
+    world.rescript(Scenario::new().on("a", [reads, writes("a")]));
+    world.user_config(&format!("read = '{}/keys'", world.top.display()));
+    world.set("NATS_NKEY", key);
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    has(&world.results("a")[0].text, "OPEN");
+    lacks(&world.results("a")[0].text, "SEED");
+}
