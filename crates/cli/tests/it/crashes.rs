@@ -37,9 +37,22 @@ fn diligent() -> Scenario {
         .with(|request| (!request.agent().starts_with("review:")).then(|| writes(&request.agent())))
 }
 
-/// The requests that follow a report which Rota had acknowledged.
+/// Gives the next supervisor a key of its own, by which its agents' requests can be told.
+fn change_key(world: &mut World) {
+    world.set("ANTHROPIC_API_KEY", format!("{KEY}-{}", rand::random::<u32>()));
+}
+
+/// The requests that follow a report which Rota had acknowledged. The Claude Code of a supervisor
+/// that was killed may send one as it is being ended, which is no repeat of its job.
 fn repeats(world: &World) -> usize {
-    world.model.requests().iter().filter(|request| request.told().contains("Received.")).count()
+    let mut jobs = BTreeSet::new();
+    let is_repeat = |request: &&rota_script::Request| {
+        let key = request.headers["x-api-key"].clone();
+        let is_killed = world.env["ANTHROPIC_API_KEY"] != *key;
+        let has_begun = !jobs.insert((key, request.agent()));
+        request.told().contains("Received.") && !(is_killed && has_begun)
+    };
+    world.model.requests().iter().filter(is_repeat).count()
 }
 
 #[test]
@@ -80,6 +93,7 @@ fn a_death_at_any_fail_point_loses_nothing() {
             assert_eq!(world.rota(&["resume"]).code, None);
         }
         world.env.remove("ROTA_FAIL_POINT");
+        change_key(&mut world);
         assert_eq!(world.status()["state"], "stopped", "{point}");
         world.rota(&["resume"]).expect(0);
         assert_eq!(
@@ -261,10 +275,11 @@ fn random_kills_lose_nothing() {
         (setting("ROTA_SOAK_KILLS", 5), StdRng::seed_from_u64(setting("ROTA_SOAK_SEED", 1)));
     let (mut kills, mut runs) = (0, 0);
     while kills < wanted {
-        let world = World::new(diligent());
+        let mut world = World::new(diligent());
         let tasks = json!([{ "id": "a", "review": "reviewer" }, { "id": "b" }, { "id": "c", "after": "a" }, { "id": "d", "after": ["b", "c"], "review": "reviewer" }]);
         let (plan, before) = (world.plan(tasks), world.checkout_bytes());
         loop {
+            change_key(&mut world);
             let is_stored = world.rota(&["status"]).code == Some(0);
             let mut rota = if is_stored {
                 world.spawn(&["resume"])
@@ -284,7 +299,8 @@ fn random_kills_lose_nothing() {
         landed.sort();
         assert_eq!(landed, ["a", "b", "c", "d"]);
         landed.iter().for_each(|id| assert_eq!(world.landed(&format!("{id}.txt")), *id));
-        assert_eq!((repeats(&world), world.checkout_bytes()), (0, before));
+        assert_eq!(repeats(&world), 0);
+        assert_eq!(world.checkout_bytes(), before);
         world.git(&["fsck", "--no-dangling"]);
     }
     println!("{kills} kills in {runs} runs");
