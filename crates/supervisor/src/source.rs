@@ -150,19 +150,7 @@ impl PlaybookRun {
             let found = checkout.subject(target.as_deref())?;
             let changed = checkout.changed_files(&found)?;
             if changed.is_empty() {
-                return Err(
-                    match facts
-                        .goal
-                        .filter(|goal| target.is_none() && !goal.contains(char::is_whitespace))
-                    {
-                        Some(word) => Problem::new(format!(
-                            "`{word}` is no branch or range, and you have no changes"
-                        ))
-                        .hint("`git branch --all` lists the branches")
-                        .into(),
-                        None => Error::NothingToDo("there are no changes to look at"),
-                    },
-                );
+                return Err(no_changes(facts.goal.filter(|_| target.is_none())));
             }
             let (from, to) =
                 (found.from.short(), found.to.as_ref().map_or("your files", |to| to.short()));
@@ -208,6 +196,18 @@ impl PlaybookRun {
         })?;
         let title = headline(self.goal.as_deref().unwrap_or(&self.name), 100);
         Ok(Written { plan, title, file: Some(file), subject, about, updates_beads: false })
+    }
+}
+
+/// A goal of one word that stands in place of a branch was probably meant to be one.
+fn no_changes(goal: Option<String>) -> Error {
+    match goal.filter(|goal| !goal.contains(char::is_whitespace)) {
+        Some(word) => {
+            Problem::new(format!("`{word}` is no branch or range, and you have no changes"))
+                .hint("`git branch --all` lists the branches")
+                .into()
+        }
+        None => Error::NothingToDo("there are no changes to look at"),
     }
 }
 

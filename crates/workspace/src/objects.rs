@@ -1,4 +1,4 @@
-//! The objects and refs of a run's repository, read and written with no process started.
+//! The objects and refs of a run's repository, read and written through libgit2.
 
 use std::path::Path;
 use std::sync::Once;
@@ -97,8 +97,10 @@ impl Repo {
     /// `git` is set to work on `index`. The library reads every folder of the tree, which for a
     /// large one costs more than a process, and it refuses some old flaws that git lets pass.
     pub(crate) fn write_tree(&self, git: &Git, index: &Path) -> Result<String> {
-        let objects = self.objects()?;
-        let write = || Index::open_ext(index, objects.object_format())?.write_tree_to(&objects);
+        let write = || -> Result<Oid> {
+            let objects = self.objects()?;
+            Ok(Index::open_ext(index, objects.object_format())?.write_tree_to(&objects)?)
+        };
         let is_small = index.metadata().is_ok_and(|index| index.len() < SMALL_INDEX_BYTES);
         match is_small.then(write) {
             Some(Ok(tree)) => Ok(tree.to_string()),
