@@ -321,3 +321,15 @@ fn the_responses_api_is_asked_for_no_summary_and_no_strict_tools() {
     let sent = &world.model.requests()[0].body;
     assert_eq!((&sent["reasoning"], &sent["tools"][0]["strict"]), (&json!({}), &json!(false)));
 }
+
+#[test]
+fn what_cannot_be_compacted_is_not_compacted_again_and_again() {
+    let blocked = reply().team("report", json!({ "status": "blocked", "summary": "Help." }));
+    // The second reply answers the request for a summary, and gives none.
+    let scenario = Scenario::new().on("a", [blocked, reply().bash("true"), writes("a")]);
+    let world = world(scenario, "providers.anthropic.context = 10000");
+    world.run(json!([{ "id": "a" }]), &[]).expect(3);
+    world.rota(&["retry", "a", &"Take care. ".repeat(4_000)]).expect(0);
+    world.rota(&["resume"]).expect(0);
+    assert_eq!((world.landed("a.txt").as_str(), world.model.requests().len()), ("a", 3));
+}

@@ -114,9 +114,11 @@ impl Job<'_> {
     }
 
     async fn converse(&mut self) -> Result<Ending, Error> {
-        let mut cut_offs = 0;
+        let (mut cut_offs, mut compacts) = (0, false);
         loop {
-            let compacts = self.history.can_shrink()
+            // What the agent has not answered stays whole, so a second try would gain nothing.
+            compacts = !compacts
+                && self.history.can_shrink()
                 && self.history.estimated_tokens() * 100 > self.model.route.context * FULL_PERCENT;
             let asked =
                 self.model.ask(self.history.entries(), compacts.then_some(prompt::SUMMARIZE));
