@@ -2,6 +2,7 @@
 
 mod interfaces;
 mod model;
+mod steering;
 
 use rota_script::Model;
 use serde_json::{Value, json};
@@ -95,8 +96,10 @@ fn times(options: &Options, size: &Size) -> Result<Times> {
         let run = || output(world.command_on(&model, &world.rota).args(command.split(' ')));
         times.push((format!("`{}`", command.trim_end_matches(" ../page.html")), timed(run)?));
     }
+    let status: Value = serde_json::from_str(&rota.ask(&["status", "--json"])?)?;
     times.extend(interfaces::page(&world)?);
     times.extend(interfaces::mcp(&world, &model)?);
+    times.extend(steering::times(&world, &model, status["run"].as_str().ok_or("no run")?)?);
     Ok(times)
 }
 
