@@ -19,6 +19,7 @@ mod memory;
 mod page;
 mod playbooks;
 mod projects;
+mod released;
 mod roles;
 mod roster;
 mod sandbox;
