@@ -3,13 +3,14 @@
 //! The board hands out a [`Job`]. While it runs, the worker sends [`Signal`]s and gets an
 //! [`Answer`] to each. It ends with an [`Outcome`].
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::hooks::Hook;
-use crate::policy::{Access, Grants, Policy};
+use crate::policy::{Access, Grants, Paths, Policy};
 use crate::price::{Cost, Tokens};
 use crate::prompt::TeamTool;
 use crate::report::Contract;
@@ -152,6 +153,19 @@ pub struct Snapshot {
     pub unresolved: Vec<String>,
     /// Work that a commit of this repository cannot hold.
     pub set_aside: Vec<SetAside>,
+    /// What it adds that seldom belongs in a repository: a secret, or a very large file.
+    pub hazards: Vec<String>,
+}
+
+/// Work that a job left in its worktree when its supervisor died.
+#[derive(Clone, Debug)]
+pub struct Recovered {
+    pub task: TaskId,
+    pub job: JobId,
+    pub snapshot: Snapshot,
+    /// `Some` if the machine went down meanwhile, so that the agent's last writes may be missing.
+    /// It names the files that were damaged, and are back as the job found them.
+    pub damaged: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -173,6 +187,8 @@ pub struct SetAside {
     pub note: String,
     /// Whether the task lands without these edits, which a person must accept.
     pub is_left_out: bool,
+    /// Where the run's repository keeps a copy, which the task's next job gets back.
+    pub copy: Option<String>,
 }
 
 /// Merges the candidates onto a commit, in order, and checks the result.
@@ -182,6 +198,12 @@ pub struct CheckJob {
     pub candidates: Vec<Candidate>,
     /// The project's own.
     pub checks: Vec<String>,
+    /// Runs the pre-commit hook. What that stages joins the commit, before any check.
+    pub pre_commit: Option<String>,
+    /// Paths that the hook may not bring into a commit, since the person would not be asked.
+    pub protected: Paths,
+    /// A failure is not tried again, since this is part of a batch that has failed twice.
+    pub is_part_of_failed_batch: bool,
     /// Setup and the project's checks may fail without failing the job.
     pub is_advisory: bool,
     /// The base had no check, but the merged tree may have one.
@@ -196,6 +218,8 @@ pub struct Candidate {
     pub commit: Option<CommitId>,
     pub message: String,
     pub checks: Vec<String>,
+    /// It has made a check flaky before, so one pass proves too little.
+    pub has_flaked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -203,7 +227,12 @@ pub enum Checked {
     /// The first candidate does not merge.
     Conflict { files: Vec<String> },
     /// A later candidate that does not merge is left out, to be tried again.
-    Ran { merged: Vec<(TaskId, CommitId)>, runs: Vec<CheckRun> },
+    Ran {
+        merged: Vec<(TaskId, CommitId)>,
+        runs: Vec<CheckRun>,
+        /// What the pre-commit hook staged in each task's commit, as a patch.
+        hook_patches: BTreeMap<TaskId, Vec<u8>>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -220,11 +249,19 @@ pub struct CheckRun {
 #[serde(rename_all = "snake_case")]
 pub enum CheckResult {
     Passed,
-    /// Failed, then passed on the same tree.
+    /// Failed and passed on the same tree, as it does without the change.
     Flaky,
+    /// Failed and passed on the same tree, which it does not without the change.
+    MadeFlaky,
     Failed,
     /// Failed, in a job where it does not gate.
     Tolerated,
+}
+
+impl CheckResult {
+    pub fn stops_the_work(self) -> bool {
+        matches!(self, Self::Failed | Self::MadeFlaky)
+    }
 }
 
 impl std::fmt::Display for CheckResult {
@@ -232,6 +269,7 @@ impl std::fmt::Display for CheckResult {
         formatter.write_str(match self {
             Self::Passed => "passed",
             Self::Flaky => "is flaky: it failed, then passed",
+            Self::MadeFlaky => "is flaky with this change, and not without it",
             Self::Failed => "failed",
             Self::Tolerated => "still fails, as on the base",
         })
@@ -247,6 +285,11 @@ pub enum Signal {
         model: String,
         tokens: Tokens,
         cost: Cost,
+    },
+    /// A model call beside the conversation, such as a web search. It proves no mail was read.
+    SideUsage {
+        model: String,
+        tokens: Tokens,
     },
     /// How much of a usage window is spent, from 0 to 1.
     Window {

@@ -15,8 +15,10 @@ pub mod board;
 pub mod config;
 pub mod costs;
 pub mod detect;
+pub mod ecosystem;
 pub mod eval;
 pub mod event;
+pub mod flakiness;
 pub mod fleet;
 pub mod guidance;
 pub mod handoff;
@@ -33,6 +35,7 @@ pub mod prompt;
 pub mod report;
 pub mod role;
 pub mod runners;
+pub mod secrets;
 pub mod text;
 pub mod yaml;
 

@@ -82,6 +82,17 @@ pub fn urls(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Whether the path's words say that it is a test, or a test's data.
+pub fn is_test_path(path: &str) -> bool {
+    const WORDS: [&str; 9] =
+        ["test", "tests", "spec", "specs", "conftest", "testdata", "snap", "fixture", "fixtures"];
+    path.contains("Test.")
+        || path
+            .to_lowercase()
+            .split(|c: char| !c.is_alphanumeric())
+            .any(|word| WORDS.contains(&word))
+}
+
 /// At most `bytes` from the start of `text`.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

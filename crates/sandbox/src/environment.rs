@@ -4,10 +4,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use rota_core::ecosystem;
 use rota_core::policy::Grants;
 
-use crate::files::{link, make_folders, put, vacate};
+use crate::files::{link, make_folders, put};
 use crate::{Cell, Host, Room};
+
+/// The folder in a job's caches that its commands can write to.
+pub const DOWNLOADS: &str = "downloads";
 
 const PLAIN: [&str; 33] = [
     "LANG",
@@ -57,17 +61,6 @@ const CERTIFICATES: [&str; 8] = [
     "CARGO_HTTP_CAINFO",
 ];
 
-/// Download caches, shared by a project's worktrees. Build output is never shared.
-const CACHES: [(&str, &str); 7] = [
-    ("npm_config_cache", "npm"),
-    ("pnpm_config_store_dir", "pnpm"),
-    ("YARN_GLOBAL_FOLDER", "yarn"),
-    ("COREPACK_HOME", "corepack"),
-    ("PIP_CACHE_DIR", "pip"),
-    ("UV_CACHE_DIR", "uv"),
-    ("GOMODCACHE", "go"),
-];
-
 const FIXED: [(&str, &str); 9] = [
     // Test runners take this to mean: run once, and ask nothing.
     ("CI", "true"),
@@ -112,11 +105,14 @@ pub(crate) fn furnish(
     cell.set("PYTHONUSERBASE", host.home.join(".local"));
     cell.set("ROTA_SLOT", room.number.to_string());
 
-    let downloads = room.caches.join("downloads");
+    let downloads = room.caches.join(DOWNLOADS);
     fs::create_dir_all(&downloads)?;
-    CACHES.iter().for_each(|(name, folder)| cell.set(name, downloads.join(folder)));
+    for (name, folder) in ecosystem::all(|ecosystem| ecosystem.caches) {
+        cell.set(name, downloads.join(folder));
+    }
     let write_in_home = |name: &str, text: String| put(&room.home, name, text);
     write_in_home(".config/pnpm/rc", format!("store-dir={}\n", downloads.join("pnpm").display()))?;
+    write_in_home(".yarnrc", format!("cache-folder {:?}\n", downloads.join("yarn-classic")))?;
     write_in_home(".gitconfig", "[user]\nname = Rota\nemail = rota@localhost\n".to_owned())?;
     let npmrc = fs::read_to_string(host.home.join(".npmrc")).unwrap_or_default();
     let is_registry = |line: &&str| {
@@ -136,7 +132,8 @@ pub(crate) fn furnish(
         if let Some(relative) =
             path.strip_prefix(&host.home).ok().filter(|relative| relative.file_name().is_some())
         {
-            fs::os::unix::fs::symlink(&path, vacate(&room.home, relative)?)?;
+            make_folders(&room.home, relative.parent().unwrap_or(relative))?;
+            link(&path, &room.home.join(relative))?;
         }
     }
     Ok(())

@@ -21,6 +21,7 @@ mod seccomp;
 mod services;
 
 pub use cell::{Cell, Room, Sandbox};
+pub use environment::DOWNLOADS;
 pub use fail_point::fail_point;
 pub use host::Host;
 pub use keeper::{Keeper, die_with_parent, terminate};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rota_core::board::Command;
 use rota_core::{Problem, RunId, TaskId};
 use rota_runner::Runners;
-use rota_workspace::{Pool, Purpose};
+use rota_workspace::{JobStart, Pool, Purpose};
 
 use crate::lock::RunLock;
 use crate::{Error, Home, Result};
@@ -56,8 +56,11 @@ impl Home {
             Some(left) => left,
             None => {
                 let mut slot = pool.acquire(Purpose::Agent, &format!("{run} {id}"))?;
-                let (_, conflict) = slot.check_out_work(&repo, tip, task.work.as_ref())?;
-                (slot.mark_unsaved(&repo, id, seen, tip, conflict)?, slot)
+                let earlier = task.work.as_ref();
+                let (tree, conflict) = slot.check_out_work(&repo, tip, earlier)?;
+                let start =
+                    JobStart { task: id, job: seen, base: tip, tree: &tree, conflict, earlier };
+                (slot.mark_unsaved(&repo, start)?, slot)
             }
         };
         let ran = std::process::Command::new(&claude.program)

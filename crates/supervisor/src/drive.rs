@@ -84,8 +84,8 @@ impl<'a> Supervisor<'a> {
         let (fleet, runtime) = equipment.fleet.take().unzip();
         let worker = equipment.into_worker(home, board.run())?;
         clock::tick(&home.store, &mut board)?;
-        worker.recover(|unsaved, snapshot| {
-            board.recover(&unsaved.task, unsaved.job, snapshot);
+        worker.recover(|recovered| {
+            board.recover(recovered);
             clock::commit(&mut home.store, &mut board, &[]).map(drop)
         })?;
         if board.builds() && !board.is_landing() {
@@ -202,6 +202,12 @@ impl<'a> Supervisor<'a> {
     }
 
     fn step(&mut self, inputs: Vec<Input>, observer: &mut dyn Observer) -> Result<()> {
+        // This comes before all that can fail, or `abandon` would wait for jobs that have ended.
+        for input in &inputs {
+            if let Input::Finished(job, _) | Input::Remote(job, Word::Ended(_), _) = input {
+                self.jobs.remove(job);
+            }
+        }
         let board = &mut self.board;
         clock::tick(&self.home.store, board)?;
         let mut replies: Vec<Box<dyn FnOnce()>> = Vec::new();
@@ -244,7 +250,6 @@ impl<'a> Supervisor<'a> {
                     replies.push(Box::new(|| drop(reply.map(|reply| reply.send(answer)))));
                 }
                 Input::Finished(job, outcome) => {
-                    self.jobs.remove(&job);
                     self.parked.remove(&job);
                     board.finish(job, outcome);
                 }

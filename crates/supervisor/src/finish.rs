@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use rota_core::board::{Board, RunState};
-use rota_core::job::{CheckResult, CheckRun, Checked, FileChange};
+use rota_core::job::{CheckRun, Checked, FileChange};
 use rota_core::text::{count, inert};
 use rota_core::{Problem, RunId, detect, handoff};
 use rota_workspace::Repo;
@@ -27,6 +27,15 @@ pub struct Merged {
 #[derive(Debug, Serialize)]
 pub struct PullRequest {
     pub url: String,
+    pub warnings: Vec<String>,
+}
+
+/// Names the files that were the person's own, untracked, until `--include-dirty` took them in.
+pub(crate) fn untracked_warning(repo: &Repo) -> Result<Option<String>> {
+    let files = repo.swept_in()?;
+    let warning =
+        format!("the run's branch commits these files, which were untracked: {}", files.join(", "));
+    Ok((!files.is_empty()).then_some(warning))
 }
 
 impl Home {
@@ -41,13 +50,14 @@ impl Home {
         if into.is_none() && repo.checkout().common_dir.is_some() {
             warnings.push("HEAD is detached, so the merge is on no branch".to_owned());
         }
-        if let brought @ 1.. = repo.brought_along(&handover)? {
+        if let left @ 1.. = repo.left_behind(&handover)? {
             let branch = repo.start_branch().map(|name| format!(", on {name}")).unwrap_or_default();
             warnings.push(format!(
-                "it brings along {} that the run started from{branch}",
-                count(brought, "commit")
+                "only the run's own commits are merged, without {} that the run started from{branch}",
+                count(left, "commit")
             ));
         }
+        warnings.extend(untracked_warning(&repo)?);
         let merged =
             Merged { changes: repo.changes(before, &handover.commit)?, checks, into, warnings };
         repo.hand_over(&handover)?;
@@ -111,7 +121,7 @@ impl Home {
         let url = said.split_whitespace().last().unwrap_or_default().to_owned();
         board.notice(format!("pull request: {url}"));
         clock::commit(&mut self.store, &mut board, &[])?;
-        Ok(PullRequest { url })
+        Ok(PullRequest { url, warnings: untracked_warning(&repo)?.into_iter().collect() })
     }
 
     fn take_finished(&self, run: &RunId, is_partial: bool) -> Result<(RunLock, Board, Repo)> {
@@ -149,7 +159,7 @@ impl Home {
     ) -> Result<Vec<CheckRun>> {
         let run = board.run();
         let job = run.check_of(commit.clone());
-        if job.checks.is_empty()
+        if run.checks().is_empty()
             && (!job.detects_check
                 || detect::detect(&repo.view(commit, &run.folder)).check.is_none())
         {
@@ -166,7 +176,7 @@ impl Home {
         let Checked::Ran { runs, .. } = checked else {
             unreachable!("with no candidate there is no conflict")
         };
-        match runs.iter().find(|run| run.result == CheckResult::Failed) {
+        match runs.iter().find(|run| run.result.stops_the_work()) {
             Some(failed) => {
                 let problem = Problem::new(format!(
                     "`{}` fails on the merged tree:\n{}",

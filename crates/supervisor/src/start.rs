@@ -135,7 +135,13 @@ impl Started {
             )?;
         }
 
+        // After a power cut, an empty hook would pass every commit.
+        rota_workspace::sync_folder(&home.run_folder(&id))?;
+
         let mut notices = base.notices;
+        if request.includes_dirty {
+            notices.extend(crate::finish::untracked_warning(&base.repo)?);
+        }
         if !base.left_out.is_empty() {
             let advice = if start.includes_dirty || start.base.is_some() {
                 ""

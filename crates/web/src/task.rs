@@ -45,7 +45,7 @@ fn verdicts(task: &Task) -> Markup {
         section {
             h2 { "Checks and reviews" }
             @for (number, run) in task.checks.iter().enumerate() {
-                @let is_red = matches!(run.result, CheckResult::Failed | CheckResult::Tolerated);
+                @let is_red = !matches!(run.result, CheckResult::Passed | CheckResult::Flaky);
                 details id={ "check-" (task.id()) "-" (number) } open[is_red] {
                     summary { span.badge.failed[is_red].done[!is_red] { (run.result) } " " code { (run.command) } }
                     pre { (run.output) }

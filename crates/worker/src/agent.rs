@@ -7,13 +7,14 @@ use fs_err as fs;
 use rota_core::hooks::Moment;
 use rota_core::job::{AgentJob, Answer, Ending, Job, Message, Signal};
 use rota_core::policy::Paths;
-use rota_core::{detect, prompt, text};
+use rota_core::{ecosystem, prompt, text};
 use rota_runner::{Link, Stage};
 use rota_sandbox::fail_point;
-use rota_workspace::{Slot, Unsaved};
+use rota_workspace::{JobStart, Slot, Unsaved};
 use tokio_util::sync::CancellationToken;
 
 use crate::room::{Desk, may_share};
+use crate::shell::Exit;
 use crate::{Error, Result, Worker, blocking, in_turn};
 
 /// How much of a diff goes into a message. The whole is then in a file.
@@ -32,8 +33,7 @@ impl Worker {
         let Desk { slot, tree, conflict, cell } = &*desk;
         let needs_setup = work.policy.has_shell()
             || work.hooks.iter().any(|hook| hook.moment == Moment::TaskCompleted);
-        let setup =
-            needs_setup.then(|| blocking(|| self.due_setup(slot, site))).transpose()?.flatten();
+        let setup = if needs_setup { blocking(|| self.setup_for(site, tree))? } else { None };
         fail_point("checked-out");
 
         let mut notes = Vec::new();
@@ -45,11 +45,11 @@ impl Worker {
                 &work.landed,
             ));
         }
-        if let Some(setup) = setup {
+        if let Some(setup) = setup.filter(|setup| setup.key != slot.setup_stamp()) {
             let finished = self.set_up(&setup, slot, site, cell, cancel).await?;
-            notes.extend(
-                (!finished.passed).then(|| prompt::failed_setup(&setup.command, &finished.output)),
-            );
+            if finished.exit != Exit::Passed {
+                notes.push(prompt::failed_setup(&setup.command, &finished.output));
+            }
         }
         let (opening, follow_up, unsaved) = in_turn(|| {
             let render = |message| self.render(message, slot, tree, job.id);
@@ -61,9 +61,18 @@ impl Worker {
                 .collect::<Result<_>>()?;
             let opening = [vec![render(&work.opening)?], rest.clone()].concat().join("\n\n");
             let follow_up = rest.join("\n\n");
-            let mark =
-                |_| slot.mark_unsaved(&self.repo, &work.task, job.id, &work.onto, conflict.clone());
-            Ok((opening, follow_up, work.policy.writes.as_ref().map(mark).transpose()?))
+            if work.policy.writes.is_none() {
+                return Ok((opening, follow_up, None));
+            }
+            let start = JobStart {
+                task: &work.task,
+                job: job.id,
+                base: &work.onto,
+                tree,
+                conflict: conflict.clone(),
+                earlier: work.work.as_ref(),
+            };
+            Ok((opening, follow_up, Some(slot.mark_unsaved(&self.repo, start)?)))
         })
         .await?;
         // However it is made, a new file that the task names is meant to land.
@@ -121,7 +130,7 @@ impl Worker {
         };
         let ending = tokio::select! {
             ending = self.runners.run(&stage) => ending,
-            never = self.keep_checkpoints(slot, unsaved.as_ref(), tree, link) => match never {},
+            never = self.keep_checkpoints(slot, unsaved.as_ref(), link) => match never {},
         };
         if cancel.is_cancelled() {
             link.show(rota_core::job::Activity::Noted { text: "its agent was stopped".to_owned() });
@@ -135,25 +144,23 @@ impl Worker {
         Ok(ending?)
     }
 
-    /// `tree` is what the agent started from.
     async fn keep_checkpoints(
         &self,
         slot: &Slot,
         unsaved: Option<&Unsaved>,
-        tree: &str,
         link: &Link,
     ) -> Infallible {
         let (Some(unsaved), Some(period)) = (unsaved, link.checkpoints) else {
             return std::future::pending().await;
         };
-        let mut last = tree.to_owned();
+        let mut last = None;
         loop {
             tokio::time::sleep(period).await;
             // Git may trip over a file that is being written. The next round makes up for it.
             if let Ok(Some(snapshot)) =
-                blocking(|| Ok(slot.checkpoint(&self.repo, unsaved, &last)?))
+                blocking(|| Ok(slot.checkpoint(&self.repo, unsaved, last.as_ref())?))
             {
-                last = snapshot.commit.to_string();
+                last = Some(snapshot.clone());
                 link.tell(Signal::Saved(snapshot));
             }
         }
@@ -161,7 +168,7 @@ impl Worker {
 
     async fn save(&self, slot: &Slot, unsaved: &Unsaved, link: &Link) -> Result<()> {
         let snapshot = in_turn(|| Ok(slot.snapshot(&self.repo, unsaved)?)).await?;
-        if snapshot.changes.iter().any(|change| detect::affects_setup(&change.path)) {
+        if snapshot.changes.iter().any(|change| ecosystem::affects_setup(&change.path)) {
             // The agent may have installed or removed packages.
             slot.forget_setup()?;
         }

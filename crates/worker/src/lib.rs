@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use rota_core::Advice;
-use rota_core::job::{Job, Outcome, Snapshot, Work};
+use rota_core::job::{Job, Outcome, Recovered, Work};
 use rota_runner::{Link, Runners};
 use rota_sandbox::{Keeper, Sandbox, fail_point};
-use rota_workspace::{Pool, Repo, Unsaved};
+use rota_workspace::{Pool, Repo};
+use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -68,8 +69,8 @@ pub struct Worker {
     pub hook_scripts: PathBuf,
     /// The definitions of the run's MCP servers, by name.
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
-    /// The failures of each check on each tree, in this process.
-    pub failures: Mutex<HashMap<String, rota_core::job::CheckRun>>,
+    /// The last failure of each check on each tree.
+    failures: Mutex<HashMap<String, shell::Finished>>,
     copying: Mutex<landing::Copying>,
     /// The checkouts that readers share, by commit and grants.
     shared: Mutex<HashMap<String, std::sync::Weak<room::Desk>>>,
@@ -128,12 +129,12 @@ impl Worker {
     /// Saves the work that this run's jobs left behind. `keep` must store each before it returns.
     pub fn recover<E: From<rota_workspace::Error>>(
         &self,
-        mut keep: impl FnMut(&Unsaved, Snapshot) -> std::result::Result<(), E>,
+        mut keep: impl FnMut(Recovered) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         self.repo.clear_locks()?;
         for slot in self.pool.unsaved(&self.run)? {
             if let Some(unsaved) = slot.unsaved()? {
-                keep(&unsaved, slot.snapshot(&self.repo, &unsaved)?)?;
+                keep(slot.recover(&self.repo, &unsaved)?)?;
                 fail_point("recovered");
                 slot.mark_saved()?;
             }
@@ -151,6 +152,10 @@ impl Worker {
             Ok(())
         }
     }
+}
+
+fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..12])
 }
 
 /// Runs git or file work without holding up other jobs.

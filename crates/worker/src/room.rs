@@ -8,17 +8,17 @@ use rota_core::job::{AgentJob, Site};
 use rota_core::policy::Grants;
 use rota_core::runners::{API, CLAUDE};
 use rota_sandbox::{Cell, Room};
-use rota_workspace::{Conflict, Purpose, Slot, View};
+use rota_workspace::{Conflict, Purpose, Slot};
 use tokio_util::sync::CancellationToken;
 
-use crate::shell::Finished;
-use crate::{Result, Worker, blocking};
+use crate::shell::{Exit, Finished};
+use crate::{Result, Worker, blocking, digest};
 
-/// A setup that is due in a slot.
+/// The setup for one tree.
 pub(crate) struct Setup {
     pub command: String,
-    /// The command and the manifests, by which it is known to have run.
-    stamp: String,
+    /// A digest of the command and all that it reads, by which it is known to have run.
+    pub key: String,
     outputs: Vec<String>,
 }
 
@@ -56,7 +56,7 @@ impl Worker {
     }
 
     fn new_desk(&self, site: &Site, work: &AgentJob) -> Result<Arc<Desk>> {
-        let mut slot = self.acquire(Purpose::Agent, &work.task, site)?;
+        let mut slot = self.acquire(Purpose::Agent, &work.task)?;
         let (tree, conflict) = slot.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
         // An ACP agent's conversations must outlast the slot's home.
         let agent = self.runners.config.agent(&work.runner);
@@ -69,10 +69,8 @@ impl Worker {
         Ok(Arc::new(Desk { slot, tree, conflict, cell }))
     }
 
-    pub(crate) fn acquire(&self, purpose: Purpose, user: &str, site: &Site) -> Result<Slot> {
-        let slot = self.pool.acquire(purpose, &format!("{} {user}", self.run))?;
-        self.pool.seed(&slot, &site.folder);
-        Ok(slot)
+    pub(crate) fn acquire(&self, purpose: Purpose, user: &str) -> Result<Slot> {
+        Ok(self.pool.acquire(purpose, &format!("{} {user}", self.run))?)
     }
 
     /// The project's folder in the slot. If the tree lacks it, it is made.
@@ -97,7 +95,7 @@ impl Worker {
             folder: self.folder(slot, site)?,
             home: slot.home(),
             temp: slot.temp(),
-            caches: self.caches.clone(),
+            caches: if purpose == Purpose::Check { slot.caches() } else { self.caches.clone() },
             read: [
                 self.repo.object_folders(),
                 vec![
@@ -117,19 +115,25 @@ impl Worker {
         Ok(cell)
     }
 
-    /// Setup runs once in a slot, and again when a manifest or lockfile has changed.
-    pub(crate) fn due_setup(&self, slot: &Slot, site: &Site) -> Result<Option<Setup>> {
-        let detected = detect::detect(&View::of_folder(self.folder(slot, site)?));
+    /// The setup that `tree` needs, if any.
+    pub(crate) fn setup_for(&self, site: &Site, tree: &str) -> Result<Option<Setup>> {
+        let files = self.repo.view(tree, &site.folder);
+        let detected = detect::detect(&files);
         let Some(command) =
             site.setup.clone().or(detected.setup).filter(|command| !command.is_empty())
         else {
             return Ok(None);
         };
-        let stamp = format!("{command}\n{}", slot.fingerprint(&self.repo, detect::affects_setup)?);
+        let inputs = match detect::setup_inputs(&command, &files, self.repo.manifests(tree)?) {
+            Some(manifests) => format!("{manifests:?}"),
+            None => self.repo.tree_of(tree)?,
+        };
+        let key = digest(&format!("{}\n{command}\n{inputs}", self.run));
         let outputs = detect::ignore_patterns(&detected.outputs, &site.folder);
-        Ok((slot.setup_stamp() != stamp).then_some(Setup { command, stamp, outputs }))
+        Ok(Some(Setup { command, key, outputs }))
     }
 
+    /// Runs setup in an agent's slot.
     pub(crate) async fn set_up(
         &self,
         setup: &Setup,
@@ -142,7 +146,7 @@ impl Worker {
         let log = self.checks.join(format!("setup-{}.log", slot.number()));
         let finished =
             self.shell(&setup.command, slot, site, &cell.with_network(), log, cancel).await?;
-        let stamp = if finished.passed { &setup.stamp } else { "" };
+        let stamp = if finished.exit == Exit::Passed { &setup.key } else { "" };
         blocking(|| Ok(slot.record_setup(&self.repo, &setup.outputs, stamp)?))?;
         Ok(finished)
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fs_err as fs;
-use rota_core::job::Site;
+use rota_core::job::{CheckResult, CheckRun, Site};
 use rota_runner::Captured;
 use rota_sandbox::Cell;
 use rota_workspace::Slot;
@@ -14,10 +14,29 @@ use crate::{Error, Result, Worker};
 /// How much of the end of the output is shown.
 const SHOWN_BYTES: usize = 8 << 10;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Passed,
+    Failed,
+    TimedOut,
+}
+
+#[derive(Clone)]
 pub(crate) struct Finished {
-    pub passed: bool,
+    pub exit: Exit,
     pub output: String,
     pub log: PathBuf,
+}
+
+impl Finished {
+    pub fn into_run(self, command: &str, result: CheckResult) -> CheckRun {
+        CheckRun {
+            command: command.to_owned(),
+            result,
+            output: self.output,
+            log: self.log.display().to_string(),
+        }
+    }
 }
 
 impl Worker {
@@ -33,23 +52,28 @@ impl Worker {
         let mut command = self.keeper.command(cell.launcher(&slot.path().join("command"))?);
         command.arg(format!("exec 2>&1\n{script}")).current_dir(self.folder(slot, site)?);
         let ran = Captured::of(command, Vec::new(), site.time_limit, cancel).await?;
-        let (passed, mut output) = (ran.code == Some(0), ran.stdout + &ran.stderr);
+        let exit = match ran.code {
+            Some(0) => Exit::Passed,
+            Some(_) => Exit::Failed,
+            None => Exit::TimedOut,
+        };
+        let mut output = ran.stdout + &ran.stderr;
         if cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        if ran.code.is_none() {
+        if exit == Exit::TimedOut {
             output.push_str(&format!(
                 "\n[stopped at the time limit of {} s]\n",
                 site.time_limit.as_secs()
             ));
         }
-        if !passed {
+        if exit != Exit::Passed {
             self.ensure_space()?;
         }
         fs::create_dir_all(&self.checks)?;
         fs::write(&log, &output)?;
         let output =
             output.split_off(output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES)));
-        Ok(Finished { passed, output, log })
+        Ok(Finished { exit, output, log })
     }
 }

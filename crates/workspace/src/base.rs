@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use rota_core::CommitId;
+use rota_core::ecosystem::is_installed_folder;
 use rota_core::text::some_of;
 
+use crate::copy::copy_tree;
 use crate::git::{self, Git, is_folder};
-use crate::pool::copy_tree;
+
 use crate::repo::{Origin, nobody, object_format};
 use crate::{Checkout, Error, Repo, Result};
-
-/// These hold paths of the folder that they were built in, so a copy would test that folder.
-const NEVER_INCLUDED: [&str; 4] = [".venv", "venv", "node_modules", "target"];
 
 /// What a run starts from.
 pub struct Start<'a> {
@@ -158,10 +157,6 @@ impl Repo {
                 .extend(self.copy_included()?.iter().map(|path| crate::slot::ignore_pattern(path)));
         }
         fs::write(self.path.join("info/exclude"), ignored.join("\n") + "\n")?;
-        // A crash must not leave a run whose repository cannot be read.
-        for name in ["HEAD", "config", "info/exclude", "objects/info/alternates", "shallow"] {
-            std::fs::File::open(self.path.join(name)).map_or(Ok(()), |file| file.sync_all())?;
-        }
         Ok(())
     }
 
@@ -242,9 +237,7 @@ impl Repo {
             "--ignored",
             "--exclude-from=.worktreeinclude",
         ])?;
-        named.retain(|path| {
-            !path.iter().any(|part| NEVER_INCLUDED.iter().any(|name| part == *name))
-        });
+        named.retain(|path| !path.iter().any(|part| is_installed_folder(&part.to_string_lossy())));
         let ignored =
             checkout.git().input_paths(named).output(&["check-ignore", "-z", "--stdin"])?.stdout;
         let paths =
@@ -268,7 +261,7 @@ impl Repo {
         }
         // Husky's hooks are in `.husky/_`, and call the scripts one folder up.
         let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(&hooks);
-        copy_tree(top, &self.hooks(), true, |from, to| fs::copy(from, to).map(drop))?;
+        copy_tree(top, &self.hooks(), true)?;
         Ok(Some(hooks.strip_prefix(top).unwrap_or(Path::new("")).join("pre-commit")))
     }
 }

@@ -7,14 +7,14 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use git2::{Blob, DiffLine, DiffOptions, FileMode, ObjectType, Oid, Repository};
-use regex::bytes::RegexSet;
+use regex::Regex;
 use rota_core::job::FileChange;
 
 use crate::{Repo, Result, objects};
 
 /// Merges label their markers with hashes, so a document that shows markers still lands.
-const MARKER: &str = "^(<{7}|>{7}) [0-9a-f]{40}";
-const ASSERTION: &str = r"assert|expect\(|#\[test\]";
+const MARKER: &str = "(?m)^(<{7}|>{7}) [0-9a-f]{40}";
+const ASSERTIONS: [&str; 3] = ["assert", "expect(", "#[test]"];
 
 /// Like git, Rota takes a larger file for binary without reading it.
 const LARGEST_TEXT: usize = 512 << 20;
@@ -65,19 +65,32 @@ pub(crate) fn differences(objects: &Repository, from: &str, to: &str) -> Result<
     Ok(files)
 }
 
+/// What a change holds, as far as its lines tell.
+#[derive(Default)]
+pub(crate) struct Audit {
+    pub changes: Vec<FileChange>,
+    /// The files that have conflict markers which the old tree had nowhere.
+    pub marked: Vec<String>,
+}
+
 impl Repo {
     pub fn changes(&self, from: &str, to: &str) -> Result<Vec<FileChange>> {
-        Ok(self.audit(from, to)?.0)
+        Ok(self.audit(from, to, |_, _, _| Ok(()))?.changes)
     }
 
-    /// The changes, and the files in which conflict markers came or went.
-    pub(crate) fn audit(&self, from: &str, to: &str) -> Result<(Vec<FileChange>, Vec<String>)> {
-        static SIGNS: LazyLock<RegexSet> =
-            LazyLock::new(|| RegexSet::new([MARKER, ASSERTION]).expect("they are valid"));
+    /// `inspect` gets each file that is written, with the lines that are added to it.
+    pub(crate) fn audit(
+        &self,
+        from: &str,
+        to: &str,
+        mut inspect: impl FnMut(&Repository, &Difference, &str) -> Result<()>,
+    ) -> Result<Audit> {
+        static MARKERS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(MARKER).expect("it is valid"));
         let objects = self.objects()?;
         let files = differences(&objects, from, to)?;
         let written: HashSet<Oid> = files.iter().filter_map(|file| Some(file.new?.id)).collect();
-        let (mut changes, mut marked) = (Vec::new(), Vec::new());
+        let mut audit = Audit::default();
         for file in &files {
             let mut change = FileChange {
                 path: file.path.to_string_lossy().into_owned(),
@@ -86,18 +99,36 @@ impl Repo {
                     && file.old.is_some_and(|old| !written.contains(&old.id)),
                 ..FileChange::default()
             };
-            let (mut has_marker, mut has_assertion) = (false, false);
+            let (mut added, mut has_assertion) = (String::new(), false);
             changed_lines(&objects, file, |line| {
-                *if line.origin() == '+' { &mut change.added } else { &mut change.removed } += 1;
-                let signs = SIGNS.matches(line.content());
-                has_marker |= signs.matched(0);
-                has_assertion |= signs.matched(1);
+                let text = String::from_utf8_lossy(line.content());
+                has_assertion |= ASSERTIONS.iter().any(|sign| text.contains(sign));
+                if line.origin() == '+' {
+                    change.added += 1;
+                    added += &text;
+                } else {
+                    change.removed += 1;
+                }
             })?;
             change.removes_assertions = has_assertion && change.removed > 0;
-            marked.extend(has_marker.then(|| change.path.clone()));
-            changes.push(change);
+            for marker in MARKERS.find_iter(&added) {
+                if !self.has_text(from, marker.as_str())? {
+                    audit.marked.push(change.path.clone());
+                    break;
+                }
+            }
+            if file.new.is_some() {
+                inspect(&objects, file, &added)?;
+            }
+            audit.changes.push(change);
         }
-        Ok((changes, marked))
+        Ok(audit)
+    }
+
+    /// Whether any file of `tree` holds `text`, which is kept off the command line.
+    pub(crate) fn has_text(&self, tree: &str, text: &str) -> Result<bool> {
+        let search = ["grep", "--quiet", "--fixed-strings", "-f", "-", tree];
+        Ok(self.git().input(text).ask(&search)?.is_some())
     }
 }
 

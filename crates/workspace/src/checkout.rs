@@ -112,9 +112,7 @@ impl Checkout {
     pub(crate) fn with_index_copy(&self, copy: &Path) -> Result<Git> {
         let index = self.git_path("index")?;
         if index.exists() {
-            crate::pool::copy_keeping_time(&index, copy, |from, to| {
-                fs_err::copy(from, to).map(drop)
-            })?;
+            crate::copy::copy_keeping_time(&index, copy)?;
         }
         Ok(self.git().env("GIT_INDEX_FILE", copy).config("core.splitIndex", "false"))
     }

@@ -50,6 +50,7 @@ impl Repo {
             ),
             path,
             is_left_out: true,
+            copy: None,
         };
         Ok(filtered.into_iter().map(aside).collect())
     }

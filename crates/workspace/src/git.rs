@@ -67,6 +67,7 @@ impl Git {
         Self { is_own: true, ..Self::persons(git_dir) }
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
             .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("LC_ALL", "C")
             .config("core.attributesFile", "/dev/null")
             .config("core.excludesFile", "/dev/null")
             .config("gc.auto", "0")

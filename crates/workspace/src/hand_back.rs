@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use rota_core::CommitId;
 use rota_core::text::some_of;
+use rota_sandbox::files::resolve;
 use tempfile::TempDir;
 
+use crate::changes::differences;
 use crate::git::Git;
 use crate::{Error, Repo, Result};
 
@@ -39,6 +41,7 @@ impl Repo {
     pub fn prepare_handover(&self) -> Result<Option<Handover>> {
         let (checkout, tip) = (self.checkout(), self.tip()?);
         checkout.ensure_at_rest()?;
+        self.undo_unfinished_merge()?;
         let scratch = tempfile::tempdir_in(&self.path)?;
         let (folder, before) = if checkout.is_repository() {
             (None, checkout.head()?)
@@ -47,35 +50,42 @@ impl Repo {
             let shared = self.resolve(MERGED)?.unwrap_or_else(|| self.origin.base.clone());
             (Some(git), Some(self.commit(&tree, &[&shared], "The folder as it is")?))
         };
+        if tip == self.origin.base {
+            return Ok(None);
+        }
         let commit = match &before {
-            _ if tip == self.origin.base => return Ok(None),
+            None => tip.clone(),
             Some(before) if self.is_ancestor(&tip, before)? => return Ok(None),
-            Some(before) if !self.is_ancestor(before, &tip)? => {
+            Some(before) if folder.is_none() && self.needs_replay(before, &tip)? => {
+                self.replay(before, &tip)?
+            }
+            Some(before) if self.is_ancestor(before, &tip)? => tip.clone(),
+            Some(before) => {
                 let merge = self.merge(&self.with_base_as_parent(before)?, &tip)?;
                 let branch = &self.origin.branch;
                 if !merge.conflicts.is_empty() {
                     return Err(Error::Conflict {
                         files: merge.conflicts,
-                        branch: folder.is_none().then(|| branch.clone()),
+                        remedy: folder
+                            .is_none()
+                            .then(|| format!("merge your branch into {branch}")),
                     });
                 }
-                self.commit(
-                    &merge.tree,
-                    &[before, &tip],
-                    &format!("Merge branch '{branch}'\n\nRota-Run: {}\n", self.origin.run),
-                )?
+                let message = format!("Merge branch '{branch}'\n\nRota-Run: {}\n", self.origin.run);
+                self.commit(&merge.tree, &[before, &tip], &message)?
             }
-            _ => tip.clone(),
         };
+        if before.as_ref() == Some(&commit) {
+            self.set_ref(MERGED, &tip)?;
+            return Ok(None);
+        }
         Ok(Some(Handover { commit, before, tip, folder, scratch }))
     }
 
-    /// How many commits that the run started from are new to the checkout, as from another branch.
-    pub fn brought_along(&self, handover: &Handover) -> Result<usize> {
-        let Some((head, before)) = self.origin.head.as_ref().zip(handover.before.as_ref()) else {
-            return Ok(0);
-        };
-        Ok(self.git().text(&["rev-list", head, "--not", before])?.lines().count())
+    /// How many commits that the run started from stay out of the checkout, as those of another branch do.
+    pub fn left_behind(&self, handover: &Handover) -> Result<usize> {
+        let Some(head) = &self.origin.head else { return Ok(0) };
+        Ok(self.git().text(&["rev-list", head, "--not", &handover.commit])?.lines().count())
     }
 
     /// If the person has since committed the very changes that the run began with, the merge
@@ -96,42 +106,56 @@ impl Repo {
     pub fn hand_over(&self, handover: &Handover) -> Result<()> {
         let Handover { commit, before, tip, .. } = handover;
         if let (Some(git), Some(before)) = (&handover.folder, before) {
-            self.update_files(git, before, commit, &[])?;
-            return self.set_ref(MERGED, tip);
+            self.ensure_nothing_in_the_way(git, before, commit)?;
+            return self.all_or_nothing(before, None, commit, || {
+                git.run(&["read-tree", "-m", "-u", before, commit])?;
+                self.set_ref(MERGED, tip)
+            });
         }
         self.set_ref("refs/rota/merge", commit)?;
         self.send("refs/rota/merge")?;
         let signed = self.sign(commit, before.as_ref())?;
-        let git = self.checkout().git();
+        let (git, commit) = (self.checkout().git(), &signed[commit]);
         if self.checkout().head()? != *before {
             return Err(Error::InTheWay("your branch moved during the check".to_owned()));
         }
-        if self.holds_uncommitted_base(handover) {
-            // Those changes are part of the branch, so staging them loses nothing.
-            let trial = self.checkout().with_index_copy(&handover.scratch.path().join("index"))?;
-            for (git, options) in [(&trial, &["--dry-run"][..]), (&git, &[])] {
-                git.input_paths(self.uncommitted_at_start()?).run(&[
-                    "update-index",
-                    "--add",
-                    "--remove",
-                    "-z",
-                    "--stdin",
-                ])?;
-                self.update_files(git, &self.origin.base, &signed[commit], options)?;
+        let trial = self.checkout().with_index_copy(&handover.scratch.path().join("index"))?;
+        match before {
+            Some(head) if !self.holds_uncommitted_base(handover) => {
+                self.ensure_nothing_in_the_way(&trial, head, commit)?;
+                let merge = [
+                    "merge",
+                    "--quiet",
+                    "--ff-only",
+                    "--no-squash",
+                    "--no-autostash",
+                    "--no-overwrite-ignore",
+                    "--no-verify-signatures",
+                    commit,
+                ];
+                self.all_or_nothing(head, Some(head), commit, || git.run(&merge))?;
             }
-            git.run(&["update-ref", "-m", "rota merge", "HEAD", &signed[commit]])?;
-        } else {
-            let merge = [
-                "merge",
-                "--quiet",
-                "--ff-only",
-                "--no-squash",
-                "--no-autostash",
-                "--no-overwrite-ignore",
-                "--no-verify-signatures",
-                &signed[commit],
-            ];
-            git.run(&merge).map_err(in_the_way)?;
+            _ => {
+                // Those changes are part of the branch, so staging them loses nothing.
+                let (base, paths) = (&self.origin.base, self.uncommitted_at_start("ADMT")?);
+                let stage = |git: &Git| {
+                    git.input_paths(&paths).run(&[
+                        "update-index",
+                        "--add",
+                        "--remove",
+                        "-z",
+                        "--stdin",
+                    ])
+                };
+                stage(&trial)?;
+                self.ensure_nothing_in_the_way(&trial, base, commit)?;
+                self.all_or_nothing(base, before.as_ref(), commit, || {
+                    stage(&git)?;
+                    git.output(&["update-index", "-q", "--refresh"])?;
+                    git.run(&["read-tree", "-m", "-u", base, commit])?;
+                    git.run(&["update-ref", "-m", "rota merge", "HEAD", commit])
+                })?;
+            }
         }
         self.follow_signing(tip, signed.get(tip).unwrap_or(tip))?;
         self.set_ref(MERGED, &self.tip()?)
@@ -142,8 +166,17 @@ impl Repo {
         self.origin.head.as_ref() != Some(&self.origin.base) && handover.before == self.origin.head
     }
 
-    fn uncommitted_at_start(&self) -> Result<Vec<PathBuf>> {
-        let base = self.origin.base.as_str();
+    /// The person's untracked files that the run's base took in.
+    pub fn swept_in(&self) -> Result<Vec<String>> {
+        if self.origin.head.is_none() || self.origin.head.as_ref() == Some(&self.origin.base) {
+            return Ok(Vec::new());
+        }
+        Ok(self.uncommitted_at_start("A")?.iter().map(|path| path.display().to_string()).collect())
+    }
+
+    /// `kinds` are the letters of git's `--diff-filter`.
+    fn uncommitted_at_start(&self, kinds: &str) -> Result<Vec<PathBuf>> {
+        let (filter, base) = (format!("--diff-filter={kinds}"), self.origin.base.as_str());
         self.git().paths(&[
             "diff-tree",
             "-r",
@@ -151,41 +184,31 @@ impl Repo {
             "--name-only",
             "--root",
             "--no-commit-id",
+            &filter,
             base,
         ])
     }
 
-    /// Changes the files that differ between two commits, or none if one has other changes.
-    fn update_files(
-        &self,
-        git: &Git,
-        from: &CommitId,
-        to: &CommitId,
-        options: &[&str],
-    ) -> Result<()> {
+    /// Fails if a file that differs between two commits has other changes. `git` has an index of its own.
+    fn ensure_nothing_in_the_way(&self, git: &Git, from: &CommitId, to: &CommitId) -> Result<()> {
         // `read-tree` would overwrite a file that is ignored.
-        let is_file = |path: &str| {
-            self.checkout().root.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir())
+        let root = &self.checkout().root;
+        let is_file = |path: &PathBuf| {
+            let file = root.join(path);
+            file.parent().is_some_and(|folder| resolve(folder) == folder)
+                && file.symlink_metadata().is_ok_and(|file| !file.is_dir())
         };
-        let changes = self.changes(from, to)?;
-        let taken: Vec<&String> = changes
-            .iter()
-            .filter(|change| change.is_new && is_file(&change.path))
-            .map(|change| &change.path)
-            .collect();
+        let mut taken = differences(&self.objects()?, from, to)?;
+        taken.retain(|file| file.old.is_none() && is_file(&file.path));
         if !taken.is_empty() {
-            return Err(Error::InTheWay(some_of(taken)));
+            return Err(Error::InTheWay(some_of(taken.iter().map(|file| file.path.display()))));
         }
         git.output(&["update-index", "-q", "--refresh"])?;
-        git.run(&[&["read-tree", "-m", "-u"], options, &[from, to]].concat()).map_err(in_the_way)
-    }
-}
-
-fn in_the_way(error: Error) -> Error {
-    match error {
-        Error::Git { message, .. } => {
-            Error::InTheWay(message.trim_start_matches("error: ").to_owned())
-        }
-        other => other,
+        git.run(&["read-tree", "-m", "-u", "--dry-run", from, to]).map_err(|error| match error {
+            Error::Git { ref message, .. } if !error.is_lack_of_space() => {
+                Error::InTheWay(message.trim_start_matches("error: ").to_owned())
+            }
+            other => Error::MergeUndone(Box::new(other)),
+        })
     }
 }

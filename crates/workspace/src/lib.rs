@@ -3,24 +3,32 @@
 
 mod base;
 mod bundle;
+mod cargo_target;
 mod changes;
 mod checkout;
+mod copy;
+mod durable;
 mod filters;
 mod git;
 mod hand_back;
-mod ignored;
+mod hazards;
+mod hook;
+mod inventory;
+mod left_out;
 mod merge;
 mod objects;
 mod pool;
+mod power_cut;
 mod publish;
+mod replay;
 mod repo;
 mod setup;
 mod signing;
 mod slot;
 mod snapshot;
-mod stage;
 mod subject;
-mod tidy;
+mod tree_writer;
+mod undo;
 mod view;
 
 use std::path::PathBuf;
@@ -30,13 +38,14 @@ use rota_core::text::some_of;
 pub use base::{Base, Start};
 pub use bundle::Sender;
 pub use checkout::Checkout;
+pub use durable::sync_folder;
 pub use git::version as git_version;
 pub use hand_back::Handover;
 pub use merge::Merge;
 pub use pool::{Pool, Purpose};
 pub use repo::Repo;
 pub use slot::{Conflict, Slot};
-pub use snapshot::Unsaved;
+pub use snapshot::{JobStart, Unsaved};
 pub use subject::Subject;
 pub use view::View;
 
@@ -59,25 +68,42 @@ pub enum Error {
     #[error("{} is no git repository, so {what}", root.display())]
     NoRepository { root: PathBuf, what: &'static str },
     #[error("the run's work conflicts with yours in {}", some_of(files))]
-    Conflict { files: Vec<String>, branch: Option<String> },
+    Conflict { files: Vec<String>, remedy: Option<String> },
     #[error("{branch} has commits of yours that conflict with the run's later work")]
     Diverged { branch: String, other: String },
     #[error("your uncommitted changes are in the way: {0}")]
     InTheWay(String),
+    #[error("the merge did not go through: {0}")]
+    MergeUndone(Box<Self>),
+    #[error("the merge stopped halfway, and some files of your checkout are changed: {0}")]
+    MergeHalfDone(Box<Self>),
+    #[error("{branch} holds commit {commit}, which you have since taken off your own branches")]
+    DroppedBase { branch: String, commit: String, remedy: String },
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Such an error says nothing about the file that it was met at.
+    pub(crate) fn is_lack_of_space(&self) -> bool {
+        let message = self.to_string();
+        message.contains("No space left") || message.contains("quota exceeded")
+    }
 }
 
 impl rota_core::Advice for Error {
     fn hint(&self) -> Option<String> {
         Some(match self {
             Self::NoGit(_) | Self::OldGit(_) => format!("install git {} or later", git::OLDEST),
-            Self::Conflict { branch: Some(branch), .. } => {
-                format!(
-                    "nothing was changed; merge your branch into {branch} and resolve the conflicts, then try again"
-                )
+            Self::Conflict { remedy: Some(remedy), .. } => {
+                format!("nothing was changed; {remedy} and resolve the conflicts, then try again")
             }
-            Self::Conflict { branch: None, .. } => {
+            Self::MergeUndone(_) => "nothing was changed; fix that, then try again".to_owned(),
+            Self::MergeHalfDone(_) => "fix that; `rota merge` then finishes it".to_owned(),
+            Self::DroppedBase { remedy, .. } => {
+                format!("nothing was pushed; {remedy}, then try again")
+            }
+            Self::Conflict { remedy: None, .. } => {
                 "nothing was changed; `rota diff` shows the run's side".to_owned()
             }
             Self::Diverged { branch, other } => {

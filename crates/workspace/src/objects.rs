@@ -117,6 +117,28 @@ impl Repo {
         Ok(commit_id(objects.commit(None, &author, &author, message, &content, &parents)?))
     }
 
+    /// A commit with the author and message of `original`.
+    pub(crate) fn copy_commit(
+        &self,
+        original: &str,
+        content: &str,
+        parent: &CommitId,
+    ) -> Result<CommitId> {
+        let objects = self.objects()?;
+        let (original, parent) = (commit(&objects, original)?, commit(&objects, parent)?);
+        let (author, message) =
+            (original.author(), String::from_utf8_lossy(original.message_bytes()));
+        let committer = Signature::now(&self.origin.author.0, &self.origin.author.1)?;
+        Ok(commit_id(objects.commit(
+            None,
+            &author,
+            &committer,
+            &message,
+            &tree(&objects, content)?,
+            &[&parent],
+        )?))
+    }
+
     pub(crate) fn set_ref(&self, name: &str, new: &str) -> Result<()> {
         self.swap_ref(name, None, new)
     }

@@ -1,14 +1,10 @@
 //! A project's worktrees. They are reused, across runs too, so that their builds stay warm.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
 use crate::{Result, Slot};
-
-/// Build output that is sound in another folder, as long as it is older than the sources there.
-const SEEDED: [&str; 1] = ["target"];
 
 /// No agent ever writes in a slot that checks run in, so nothing it leaves behind can pass one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +33,7 @@ impl Pool {
             if let Some(slot) = Slot::lock(self.path(number), number)?
                 && slot.unsaved()?.is_none()
             {
+                slot.empty_after_a_restart()?;
                 slot.assign(user)?;
                 return Ok(slot);
             }
@@ -63,60 +60,7 @@ impl Pool {
         Ok(slots)
     }
 
-    /// Gives a new slot the build output of an idle check slot, where the filesystem can share
-    /// the blocks. It must come before the checkout, so that every source is newer than it.
-    pub fn seed(&self, slot: &Slot, folder: &str) {
-        if slot.tree().exists() {
-            return;
-        }
-        let Some(donor) = self
-            .idle()
-            .flatten()
-            .find(|other| other.is_for(Purpose::Check) && other.tree().exists())
-        else {
-            return;
-        };
-        for output in SEEDED.map(|name| Path::new(folder).join(name)) {
-            let (from, to) = (donor.tree().join(&output), slot.tree().join(&output));
-            let is_own = rota_sandbox::files::resolve(&from) == from && from.is_dir();
-            if is_own
-                && copy_tree(&from, &to, false, |from, to| reflink_copy::reflink(from, to)).is_err()
-            {
-                let _ = rota_sandbox::files::remove(&to);
-            }
-        }
-    }
-
     fn path(&self, number: u32) -> PathBuf {
         self.folder.join(number.to_string())
     }
-}
-
-type Copier = fn(&Path, &Path) -> io::Result<()>;
-
-pub(crate) fn copy_tree(
-    from: &Path,
-    to: &Path,
-    follows_links: bool,
-    copy: Copier,
-) -> io::Result<()> {
-    for entry in walkdir::WalkDir::new(from).follow_links(follows_links) {
-        let entry = entry?;
-        let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
-        match entry.file_type() {
-            kind if kind.is_dir() => fs::create_dir_all(target)?,
-            kind if kind.is_file() => copy_keeping_time(entry.path(), &target, copy)?,
-            kind if kind.is_symlink() => {
-                fs::os::unix::fs::symlink(fs::read_link(entry.path())?, target)?
-            }
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-/// Build tools and git's index both judge what is stale by time.
-pub(crate) fn copy_keeping_time(from: &Path, to: &Path, copy: Copier) -> io::Result<()> {
-    copy(from, to)?;
-    std::fs::File::open(to)?.set_modified(fs::metadata(from)?.modified()?)
 }

@@ -126,8 +126,9 @@ impl Repo {
         let git = checkout.git();
         let configured = git.ask(&["config", "--get", "remote.pushDefault"])?;
         let remote = remote.or(configured.as_deref()).unwrap_or("origin");
-        self.send(&self.branch_ref())?;
         let tip = self.tip()?;
+        self.ensure_base_is_wanted(&tip)?;
+        self.send(&self.branch_ref())?;
         let signed = self.sign(&tip, self.origin.head.as_ref())?;
         git.run(&[
             "push",

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use rota_core::CommitId;
+use rota_core::ecosystem::{Manifests, affects_setup};
+use rota_core::text::decode;
 use serde::{Deserialize, Serialize};
 
 use crate::git::Git;
@@ -62,7 +64,7 @@ impl Repo {
     }
 
     pub(crate) fn save_origin(&self) -> Result<()> {
-        crate::snapshot::write_durably(&self.path.join(ORIGIN_FILE), &self.origin)
+        Ok(crate::durable::write_json(&self.path.join(ORIGIN_FILE), &self.origin)?)
     }
 
     pub fn path(&self) -> &Path {
@@ -85,6 +87,28 @@ impl Repo {
     /// The copies of the ignored files that `.worktreeinclude` names.
     pub(crate) fn included(&self) -> PathBuf {
         self.path.join("included")
+    }
+
+    /// Their paths from the worktree's root.
+    pub(crate) fn included_files(&self) -> Vec<PathBuf> {
+        let entries = walkdir::WalkDir::new(self.included()).into_iter().flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        files
+            .filter_map(|file| Some(file.path().strip_prefix(self.included()).ok()?.to_owned()))
+            .collect()
+    }
+
+    /// The paths of a tree's files.
+    pub(crate) fn files(&self, tree: &str) -> Result<Vec<String>> {
+        let paths = self.git().paths(&["ls-tree", "-r", "-z", "--name-only", tree])?;
+        Ok(paths.iter().map(|path| path.to_string_lossy().into_owned()).collect())
+    }
+
+    /// The files of a tree that package managers read.
+    pub fn manifests(&self, tree: &str) -> Result<Manifests> {
+        let paths = self.files(tree)?.into_iter().filter(|path| affects_setup(path));
+        let text = |path: &String| decode(&self.read(tree, path.as_ref()).unwrap_or_default()).0;
+        Ok(paths.map(|path| (path.clone(), text(&path))).collect())
     }
 
     /// What git in a worktree must be able to read.
@@ -123,6 +147,6 @@ impl Repo {
     pub fn has_work_set_aside(&self) -> Result<bool> {
         let refs =
             self.git().text(&["for-each-ref", "--count=1", crate::snapshot::SET_ASIDE_REFS])?;
-        Ok(!refs.is_empty() || self.path.join(crate::snapshot::KEPT_FILES).exists())
+        Ok(!refs.is_empty() || self.path.join(crate::left_out::KEPT_FILES).exists())
     }
 }

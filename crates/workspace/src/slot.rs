@@ -18,9 +18,10 @@ use rota_core::job::Snapshot;
 use rota_sandbox::files::{prune, put, remove, resolve, vacate};
 
 use crate::git::{self, Git};
+use crate::power_cut::MOUNT;
 use crate::repo::object_format;
 use crate::setup::IGNORED;
-use crate::{Purpose, Repo, Result};
+use crate::{Repo, Result};
 
 const LOCK: &str = "lock";
 const EXCLUDE: &str = "info/exclude";
@@ -79,10 +80,6 @@ impl Slot {
         self.number
     }
 
-    pub(crate) fn is_for(&self, purpose: Purpose) -> bool {
-        self.number % 2 == purpose as u32
-    }
-
     pub fn is_in_submodule(&self, path: &Path) -> bool {
         self.submodules.iter().any(|submodule| path.starts_with(&submodule.path))
     }
@@ -101,6 +98,11 @@ impl Slot {
 
     pub fn temp(&self) -> PathBuf {
         self.path.join("tmp")
+    }
+
+    /// The download caches of a slot that checks run in. No agent can write there.
+    pub fn caches(&self) -> PathBuf {
+        self.path.join("caches")
     }
 
     pub fn git_view(&self) -> PathBuf {
@@ -128,7 +130,7 @@ impl Slot {
     pub fn empty(&self) -> Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
-            if entry.file_name() != LOCK && entry.file_name() != "user" {
+            if ![LOCK, "user", MOUNT].iter().any(|kept| entry.file_name() == *kept) {
                 remove(&entry.path())?;
             }
         }
@@ -172,7 +174,8 @@ impl Slot {
         Ok((tree, conflict))
     }
 
-    /// Makes the worktree hold `tree`, shown to git there as changes staged on `head`.
+    /// Makes an agent's worktree hold `tree`, shown to git there as changes staged on `head`.
+    /// Ignored files stay, so that its builds are warm.
     pub fn check_out(&mut self, repo: &Repo, head: &CommitId, tree: &str) -> Result<()> {
         // The last job may have left the folder in a state that git cannot mend.
         if self.reset(repo, tree).is_err() {
@@ -180,45 +183,42 @@ impl Slot {
             self.reset(repo, tree)?;
         }
         self.check_out_submodules(repo)?;
-        for file in walkdir::WalkDir::new(repo.included())
-            .into_iter()
-            .flatten()
-            .filter(|entry| entry.file_type().is_file())
-        {
-            let relative =
-                file.path().strip_prefix(repo.included()).map_err(std::io::Error::other)?;
-            fs::copy(file.path(), vacate(&self.tree(), relative)?)?;
-        }
+        self.copy_included(repo)?;
         self.write_view(repo, head)
     }
 
     fn reset(&self, repo: &Repo, tree: &str) -> Result<()> {
+        self.remove_kept_files()?;
         let is_new_run = self.memo("run") != repo.origin.run;
-        let leftovers: &[&str] =
-            if is_new_run { &["index.lock", "memos", "home"] } else { &["index.lock"] };
-        leftovers.iter().try_for_each(|name| remove(&self.path.join(name)))?;
-        [self.tree(), self.home()].iter().try_for_each(fs::create_dir_all)?;
-        prune(&self.temp(), &[])?;
-        if self.is_for(Purpose::Check) && !is_new_run {
-            self.remove_check_output(repo, tree)?;
+        if is_new_run {
+            ["memos", "home"].iter().try_for_each(|name| remove(&self.path.join(name)))?;
         }
-        if let Some(held) = self.take_tidy()?.filter(|_| !is_new_run)
-            && self.switch(repo, &held, tree)?
-        {
-            return Ok(());
-        }
-        let git = self.git(repo);
-        git.run(&["read-tree", "--reset", "-u", tree])?;
+        self.read_tree(repo, tree)?;
         if is_new_run {
             // Of another run's ignored files, only the build output stays.
-            git.run(&["clean", "-ffdxq", "-e", "target/", "-e", "node_modules/"])?;
+            self.git(repo).run(&["clean", "-ffdxq", "-e", "target/", "-e", "node_modules/"])?;
             self.set_memo("run", &repo.origin.run)
         } else {
-            git.run(&["clean", "-ffdq"])
+            self.git(repo).run(&["clean", "-ffdq"])
         }
     }
 
-    fn check_out_submodules(&mut self, repo: &Repo) -> Result<()> {
+    /// Writes the files of `tree`, and empties the temp folder.
+    pub(crate) fn read_tree(&self, repo: &Repo, tree: &str) -> Result<()> {
+        remove(&self.path.join("index.lock"))?;
+        [self.tree(), self.home()].iter().try_for_each(fs::create_dir_all)?;
+        prune(&self.temp(), &[])?;
+        self.git(repo).run(&["read-tree", "--reset", "-u", tree])
+    }
+
+    pub(crate) fn copy_included(&self, repo: &Repo) -> Result<()> {
+        for path in repo.included_files() {
+            fs::copy(repo.included().join(&path), vacate(&self.tree(), &path)?)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_out_submodules(&mut self, repo: &Repo) -> Result<()> {
         self.submodules.clear();
         let mut pending = vec![(PathBuf::new(), self.git(repo))];
         while let Some((parent, git)) = pending.pop() {
@@ -251,7 +251,7 @@ impl Slot {
     }
 
     /// Makes `git diff` and `git log` work in the worktree, through a repository with no refs.
-    fn write_view(&self, repo: &Repo, head: &CommitId) -> Result<()> {
+    pub(crate) fn write_view(&self, repo: &Repo, head: &CommitId) -> Result<()> {
         let view = self.git_view();
         let objects = repo.path.join("objects").into_os_string().into_encoded_bytes();
         let mut files = vec![

@@ -2,47 +2,71 @@
 //! only once the board has the snapshot, so no crash lets the slot be reused too early.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use rota_core::job::{SetAside, Snapshot};
+use rota_core::job::{Recovered, SetAside, Snapshot};
 use rota_core::{CommitId, JobId, TaskId};
 use rota_sandbox::fail_point;
-use rota_sandbox::files::{prune, remove, vacate};
+use rota_sandbox::files::{prune, remove};
 use serde::{Deserialize, Serialize};
 
-use crate::git::is_folder;
-use crate::pool::copy_keeping_time;
+use crate::changes::differences;
+use crate::copy::{copy_keeping_time, copy_tree};
+use crate::git::{Git, is_folder};
+use crate::hazards::Hazards;
+use crate::power_cut::{changed_at, mount_id};
 use crate::slot::{Conflict, Submodule};
-use crate::stage::Stage;
-use crate::{Repo, Result, Slot};
+use crate::tree_writer::TreeWriter;
+use crate::{Error, Repo, Result, Slot, durable};
 
 const MARK: &str = "unsaved.json";
 pub(crate) const SET_ASIDE_REFS: &str = "refs/rota/set-aside";
-/// The folder for what no commit can hold, such as the `.git` of a repository that an agent made.
-pub(crate) const KEPT_FILES: &str = "kept";
 
-/// Whose work a slot holds.
+/// What a job that may write starts from.
+pub struct JobStart<'a> {
+    pub task: &'a TaskId,
+    pub job: JobId,
+    pub base: &'a CommitId,
+    /// What is checked out: `base`, with the task's earlier work.
+    pub tree: &'a str,
+    pub conflict: Option<Conflict>,
+    pub earlier: Option<&'a Snapshot>,
+}
+
+/// Whose work a slot holds. A mark of Rota 0.1.0 lacks the last four fields.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unsaved {
     pub run: String,
     pub task: TaskId,
     pub job: JobId,
     base: CommitId,
-    submodules: Vec<Submodule>,
+    pub(crate) submodules: Vec<Submodule>,
     /// Setup's files, which are ignored unless the agent edits them.
     made: BTreeMap<PathBuf, String>,
     conflict: Option<Conflict>,
+    tree: Option<String>,
+    /// By the filesystem's clock.
+    started_at: Option<i64>,
+    pub(crate) mount: Option<String>,
+    /// What earlier jobs set aside, and this one did not get back.
+    still_aside: Option<Vec<SetAside>>,
 }
 
 impl Unsaved {
     pub(crate) fn read(slot: &Path) -> Result<Option<Self>> {
-        match fs::read(slot.join(MARK)) {
-            Ok(json) => Ok(Some(serde_json::from_slice(&json).map_err(io::Error::from)?)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+        Ok(durable::read_json(&slot.join(MARK))?)
+    }
+
+    /// The tree that the job started from.
+    pub(crate) fn start(&self) -> &str {
+        self.tree.as_deref().unwrap_or(&self.base)
+    }
+
+    /// Whether the file is known to be unchanged since the job started.
+    pub(crate) fn is_older(&self, file: &Path) -> bool {
+        let times = file.symlink_metadata().ok().zip(self.started_at);
+        times.is_some_and(|(state, started_at)| changed_at(&state) < started_at)
     }
 }
 
@@ -51,139 +75,280 @@ impl Slot {
         Unsaved::read(&self.path)
     }
 
-    pub fn mark_unsaved(
-        &self,
-        repo: &Repo,
-        task: &TaskId,
-        job: JobId,
-        base: &CommitId,
-        conflict: Option<Conflict>,
-    ) -> Result<Unsaved> {
-        let (run, submodules) = (repo.origin.run.clone(), self.submodules.clone());
+    pub fn mark_unsaved(&self, repo: &Repo, start: JobStart<'_>) -> Result<Unsaved> {
+        let (made, started_at) = (self.hash_made(repo)?, self.forget_intents()?);
+        let mut still_aside = Vec::new();
+        for aside in start.earlier.iter().flat_map(|work| &work.set_aside) {
+            if !self.give_back(repo, aside, start.tree)? {
+                still_aside.push(aside.clone());
+            }
+        }
         let unsaved = Unsaved {
-            run,
-            task: task.clone(),
-            job,
-            base: base.clone(),
-            submodules,
-            made: self.hash_made(repo)?,
-            conflict,
+            run: repo.origin.run.clone(),
+            task: start.task.clone(),
+            job: start.job,
+            base: start.base.clone(),
+            submodules: self.submodules.clone(),
+            made,
+            conflict: start.conflict,
+            tree: Some(start.tree.to_owned()),
+            started_at: Some(started_at),
+            mount: Some(mount_id(&self.path)?),
+            still_aside: Some(still_aside),
         };
-        self.forget_intents()?;
-        write_durably(&self.path.join(MARK), &unsaved)?;
+        durable::write_json(&self.path.join(MARK), &unsaved)?;
         Ok(unsaved)
     }
 
     pub fn mark_saved(&self) -> Result<()> {
-        fs::remove_file(self.path.join(MARK))?;
         // A mark that came back after a power cut would pass a later checkout off as this work.
-        Ok(fs::File::open(&self.path)?.sync_all()?)
+        Ok(durable::remove(&self.path.join(MARK))?)
     }
 
     /// Commits every file that git does not ignore, under `refs/rota/saved/TASK/JOB`.
     pub fn snapshot(&self, repo: &Repo, unsaved: &Unsaved) -> Result<Snapshot> {
-        let Unsaved { task, job, base, .. } = unsaved;
         // On a full disk, this may be all the room there is.
         prune(&self.temp(), &[])?;
-        let mut set_aside = Vec::new();
-        for (position, submodule) in unsaved.submodules.iter().enumerate() {
-            let Some(git) = self.submodule_git(repo, position, &submodule.path) else { continue };
-            remove(&self.submodule_index(position).with_extension("lock"))?;
-            let mut stage = Stage {
-                repo,
-                git,
-                index: self.submodule_index(position),
-                tree: self.tree(),
-                folder: &submodule.path,
-                job: *job,
-                set_aside: &mut set_aside,
-            };
-            stage.move_git_folder(Path::new(""))?;
-            let (tree, _) = stage.write_tree()?;
-            if tree != submodule.tree {
-                let name = format!("{SET_ASIDE_REFS}/{task}/{job}-{position}");
-                let before = repo.commit(&submodule.tree, &[], "The submodule as it was")?;
-                repo.set_ref(&name, &repo.commit(&tree, &[&before], &format!("Edits by {task}"))?)?;
-                let (path, git_dir) = (submodule.path.display().to_string(), repo.path.display());
-                let note = format!(
-                    "its edits in the submodule {path} cannot land; see them with `git --git-dir '{git_dir}' show {name}`"
-                );
-                set_aside.push(SetAside { path, note, is_left_out: true });
-            }
-        }
-        remove(&self.path.join("index.lock"))?;
-        let git = self.git(repo);
-        let made = self.hash_made(repo)?.into_iter();
-        let edited: Vec<PathBuf> = made
-            .filter(|(path, hash)| unsaved.made.get(path) != Some(hash))
-            .map(|(path, _)| path)
-            .collect();
-        if !edited.is_empty() {
-            git.input_paths(edited).run(&["update-index", "--add", "-z", "--stdin"])?;
-            self.forget_setup()?;
-        }
-        let (tree, is_tidy) = Stage {
-            repo,
-            git,
-            index: self.index(),
-            tree: self.tree(),
-            folder: Path::new(""),
-            job: *job,
-            set_aside: &mut set_aside,
-        }
-        .write_tree()?;
-        if is_tidy && unsaved.submodules.is_empty() {
-            self.note_tidy(&tree)?;
-        }
-        let mut ignored = self.keep_ignored(repo, *job, &tree)?;
-        ignored.retain(|file| {
-            set_aside.iter().all(|known| !Path::new(&file.path).starts_with(&known.path))
-        });
-        set_aside.extend(ignored);
-        if let Some(conflict) = &unsaved.conflict {
-            set_aside.extend(undecided(repo, conflict, base, &tree)?);
-        }
-        let commit = repo.commit(&tree, &[base], &format!("Work on {task}"))?;
-        fail_point("snapshot-committed");
-        let mut snapshot = repo.name_snapshot(task, *job, base, commit)?;
-        snapshot.set_aside.extend(set_aside);
-        Ok(snapshot)
+        let mut capture = Capture::new(self, repo, unsaved, Agent::Ended);
+        let tree = match capture.write_trees() {
+            Ok(tree) => tree,
+            Err(error) if error.is_lack_of_space() => return Err(error),
+            Err(error) => capture.keep_everything(&error)?,
+        };
+        capture.commit(&tree)
     }
 
-    /// Commits the files of an agent that is still at work, unless they are as in `last`. Unlike
-    /// a snapshot it disturbs nothing, and so leaves nested repositories out.
+    /// The same for an agent that is still at work. `None` if the commit would be as in `last`.
     pub fn checkpoint(
         &self,
         repo: &Repo,
         unsaved: &Unsaved,
-        last: &str,
+        last: Option<&Snapshot>,
     ) -> Result<Option<Snapshot>> {
-        // Only a snapshot tells which conflicts the agent has left undecided.
-        if unsaved.conflict.is_some() {
+        let mut capture = Capture::new(self, repo, unsaved, Agent::AtWork);
+        let tree = capture.write_trees()?;
+        let last_tree = repo.tree_of(last.map_or(unsaved.start(), |last| &last.commit))?;
+        let is_known = |aside| last.is_some_and(|last| last.set_aside.contains(aside));
+        if tree == last_tree && capture.set_aside.iter().all(is_known) {
             return Ok(None);
         }
-        let index = self.path.join("checkpoint-index");
+        capture.commit(&tree).map(Some)
+    }
+
+    /// The same for a job whose process died, perhaps with the whole machine.
+    pub fn recover(&self, repo: &Repo, unsaved: &Unsaved) -> Result<Recovered> {
+        let damaged = self.repair(repo, unsaved)?;
+        let snapshot = self.snapshot(repo, unsaved)?;
+        Ok(Recovered { task: unsaved.task.clone(), job: unsaved.job, snapshot, damaged })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Agent {
+    /// Nothing in its worktree may be moved or changed.
+    AtWork,
+    Ended,
+}
+
+/// One snapshot in the making.
+struct Capture<'a> {
+    slot: &'a Slot,
+    repo: &'a Repo,
+    unsaved: &'a Unsaved,
+    agent: Agent,
+    set_aside: Vec<SetAside>,
+}
+
+impl<'a> Capture<'a> {
+    fn new(slot: &'a Slot, repo: &'a Repo, unsaved: &'a Unsaved, agent: Agent) -> Self {
+        Self { slot, repo, unsaved, agent, set_aside: Vec::new() }
+    }
+
+    /// Returns the worktree's own tree.
+    fn write_trees(&mut self) -> Result<String> {
+        let Self { slot, repo, unsaved, .. } = *self;
+        for (position, submodule) in unsaved.submodules.iter().enumerate() {
+            self.save_submodule(position, submodule)?;
+        }
+        let writer = self.writer(slot.git(repo), slot.index(), Path::new(""))?;
+        let mut edited = slot.hash_made(repo)?;
+        edited.retain(|path, hash| unsaved.made.get(path) != Some(hash));
+        if !edited.is_empty() {
+            writer.git.input_paths(edited.keys()).run(&[
+                "update-index",
+                "--add",
+                "-z",
+                "--stdin",
+            ])?;
+            slot.forget_setup()?;
+        }
+        let (tree, ignored) = self.write_tree(&writer, Path::new(""))?;
+        for file in slot.keep_ignored(repo, unsaved, &ignored, &tree)? {
+            if self
+                .set_aside
+                .iter()
+                .all(|known| !known.is_left_out || !Path::new(&file.path).starts_with(&known.path))
+            {
+                self.set_aside.push(file);
+            }
+        }
+        self.note_undecided_conflicts(&tree)?;
+        Ok(tree)
+    }
+
+    fn writer(&self, git: Git, mut index: PathBuf, folder: &Path) -> Result<TreeWriter<'a>> {
+        if self.agent == Agent::AtWork {
+            let copy = self.slot.path.join("checkpoint-index");
+            copy_keeping_time(&index, &copy)?;
+            index = copy;
+        }
         remove(&index.with_extension("lock"))?;
-        copy_keeping_time(&self.index(), &index, |from, to| fs::copy(from, to).map(drop))?;
-        let git = self.git(repo).env("GIT_INDEX_FILE", &index);
-        let mut nested = git.untracked()?;
-        nested.retain(|path| is_folder(path));
-        git.add_all_but(&nested)?;
-        let tree = repo.write_tree(&git, &index)?;
-        if tree == repo.tree_of(last)? {
-            return Ok(None);
+        let git = git.env("GIT_INDEX_FILE", &index);
+        Ok(TreeWriter { repo: self.repo, git, index, root: self.slot.tree().join(folder) })
+    }
+
+    /// Returns the tree, and the paths that git ignores.
+    fn write_tree(
+        &mut self,
+        writer: &TreeWriter<'_>,
+        folder: &Path,
+    ) -> Result<(String, Vec<PathBuf>)> {
+        let mut untracked = writer.untracked()?;
+        // Git passes over a folder that it cannot read, with only a warning.
+        if untracked.has_warnings && self.agent == Agent::Ended {
+            writer.make_readable();
+            untracked = writer.untracked()?;
         }
-        let Unsaved { task, job, base, .. } = unsaved;
-        let commit = repo.commit(&tree, &[base], &format!("Work on {task}"))?;
-        repo.name_snapshot(task, *job, base, commit).map(Some)
+        loop {
+            let mut has_moved = false;
+            for nested in untracked.new.iter().filter(|path| is_folder(path)) {
+                has_moved |= self.flatten(&folder.join(nested))?;
+            }
+            if !has_moved {
+                break;
+            }
+            untracked = writer.untracked()?;
+        }
+        let (mut tree, mut refused) = writer.write(&untracked.new)?;
+        if !refused.is_empty() && self.agent == Agent::Ended {
+            writer.make_readable();
+            (tree, refused) = writer.write(&writer.untracked()?.new)?;
+        }
+        for (path, reason) in refused {
+            let path = folder.join(path);
+            let why = format!("git cannot store {} ({reason})", path.display());
+            let kept = self.slot.keep(
+                self.repo,
+                self.unsaved.job,
+                &path,
+                std::slice::from_ref(&path),
+                &why,
+            )?;
+            self.set_aside.push(kept);
+        }
+        Ok((tree, untracked.ignored))
+    }
+
+    /// Makes a nested repository an ordinary folder, since git would record only a pointer to it.
+    /// Returns whether it did.
+    fn flatten(&mut self, nested: &Path) -> Result<bool> {
+        let from = self.slot.tree().join(nested).join(".git");
+        if from.symlink_metadata().is_err() {
+            return Ok(false);
+        }
+        let path = nested.components().as_path().display().to_string();
+        if self.agent == Agent::AtWork {
+            let note = format!(
+                "{path} is a repository of its own, whose files are saved only when the job ends"
+            );
+            self.set_aside.push(SetAside { path, note, is_left_out: true, copy: None });
+            return Ok(false);
+        }
+        let to = self.repo.keeping_place(self.unsaved.job, &nested.join("dot-git"))?;
+        fs::rename(from, &to)?;
+        let note = format!(
+            "{path} was a repository of its own; its files are kept as ordinary ones, and its history is in {}",
+            to.display()
+        );
+        self.set_aside.push(SetAside { path, note, is_left_out: false, copy: None });
+        Ok(true)
+    }
+
+    fn save_submodule(&mut self, position: usize, submodule: &Submodule) -> Result<()> {
+        let Self { slot, repo, unsaved: Unsaved { task, job, .. }, .. } = *self;
+        let Some(git) = slot.submodule_git(repo, position, &submodule.path) else { return Ok(()) };
+        let writer = self.writer(git, slot.submodule_index(position), &submodule.path)?;
+        self.flatten(&submodule.path)?;
+        let (tree, _) = self.write_tree(&writer, &submodule.path)?;
+        if tree != submodule.tree {
+            let name = format!("{SET_ASIDE_REFS}/{task}/{job}-{position}");
+            let before = repo.commit(&submodule.tree, &[], "The submodule as it was")?;
+            repo.set_ref(&name, &repo.commit(&tree, &[&before], &format!("Edits by {task}"))?)?;
+            let (path, git_dir) = (submodule.path.display().to_string(), repo.path.display());
+            let note = format!(
+                "its edits in the submodule {path} cannot land; see them with `git --git-dir '{git_dir}' show {name}`"
+            );
+            self.set_aside.push(SetAside { path, note, is_left_out: true, copy: None });
+        }
+        Ok(())
+    }
+
+    /// A conflict over a binary or a deleted file has no markers. If the author then leaves the file
+    /// as the merge had it, git has picked the side, which is for a person to accept.
+    fn note_undecided_conflicts(&mut self, tree: &str) -> Result<()> {
+        let Some(conflict) = &self.unsaved.conflict else { return Ok(()) };
+        let marked = self.repo.audit(&self.unsaved.base, &conflict.tree, |_, _, _| Ok(()))?.marked;
+        let edited = self.repo.changes(&conflict.tree, tree)?;
+        for path in &conflict.files {
+            if !marked.contains(path) && edited.iter().all(|change| change.path != *path) {
+                let note = format!(
+                    "it left the conflict in {path} as git had it; its own earlier version is in commit {}",
+                    conflict.own.short()
+                );
+                self.set_aside.push(SetAside {
+                    path: path.clone(),
+                    note,
+                    is_left_out: true,
+                    copy: None,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Git can make nothing of the worktree. That must hold this task and not the run, so a copy is
+    /// kept. Returns the tree that the job started from.
+    fn keep_everything(&mut self, error: &Error) -> Result<String> {
+        let copy = self.repo.keeping_place(self.unsaved.job, Path::new("worktree"))?;
+        copy_tree(&self.slot.tree(), &copy, false)?;
+        crate::sync_folder(&copy)?;
+        let note = format!(
+            "git cannot save its last job's work ({error}); its files are kept in {}",
+            copy.display()
+        );
+        self.set_aside.push(SetAside { path: ".".to_owned(), note, is_left_out: true, copy: None });
+        self.repo.tree_of(self.unsaved.start())
+    }
+
+    fn commit(self, tree: &str) -> Result<Snapshot> {
+        let (repo, Unsaved { task, job, base, still_aside, .. }) = (self.repo, self.unsaved);
+        let commit = repo.commit(tree, &[base], &format!("Work on {task}"))?;
+        fail_point("snapshot-committed");
+        let mut snapshot = repo.name_snapshot(task, *job, base, commit)?;
+        // What was set aside earlier is settled once the author has written its path again.
+        let written = differences(&repo.objects()?, self.unsaved.start(), tree)?;
+        let is_open =
+            |aside: &&SetAside| written.iter().all(|file| !file.path.starts_with(&aside.path));
+        for aside in still_aside.iter().flatten().filter(is_open).chain(&self.set_aside) {
+            if !snapshot.set_aside.contains(aside) {
+                snapshot.set_aside.push(aside.clone());
+            }
+        }
+        Ok(snapshot)
     }
 }
 
 impl Repo {
-    pub(crate) fn keeping_place(&self, job: JobId, path: &Path) -> Result<PathBuf> {
-        Ok(vacate(&self.path, &Path::new(KEPT_FILES).join(job.to_string()).join(path))?)
-    }
-
     /// Takes a snapshot from another machine. What it changes is read from the commit itself.
     pub fn adopt_snapshot(
         &self,
@@ -204,43 +369,16 @@ impl Repo {
         commit: CommitId,
     ) -> Result<Snapshot> {
         self.set_ref(&format!("refs/rota/saved/{task}/{job}"), &commit)?;
-        let (changes, unresolved) = self.audit(base, &commit)?;
-        let set_aside = self.unfiltered(base, &commit)?;
-        Ok(Snapshot { base: base.clone(), commit, changes, unresolved, set_aside })
+        let mut hazards = Hazards::new(self, base)?;
+        let audit = self
+            .audit(base, &commit, |objects, file, added| hazards.inspect(objects, file, added))?;
+        Ok(Snapshot {
+            base: base.clone(),
+            set_aside: self.unfiltered(base, &commit)?,
+            commit,
+            changes: audit.changes,
+            unresolved: audit.marked,
+            hazards: hazards.found,
+        })
     }
-}
-
-/// A conflict over a binary or a deleted file has no markers. If the author then leaves the file
-/// as the merge had it, git has picked the side, which is for a person to accept.
-fn undecided(
-    repo: &Repo,
-    conflict: &Conflict,
-    base: &CommitId,
-    tree: &str,
-) -> Result<Vec<SetAside>> {
-    let (_, marked) = repo.audit(base, &conflict.tree)?;
-    let edited = repo.changes(&conflict.tree, tree)?;
-    let untouched = conflict
-        .files
-        .iter()
-        .filter(|path| !marked.contains(path) && edited.iter().all(|change| change.path != **path));
-    let note = |path| {
-        format!(
-            "it left the conflict in {path} as git had it; its own earlier version is in commit {}",
-            conflict.own.short()
-        )
-    };
-    Ok(untouched
-        .map(|path| SetAside { path: path.clone(), note: note(path), is_left_out: true })
-        .collect())
-}
-
-/// Writes `value` as JSON, whole or not at all, and onto the disk.
-pub(crate) fn write_durably(path: &Path, value: &impl Serialize) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    io::Write::write_all(&mut file, &serde_json::to_vec(value).map_err(io::Error::from)?)?;
-    file.as_file().sync_all()?;
-    file.persist(path).map_err(|error| error.error)?;
-    Ok(fs::File::open(folder)?.sync_all()?)
 }

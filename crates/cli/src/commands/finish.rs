@@ -33,6 +33,7 @@ pub fn pull_request(
     options: &[String],
 ) -> Result<Exit> {
     let request = context.home.pull_request(&context.run_id()?, is_partial, remote, options)?;
+    request.warnings.iter().for_each(|warning| out::warning(warning));
     context.show(&request, |request| request.url.clone())
 }
 

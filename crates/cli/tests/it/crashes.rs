@@ -305,3 +305,33 @@ fn random_kills_lose_nothing() {
     }
     println!("{kills} kills in {runs} runs");
 }
+
+#[test]
+fn a_store_that_fails_stops_the_run_with_the_cause() {
+    let mut world = World::new(writers(&["a"]));
+    let (store, gate) = (world.top.join("state/rota.db"), world.top.join("gate/open"));
+    world.write("../gate/folder", "");
+    crate::conformance::use_runner(
+        &mut world,
+        "api",
+        &format!("read = [{:?}]", gate.parent().unwrap()),
+    );
+    let rename = |from: &str, to: &str| {
+        let store = rusqlite::Connection::open(&store).unwrap();
+        store.execute(&format!("ALTER TABLE {from} RENAME TO {to}"), []).unwrap();
+    };
+    // The step that fails is the one that takes the end of the only job.
+    let rota = world.start(
+        json!([{ "id": "a" }]),
+        &["--check", &format!("until test -e {gate:?}; do sleep 0.05; done")],
+    );
+    wait_until("the base is being checked", || {
+        world.processes().iter().any(|(_, command)| command.contains("until"))
+    });
+    rename("days", "hidden");
+    world.write("../gate/open", "");
+    rota.wait().expect(1).says("no such table: days");
+    rename("hidden", "days");
+    world.rota(&["resume"]).expect(0);
+    assert_eq!(world.landed_files(), ["a.txt"]);
+}

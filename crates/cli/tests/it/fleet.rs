@@ -274,7 +274,7 @@ fn two_peoples_runs_share_a_worker_with_their_teams_hooks_and_limits() {
         "../home/.claude/settings.json",
         json!({ "hooks": { "PreToolUse": [{ "hooks": [own_hook] }] } }).to_string(),
     );
-    bob.write(".env", "BOBS-SECRET");
+    bob.write(".env", "Bob");
     bob.write(".git/hooks/pre-commit", "#!/bin/sh\necho HOOK-RAN\n");
     let fleet = ["--fleet", server.url.as_str()];
 
@@ -292,7 +292,7 @@ fn two_peoples_runs_share_a_worker_with_their_teams_hooks_and_limits() {
 
     bob.user_config("fleet_sends_ignored = true");
     bob.run(json!([{ "id": "env" }]), &fleet).expect(0);
-    assert_eq!(bob.landed("seen.txt"), "BOBS-SECRET");
+    assert_eq!(bob.landed("seen.txt"), "Bob");
     ann.run(json!([{ "id": "dear" }]), &[&["--budget=2"], &fleet[..]].concat()).expect(3);
     assert_eq!(worker.find("spent.txt"), None);
 }

@@ -91,18 +91,6 @@ fn ready_tasks_are_checked_together_and_a_failure_is_bisected() {
 }
 
 #[test]
-fn a_flaky_check_is_reported_and_not_blamed() {
-    let world = World::new(writers(&["a"]));
-    let check = "test ! -e a.txt || test -e ~/tried || { touch ~/tried; echo hiccup; false; }";
-    world
-        .run(json!([{ "id": "a", "review": "reviewer" }]), &["--check", check])
-        .expect(0)
-        .says("check flaky");
-    world.rota(&["log", "a"]).says("is flaky").says("hiccup\n");
-    assert_eq!(world.model.requests_of("a").len(), 1);
-}
-
-#[test]
 fn a_red_base_stops_the_run_unless_it_is_to_be_fixed() {
     let world =
         World::new(writers(&["a", "b"]).on("c", [reply().bash("rm b.txt").done("Break it")]));

@@ -176,7 +176,10 @@ fn a_small_plan_is_reread_by_its_builder() {
             .on("plan", [reply().plan("A plan.", plan_of(&files))])
             .on("a", [touches(&files), reply().done("Add files")]),
     );
-    world.rota(&["run", "A goal", "--yes"]).expect(0).says("re-read by its author");
+    world
+        .rota(&["run", "A goal", "--yes", "--check", "true"])
+        .expect(0)
+        .says("re-read by its author");
     has(&world.news("a", 1), "+++ b/b.txt");
     assert_eq!(world.model.requests().len(), 3);
 }

@@ -18,7 +18,7 @@ fn uncommitted_changes_can_be_included_and_merged_back() {
     let world = World::new(runs("cat new.txt >> README.md"));
     world.sh("echo dirty >> README.md; echo new > new.txt");
     let before = world.checkout_bytes();
-    world.run(task(), &["--include-dirty"]).expect(0);
+    world.run(task(), &["--include-dirty"]).expect(0).says("which were untracked: new.txt");
     assert_eq!(world.checkout_bytes(), before);
     world.sh("echo since >> README.md");
     let before = world.checkout_bytes();
@@ -368,7 +368,8 @@ fn diff_and_merge_follow_what_the_person_has_done_meanwhile() {
     world.rota(&["merge", "--run", &run]).expect(2).says("which is gone");
     world.sh("mv ../moved ../project");
     world.project = home;
-    world.rota(&["merge"]).expect(0).says("1 commit that the run started from");
+    world.rota(&["merge"]).expect(0).says("without 1 commit that the run started from");
+    lacks(&world.git(&["log", "--format=%s"]), "Unfinished");
 }
 
 #[test]

@@ -5,8 +5,10 @@ use super::run::Flight;
 use super::task::{Step, Talk};
 use super::{Board, HoldKind, Slot};
 use crate::event::Kind;
-use crate::job::{Answer, Ending, Outcome, Signal, Snapshot};
+use crate::job::{Answer, Ending, Outcome, Recovered, Signal, Snapshot};
+use crate::price::Cost;
 use crate::report::{Contract, Report};
+use crate::text::some_of;
 use crate::{JobId, Problem, prompt};
 
 /// An agent that stalls gets one more try.
@@ -31,6 +33,9 @@ impl Board {
                     task.inbox.retain(|letter| !letter.is_handed_over);
                 }
                 return self.spend(slot, role, model, tokens, cost);
+            }
+            Signal::SideUsage { model, tokens } => {
+                return self.spend(slot, role, model, tokens, Cost::Listed);
             }
             Signal::Window { used, resets_at } => self.note_window(used, resets_at),
             Signal::Activity(activity) => self.emit(slot, Kind::Activity(activity)),
@@ -73,22 +78,38 @@ impl Board {
         Answer::Go
     }
 
-    /// Takes work that a job left in its worktree when its supervisor died.
-    pub fn recover(&mut self, task: &str, job: JobId, snapshot: Snapshot) {
-        if let Some(slot) = self.graph.slot(task).filter(|slot| {
-            self.tasks[*slot].step == Step::Build && self.tasks[*slot].based_at <= job
-        }) {
-            self.save(slot, job, snapshot);
+    pub fn recover(&mut self, recovered: Recovered) {
+        let Recovered { task, job, mut snapshot, damaged } = recovered;
+        let Some(slot) = self.graph.slot(&task) else { return };
+        let task = &self.tasks[slot];
+        // A snapshot that the job made itself is on the disk, and so is better than its worktree.
+        if task.step != Step::Build || task.based_at >= job {
+            return;
+        }
+        // The job may have died before it had put back what was set aside earlier.
+        let is_new = |aside: &&_| !snapshot.set_aside.contains(aside);
+        let earlier: Vec<_> = task.set_aside().iter().filter(is_new).cloned().collect();
+        snapshot.set_aside.extend(earlier);
+        self.save(slot, job, snapshot);
+        let Some(damaged) = damaged else { return };
+        let author = &mut self.edit(slot).author;
+        author.report = None;
+        author.notes.push(prompt::power_cut(&damaged));
+        if !damaged.is_empty() {
+            let text = format!(
+                "the machine went down before {} reached the disk; its agent is told",
+                some_of(damaged)
+            );
+            self.emit(slot, Kind::Notice { text });
         }
     }
 
-    pub(super) fn save(&mut self, slot: Slot, job: JobId, mut snapshot: Snapshot) {
-        let earlier = self.edit(slot).work.take().map(|work| work.set_aside).unwrap_or_default();
-        for aside in snapshot.set_aside.iter().filter(|aside| !earlier.contains(aside)) {
-            self.emit(slot, Kind::Notice { text: aside.note.clone() });
+    pub(super) fn save(&mut self, slot: Slot, job: JobId, snapshot: Snapshot) {
+        for aside in &snapshot.set_aside {
+            if self.tasks[slot].set_aside().iter().all(|earlier| earlier.path != aside.path) {
+                self.emit(slot, Kind::Notice { text: aside.note.clone() });
+            }
         }
-        snapshot.set_aside.retain(|aside| !earlier.contains(aside));
-        snapshot.set_aside.splice(..0, earlier);
         let task = self.edit(slot);
         task.work = Some(snapshot);
         task.based_at = job;

@@ -150,6 +150,7 @@ impl Board {
             claim: task.claim().unwrap_or_default(),
             checks: &task.checks,
             changes: task.changes(),
+            set_aside: task.set_aside(),
         };
         Message {
             text: text.to_string(),

@@ -66,8 +66,10 @@ impl Board {
         let mut queue: Vec<Slot> = self.graph.active.iter().copied().collect();
         queue.retain(|slot| self.tasks[*slot].step == step && self.tasks[*slot].job.is_none());
         queue.sort_by_key(|slot| self.tasks[*slot].ticket);
-        let Some(batch) = queue.first().map(|slot| self.tasks[*slot].batch) else { return false };
-        queue.retain(|slot| self.tasks[*slot].batch == batch);
+        // A task that changes nothing is done once it passes, so no unlanded work may be in its tree.
+        let group = |slot: &Slot| (self.tasks[*slot].batch, self.tasks[*slot].changes().is_empty());
+        let Some(first) = queue.first().map(group) else { return false };
+        queue.retain(|slot| group(slot) == first);
 
         let tasks = queue.iter().map(|slot| self.tasks[*slot].id().clone()).collect();
         let work = Work::Check(self.check_job(&queue));
@@ -88,18 +90,20 @@ impl Board {
                     .map(|work| work.commit.clone()),
                 message: self.commit_message(*slot),
                 checks: task.own_checks.clone(),
+                has_flaked: task.has_flaked,
             }
         };
         let candidates: Vec<Candidate> = slots.iter().map(candidate).collect();
         let changes_nothing =
             !candidates.is_empty() && candidates.iter().all(|candidate| candidate.commit.is_none());
         let job = CheckJob {
+            is_part_of_failed_batch: slots.len() > 1 && self.tasks[slots[0]].batch.is_some(),
             candidates,
             is_advisory: matches!(self.run.baseline, Baseline::Fixing(_)),
             ..self.run.check_of(self.run.tip.clone())
         };
         if changes_nothing {
-            CheckJob { checks: Vec::new(), detects_check: false, ..job }
+            CheckJob { checks: Vec::new(), pre_commit: None, detects_check: false, ..job }
         } else {
             job
         }
@@ -136,7 +140,7 @@ impl Board {
                 let why = format!("it conflicts with landed work in {}", some_of(&files));
                 self.send_back(slots[0], Setback::Conflict, why, prompt::CONFLICT.to_owned());
             }
-            Outcome::Checked(Checked::Ran { merged, runs }) => {
+            Outcome::Checked(Checked::Ran { merged, runs, .. }) => {
                 self.take_runs(merged, &runs, is_landing)
             }
             _ => {}
@@ -145,6 +149,9 @@ impl Board {
 
     fn take_runs(&mut self, merged: Vec<(TaskId, CommitId)>, runs: &[CheckRun], is_landing: bool) {
         let slots: Vec<Slot> = merged.iter().map(|(id, _)| self.graph.expect(id)).collect();
+        if failure(runs).is_some_and(|run| run.result == CheckResult::MadeFlaky) {
+            slots.iter().for_each(|slot| self.edit(*slot).has_flaked = true);
+        }
         if failure(runs).is_some() && slots.len() > 1 {
             for half in slots.chunks(slots.len().div_ceil(2)) {
                 let batch = self.run.next_number();
@@ -154,7 +161,7 @@ impl Board {
         }
         slots.iter().for_each(|slot| self.record_runs(*slot, &slots, runs));
         if let Some(run) = failure(runs) {
-            let why = format!("`{}` failed", run.command);
+            let why = format!("`{}` {}", run.command, run.result);
             self.send_back(slots[0], Setback::Check, why, prompt::failed_check(run));
         } else if is_landing {
             let is_fixed = runs.iter().all(|run| run.result != CheckResult::Tolerated);
@@ -229,5 +236,5 @@ impl Board {
 }
 
 fn failure(runs: &[CheckRun]) -> Option<&CheckRun> {
-    runs.iter().find(|run| run.result == CheckResult::Failed)
+    runs.iter().find(|run| run.result.stops_the_work())
 }

@@ -435,7 +435,11 @@ impl Board {
             Problem::new(format!("{message}, so there is nothing to revise"))
                 .hint("write to unfinished work with `rota send TASK \"…\"`")
         })?;
+        // `review: none` is passed on only if the person switched review off for the whole run.
+        let is_reviewed =
+            self.tasks.iter().any(|task| task.is_whole_review || !task.reviewers.is_empty());
         let spec = TaskSpec {
+            review: author.spec.review.clone().filter(|roles| !roles.is_empty() || !is_reviewed),
             id: self.free_id("revise", &[]),
             brief: text,
             after: Vec::new(),

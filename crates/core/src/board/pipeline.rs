@@ -13,9 +13,6 @@ use crate::text::{headline, some_of};
 pub(super) const MAX_REVIEW_ROUNDS: u32 = 2;
 const MAX_SETBACKS: u32 = 3;
 
-/// Changes here alter what later runs may do.
-const ALWAYS_PROTECTED: [&str; 3] = ["**/.rota", "**/.claude", "**/.mcp.json"];
-
 /// Why a task goes back to its author.
 #[derive(Clone, Copy)]
 pub(super) enum Setback {
@@ -23,6 +20,7 @@ pub(super) enum Setback {
     Review,
     Conflict,
     Stray,
+    Hazard,
 }
 
 impl Board {
@@ -49,7 +47,7 @@ impl Board {
 
     /// The third layer of the policy: whatever made a change, it must be one that the task may make.
     fn audit(&mut self, slot: Slot) {
-        self.review_if_wider_than_planned(slot);
+        self.add_reviewer_if_needed(slot);
         let task = &self.tasks[slot];
         let work = task.work.clone().unwrap_or_default();
         let scope = self.policy(slot).writes.unwrap_or_default();
@@ -72,6 +70,13 @@ impl Board {
         } else if !work.unresolved.is_empty() {
             let why = format!("conflict markers remain in {}", some_of(&work.unresolved));
             self.send_back(slot, Setback::Conflict, why, prompt::unresolved(&work.unresolved));
+        } else if !work.hazards.is_empty() && task.strikes.hazards == 0 {
+            self.send_back(
+                slot,
+                Setback::Hazard,
+                work.hazards.join("; "),
+                prompt::hazards(&work.hazards),
+            );
         } else if work.changes.is_empty()
             && task.contract == Contract::Change
             && !work.set_aside.iter().any(|aside| aside.is_left_out)
@@ -92,17 +97,20 @@ impl Board {
         }
     }
 
-    /// A small plan gets less review, but what looked like one file may have been a folder.
-    fn review_if_wider_than_planned(&mut self, slot: Slot) {
+    /// Adds a reviewer that the plan's size did not call for: if no check gates the change, or if a
+    /// path that the plan counted as one file is a folder. The person's own choice of review stands.
+    fn add_reviewer_if_needed(&mut self, slot: Slot) {
         let task = &self.tasks[slot];
         if !task.reviewers.is_empty() || task.spec.review.is_some() || self.run.depth.is_some() {
             return;
         }
         let named = Paths::new(&self.run.folder, &task.spec.files);
         let is_below = |path: &String| named.contains(path) && !named.patterns().contains(path);
-        if task.changes().iter().any(|change| is_below(&change.path)) {
+        let is_wider = task.changes().iter().any(|change| is_below(&change.path));
+        if is_wider || (!self.run.has_gating_check() && !task.changes().is_empty()) {
             let task = self.edit(slot);
-            (task.reviewers, task.reviews_itself) = (vec![REVIEWER.to_owned()], false);
+            task.reviewers = vec![REVIEWER.to_owned()];
+            task.reviews_itself = false;
         }
     }
 
@@ -141,19 +149,15 @@ impl Board {
     /// Why a person must approve the task's result.
     fn question(&self, slot: Slot) -> Option<String> {
         let task = &self.tasks[slot];
-        let protected = [
-            Paths::new("", &ALWAYS_PROTECTED.map(str::to_owned)),
-            Paths::new(&self.run.folder, &self.run.settings.protect),
-        ];
+        let protected = self.run.protected();
         let paths = task.changes().iter().map(|change| &change.path);
-        let touched: Vec<&String> =
-            paths.filter(|path| protected.iter().any(|set| set.contains(path))).collect();
+        let touched: Vec<&String> = paths.filter(|path| protected.contains(path)).collect();
         let mut reasons: Vec<String> = task.doubt.iter().cloned().collect();
         if !touched.is_empty() {
             reasons.push(format!("it changes protected files: {}", some_of(touched)));
         }
-        let left_out =
-            task.work.iter().flat_map(|work| &work.set_aside).filter(|aside| aside.is_left_out);
+        reasons.extend(task.work.iter().flat_map(|work| &work.hazards).cloned());
+        let left_out = task.set_aside().iter().filter(|aside| aside.is_left_out);
         reasons.extend(left_out.map(|aside| aside.note.clone()));
         if reasons.is_empty() && task.spec.approve {
             reasons.push("its result is ready for your approval".to_owned());
@@ -201,12 +205,13 @@ impl Board {
         task.step = Step::Build;
         task.batch = None;
         task.author.notes.push(note);
-        let Strikes { checks, reviews, conflicts, strays, .. } = &mut task.strikes;
+        let Strikes { checks, reviews, conflicts, strays, hazards, .. } = &mut task.strikes;
         let (strikes, limit, kind, noun) = match setback {
             Setback::Check => (checks, MAX_SETBACKS, HoldKind::Trouble, "failed checks"),
             Setback::Review => (reviews, MAX_REVIEW_ROUNDS, HoldKind::Dispute, "review rounds"),
             Setback::Conflict => (conflicts, MAX_SETBACKS, HoldKind::Trouble, "conflicts"),
             Setback::Stray => (strays, MAX_SETBACKS, HoldKind::Trouble, "tries"),
+            Setback::Hazard => (hazards, MAX_SETBACKS, HoldKind::Trouble, "tries"),
         };
         *strikes += 1;
         if *strikes >= limit {

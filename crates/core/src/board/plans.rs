@@ -24,7 +24,7 @@ impl Board {
     pub(super) fn add_written(&mut self, plan: Draft, author: Author<'_>) -> Result<(), Problem> {
         let specs = plan.validate(&Context { author, ..self.context() })?;
         self.check_within_repository(&specs)?;
-        let depth = self.run.depth.unwrap_or(Depth::Independent);
+        let depth = self.depth_after(self.tasks.len(), Depth::Independent);
         let tasks: Vec<Task> = specs.into_iter().map(|spec| self.new_task(spec, depth)).collect();
         if self.run.is_on_private_base && tasks.iter().any(|task| self.may_build(task)) {
             let problem = Problem::new(
@@ -36,6 +36,19 @@ impl Board {
         self.tasks.extend(self.with_whole_review(tasks, depth));
         self.regraph(first..self.tasks.len());
         Ok(())
+    }
+
+    /// The depth for new work: the person's choice, or else `least`, or more if one of the first
+    /// `earlier` tasks had more.
+    fn depth_after(&self, earlier: usize, least: Depth) -> Depth {
+        let depth_of = |task: &Task| match task {
+            Task { is_whole_review: true, .. } => Depth::Full,
+            Task { can_write: true, reviewers, .. } if !reviewers.is_empty() => Depth::Independent,
+            Task { reviews_itself: true, .. } => Depth::SelfReview,
+            _ => Depth::Check,
+        };
+        let so_far = self.tasks[..earlier].iter().map(depth_of).fold(least, Depth::max);
+        self.run.depth.unwrap_or(so_far)
     }
 
     pub(super) fn new_task(&self, spec: TaskSpec, depth: Depth) -> Task {
@@ -92,7 +105,11 @@ impl Board {
     pub(super) fn tasks_of(&self, planner: Slot, plan: &Proposal) -> (Depth, Vec<Task>) {
         let writers =
             plan.tasks.iter().filter(|spec| Policy::can_write(self.role(&spec.role), spec.report));
-        let depth = self.run.depth.unwrap_or_else(|| Depth::of(writers, plan.structural));
+        let mut least = Depth::of(writers, plan.structural);
+        if !self.run.has_gating_check() {
+            least = least.max(Depth::Independent);
+        }
+        let depth = self.depth_after(planner, least);
         let tasks = plan.tasks.iter().map(|spec| self.new_task(spec.clone(), depth)).collect();
         (depth, self.children_of(planner, self.with_whole_review(tasks, depth)))
     }
@@ -254,7 +271,6 @@ impl Board {
         };
         let spec = TaskSpec {
             role: writers().next_back().map_or(BUILDER, |task| &task.spec.role).to_owned(),
-            review: Some(Vec::new()),
             ..TaskSpec::new(self.free_id("fix", &[]), prompt::fix_brief(review, comment))
         };
         let fix = Task {

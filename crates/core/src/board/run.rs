@@ -9,8 +9,12 @@ use crate::guidance::{Section, Skill};
 use crate::hooks::Hook;
 use crate::job::{CheckJob, CheckRun};
 use crate::plan::depth::Depth;
+use crate::policy::Paths;
 use crate::role::Roles;
 use crate::{CommitId, JobId, Millis, RunId, TaskId};
+
+/// Changes here alter what later runs may do.
+const ALWAYS_PROTECTED: [&str; 3] = ["**/.rota", "**/.claude", "**/.mcp.json"];
 
 /// What was read from the person's checkout when the run started. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -161,23 +165,40 @@ impl Run {
 
     /// The commands that every change must pass.
     pub fn checks(&self) -> Vec<String> {
-        let all = self
-            .settings
-            .check
-            .iter()
-            .chain(self.pre_commit.iter().filter(|_| self.settings.pre_commit));
-        all.filter(|check| !check.is_empty()).cloned().collect()
+        self.check().into_iter().chain(self.pre_commit()).collect()
+    }
+
+    /// Whether the project's check can stand in for a review. One that a planner chose for a task
+    /// cannot, since it may test nothing.
+    pub(super) fn has_gating_check(&self) -> bool {
+        self.check().is_some() && !matches!(self.baseline, Baseline::Fixing(_))
+    }
+
+    fn check(&self) -> Option<String> {
+        self.settings.check.clone().filter(|check| !check.is_empty())
+    }
+
+    fn pre_commit(&self) -> Option<String> {
+        if self.settings.pre_commit { self.pre_commit.clone() } else { None }
+    }
+
+    /// The paths whose changes the person must approve.
+    pub(super) fn protected(&self) -> Paths {
+        let configured = Paths::new(&self.folder, &self.settings.protect);
+        Paths::new("", &[&ALWAYS_PROTECTED.map(str::to_owned), configured.patterns()].concat())
     }
 
     /// The project's checks on one commit.
     pub fn check_of(&self, commit: CommitId) -> CheckJob {
-        let detects_check = self.settings.check.is_none();
         CheckJob {
             onto: commit,
             candidates: Vec::new(),
-            checks: self.checks(),
+            checks: self.check().into_iter().collect(),
+            pre_commit: self.pre_commit(),
+            protected: self.protected(),
+            is_part_of_failed_batch: false,
             is_advisory: false,
-            detects_check,
+            detects_check: self.settings.check.is_none(),
             is_of_base: false,
         }
     }

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::mail::Letter;
-use crate::job::{CheckResult, CheckRun, FileChange, Snapshot};
+use crate::job::{CheckResult, CheckRun, FileChange, SetAside, Snapshot};
 use crate::plan::TaskSpec;
 use crate::policy::Access;
 use crate::report::{Contract, Report, Review};
-use crate::text::count;
+use crate::text::{count, some_of};
 use crate::{CommitId, JobId, Problem, TaskId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,7 @@ pub struct Task {
     pub(super) job: Option<JobId>,
     pub(super) has_started: bool,
     pub(super) has_reread: bool,
+    pub(super) has_flaked: bool,
     /// Its place in the queue for its step, or once done, among the landings.
     pub(super) ticket: u32,
     /// The ticket at which its work last took in the run's tip.
@@ -164,6 +165,7 @@ pub(super) struct Strikes {
     pub reviews: u32,
     pub conflicts: u32,
     pub strays: u32,
+    pub hazards: u32,
     pub stalls: u32,
     pub crashes: u32,
     pub letters: u32,
@@ -207,6 +209,10 @@ impl Task {
 
     pub fn changes(&self) -> &[FileChange] {
         self.work.as_ref().map_or(&[], |work| &work.changes)
+    }
+
+    pub fn set_aside(&self) -> &[SetAside] {
+        self.work.as_ref().map_or(&[], |work| &work.set_aside)
     }
 
     /// The commits between which its change lies, landed or not.
@@ -266,10 +272,17 @@ impl Task {
         } else if self.has_reread {
             parts.push("re-read by its author".to_owned());
         }
-        match self.reworks {
-            0 => parts.join(", "),
-            reworks => format!("{} after {}", parts.join(", "), count(reworks as usize, "rework")),
+        let mut note = parts.join(", ");
+        if self.reworks > 0 {
+            note += &format!(" after {}", count(self.reworks as usize, "rework"));
         }
+        if !self.set_aside().is_empty() {
+            note += &format!(
+                "; set aside: {}",
+                some_of(self.set_aside().iter().map(|aside| &aside.path))
+            );
+        }
+        note
     }
 
     /// The conversation that the current step belongs to.

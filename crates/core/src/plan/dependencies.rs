@@ -26,7 +26,7 @@ pub fn declares_dependencies(path: &str) -> bool {
     let name = name_of(path);
     ["Cargo.toml", "package.json", "pyproject.toml", "go.mod"].contains(&name)
         || LOCKFILES.contains(&name)
-        || crate::detect::is_requirements(path)
+        || crate::ecosystem::is_requirements(path)
 }
 
 /// Lockfiles count only if no manifest has news, or each new dependency would bring all its own.

@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
-use crate::detect::MANIFESTS;
+use crate::ecosystem::ECOSYSTEMS;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -70,7 +70,7 @@ impl Paths {
     /// Like [`contains`](Self::contains), but a lockfile goes with a manifest at or below it.
     pub fn contains_or_locks(&self, path: &str) -> bool {
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-        let kinds = MANIFESTS.iter().filter(|(_, locks)| locks.contains(&name));
+        let kinds = ECOSYSTEMS.iter().filter(|kind| kind.lockfiles.contains(&name));
         let covers_manifest = |manifest: &&str| {
             let beside = format!("{folder}/{manifest}");
             self.contains(beside.trim_start_matches('/'))
@@ -79,7 +79,7 @@ impl Paths {
                         && [manifest, "**"].contains(&pattern.rsplit('/').next().unwrap_or(pattern))
                 })
         };
-        self.contains(path) || kinds.flat_map(|(manifests, _)| *manifests).any(covers_manifest)
+        self.contains(path) || kinds.flat_map(|kind| kind.manifests).any(covers_manifest)
     }
 
     /// Whether some path could be in both. When that cannot be told from the patterns, yes.

@@ -1,7 +1,7 @@
 //! What an agent is told after its first message.
 
 use crate::Problem;
-use crate::job::{CheckRun, Neighbour};
+use crate::job::{CheckResult, CheckRun, Neighbour};
 use crate::policy::{Access, Scope};
 use crate::report::Review;
 use crate::text::{fenced, some_of};
@@ -23,6 +23,14 @@ pub(crate) const WHOLE_REVIEW: &str = "Review the whole diff below against the p
      between them: parts of the plan that nobody did, pieces that do not fit together, and logic written twice.";
 
 pub(crate) fn failed_check(run: &CheckRun) -> String {
+    if run.result == CheckResult::MadeFlaky {
+        return format!(
+            "With your change, the check `{}` sometimes fails and sometimes passes. Without it, it did not fail this way. \
+             Find what depends on timing, order or chance, fix that, then report again. The run that failed:\n{}",
+            run.command,
+            fenced("", &run.output)
+        );
+    }
     format!(
         "The check `{}` failed, with your change merged into the latest work, which your checkout now has. \
          Fix the cause, then report again.\n{}",
@@ -51,6 +59,27 @@ pub(crate) fn strayed(paths: &[&str], scope: &Scope) -> String {
          Delete the new ones and restore the others (`git show HEAD:PATH > PATH`), or call request_access; then report again.",
         some_of(paths)
     )
+}
+
+pub(crate) fn hazards(hazards: &[String]) -> String {
+    format!(
+        "Your change adds what seldom belongs in a repository: {}. Take it out: use a placeholder for a secret, \
+         and delete a file that a build made. If the task needs it as it is, say why; the person is then asked. Report again.",
+        hazards.join("; ")
+    )
+}
+
+pub(crate) fn power_cut(damaged: &[String]) -> String {
+    let mut text = "The machine went down during your last job, so your latest edits may be missing, and a report does not count. \
+         Compare your files with what you meant to write, finish the task, and report."
+        .to_owned();
+    if !damaged.is_empty() {
+        text += &format!(
+            " These were damaged, and are back as they were before that job: {}.",
+            damaged.join(", ")
+        );
+    }
+    text
 }
 
 pub(crate) fn unresolved(paths: &[String]) -> String {

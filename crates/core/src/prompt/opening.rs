@@ -30,6 +30,7 @@ pub(crate) struct Submission<'a> {
     pub claim: String,
     pub checks: &'a [CheckRun],
     pub changes: &'a [FileChange],
+    pub set_aside: &'a [crate::job::SetAside],
 }
 
 impl fmt::Display for Assignment<'_> {
@@ -86,6 +87,9 @@ impl fmt::Display for Submission<'_> {
         for run in self.checks {
             write!(out, "\n- `{}` {}.", run.command, run.result)?;
         }
+        for aside in self.set_aside {
+            write!(out, "\n- Not in the diff: {}.", aside.note)?;
+        }
         let tests: Vec<&str> = self
             .changes
             .iter()
@@ -104,13 +108,7 @@ impl fmt::Display for Submission<'_> {
 }
 
 fn touches_old_test(change: &FileChange) -> bool {
-    let path = change.path.to_lowercase();
-    let is_test_word = |word| {
-        matches!(word, "test" | "tests" | "spec" | "specs" | "conftest" | "testdata" | "snap")
-    };
-    let is_test = path.split(|c: char| !c.is_alphanumeric()).any(is_test_word)
-        || change.path.contains("Test.");
-    !change.is_new && (is_test || change.removes_assertions)
+    !change.is_new && (crate::text::is_test_path(&change.path) || change.removes_assertions)
 }
 
 /// The ids and files of a plan's tasks.

@@ -25,9 +25,12 @@ pub fn role(name: &str, keys: &str) -> Role {
 
 impl Bench {
     pub fn new(plan: Draft, jobs: usize) -> Self {
+        Self::with(plan, Settings { check: Some("check".into()), jobs, ..Settings::default() })
+    }
+
+    pub fn with(plan: Draft, settings: Settings) -> Self {
         let mut roles = Roles::built_in();
         roles.insert(role("loner", "rota:\n  exclusive: true"));
-        let settings = Settings { check: Some("check".into()), jobs, ..Settings::default() };
         let run = Run::new("run".into(), "A test".into(), String::new(), settings, 0);
         let mut board = Board::new(
             Charter {
@@ -100,7 +103,10 @@ impl Bench {
             .map(|candidate| candidate.task.clone())
             .zip(commits.clone())
             .collect();
-        self.finish(job, Outcome::Checked(Checked::Ran { merged, runs }));
+        self.finish(
+            job,
+            Outcome::Checked(Checked::Ran { merged, runs, hook_patches: Default::default() }),
+        );
         commits
     }
 
@@ -120,13 +126,20 @@ impl Bench {
 
     /// Has the task's agent change `path` and report.
     pub fn build(&mut self, task: &str, path: &str) {
-        let (job, work) = self
-            .agents()
-            .find(|(_, work)| work.task.as_str() == task)
-            .map(|(job, work)| (job, work.clone()))
-            .unwrap();
+        let (job, work) = self.agent(task);
         self.save(job, &work, path);
         self.report(job, json!({ "status": "done", "summary": "Did it" }));
+    }
+
+    /// Has the task's agent report, and all that follows go well.
+    pub fn answer(&mut self, task: &str, report: Value) {
+        self.report(self.agent(task).0, report);
+        self.settle();
+    }
+
+    pub fn agent(&self, task: &str) -> (JobId, AgentJob) {
+        let (job, work) = self.agents().find(|(_, work)| work.task.as_str() == task).unwrap();
+        (job, work.clone())
     }
 
     pub fn agents(&self) -> impl Iterator<Item = (JobId, &AgentJob)> {

@@ -4,6 +4,7 @@
 
 mod bench;
 mod fuzz;
+mod gates;
 mod plans;
 mod policy;
 mod properties;

@@ -38,7 +38,9 @@ impl Dispatcher {
             Work::Agent(work) if work.policy.writes.is_some() => work,
             _ => return Err(Error::Invalid("its job may change no files".to_owned())),
         };
-        for aside in &mut set_aside {
+        let is_earlier =
+            |aside: &SetAside| work.work.iter().any(|work| work.set_aside.contains(aside));
+        for aside in set_aside.iter_mut().filter(|aside| !is_earlier(aside)) {
             aside.note = format!("on worker {}, {}", errand.claim.name, aside.note);
         }
         let file = NamedTempFile::new_in(&self.terms.run_folder)?;
@@ -62,8 +64,11 @@ impl Dispatcher {
         logs: Vec<String>,
     ) -> Result<Outcome> {
         Ok(match (&errand.job.work, outcome) {
-            (Work::Check(check), Outcome::Checked(Checked::Ran { merged: theirs, mut runs })) => {
-                let merged = self.local.merged(check)?;
+            (
+                Work::Check(check),
+                Outcome::Checked(Checked::Ran { merged: theirs, mut runs, hook_patches }),
+            ) => {
+                let merged = self.local.merged(check, &hook_patches)?;
                 let tip = merged.last().map_or(&check.onto, |(_, commit)| commit);
                 if !merged.iter().map(|(task, _)| task).eq(theirs.iter().map(|(task, _)| task))
                     || merged.is_empty() != check.candidates.is_empty()
@@ -81,7 +86,7 @@ impl Dispatcher {
                     fs::write(&file, log)?;
                     run.log = file.display().to_string();
                 }
-                Outcome::Checked(Checked::Ran { merged, runs })
+                Outcome::Checked(Checked::Ran { merged, runs, hook_patches })
             }
             (Work::Check(check), conflict @ Outcome::Checked(Checked::Conflict { .. }))
                 if !check.candidates.is_empty() =>

@@ -138,7 +138,7 @@ impl Station {
                 rota_sandbox::Keeper::new(&self.outfit.exe, &run.join("processes"))?;
                 let saved = Repo::open(&run.join(REPO)).and_then(|repo| {
                     repo.clear_locks()?;
-                    slot.snapshot(&repo, &unsaved)
+                    slot.recover(&repo, &unsaved)
                 });
                 match saved {
                     Ok(_) => slot.mark_saved()?,

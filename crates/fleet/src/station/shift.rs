@@ -131,7 +131,8 @@ impl Station {
             outcome.unwrap_or_else(|panic| Outcome::Fault(format!("a bug in Rota: {panic}")));
 
         let (mut tree, mut logs) = (None, Vec::new());
-        if let (Outcome::Checked(Checked::Ran { merged, runs }), Some(onto)) = (&mut outcome, onto)
+        if let (Outcome::Checked(Checked::Ran { merged, runs, .. }), Some(onto)) =
+            (&mut outcome, onto)
         {
             let tip = merged.last().map_or(&onto, |(_, commit)| commit);
             tree = Some(block_in_place(|| bench.worker.repo.tree_of(tip))?);

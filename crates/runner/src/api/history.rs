@@ -56,7 +56,8 @@ impl History {
         };
         let path = |id: &String| folder.join(format!("{id}.jsonl"));
         let mut bytes = source.and_then(|id| fs::read(path(id)).ok()).unwrap_or_default();
-        // A crash can leave half a line.
+        // A crash can leave half a line, and a power cut zeros in place of the last ones.
+        bytes.truncate(bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len()));
         bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
         fs::create_dir_all(folder)?;
         let mut file = fs::OpenOptions::new().create(true).append(true).open(path(&id))?;
@@ -95,6 +96,10 @@ impl History {
 
     pub fn push(&mut self, entry: Entry) -> io::Result<()> {
         self.file.write_all((serde_json::to_string(&entry)? + "\n").as_bytes())?;
+        // Once the model has answered, the board forgets what it was told, mail included.
+        if matches!(entry, Entry::Told(_)) {
+            self.file.sync_data()?;
+        }
         self.apply(entry);
         Ok(())
     }

@@ -370,7 +370,7 @@ impl<'a> Session<'a> {
             self.referee.transcript = transcript::path(self.stage, &self.referee.conversation);
         }
         for (model, tokens) in self.meter.remainder(&end.model_usage_since_last_result) {
-            self.stage.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
+            self.stage.link.tell(Signal::SideUsage { model, tokens });
         }
         let text = end.result.unwrap_or_else(|| end.errors.join("; "));
         if !end.is_error {

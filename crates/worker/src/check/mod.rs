@@ -1,0 +1,233 @@
+//! A check job: merges saved snapshots, and runs the checks on the merged tree.
+
+mod session;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use rota_core::job::{Candidate, CheckJob, CheckResult, CheckRun, Checked, Site};
+use rota_core::text::some_of;
+use rota_core::{CommitId, TaskId, detect};
+use rota_sandbox::fail_point;
+use tokio_util::sync::CancellationToken;
+
+use self::session::{CheckSession, Stop, Target, View};
+use self::verdict::{Check, Verdict};
+use crate::{Result, Worker, blocking};
+
+type HookPatches = BTreeMap<TaskId, Vec<u8>>;
+
+/// The candidates that merged, each as a commit on the one before.
+struct Chain<'a> {
+    commits: Vec<(&'a Candidate, CommitId)>,
+    tip: CommitId,
+    /// The files in conflict, if the first candidate does not merge.
+    conflicts: Vec<String>,
+}
+
+impl Worker {
+    pub async fn check(
+        &self,
+        site: &Site,
+        job: &CheckJob,
+        cancel: &CancellationToken,
+    ) -> Result<Checked> {
+        let chain = blocking(|| self.chain(job, &HookPatches::new()))?;
+        if !chain.conflicts.is_empty() {
+            return Ok(Checked::Conflict { files: chain.conflicts });
+        }
+        fail_point("merged");
+        let session = CheckSession::new(self, site, job.is_advisory, cancel);
+        let mut gate = Gate {
+            worker: self,
+            job,
+            chain,
+            session,
+            runs: Vec::new(),
+            hook_patches: HookPatches::new(),
+        };
+        match gate.run(site).await {
+            Ok(()) => {
+                gate.runs = gate.session.tolerated_setup.into_iter().chain(gate.runs).collect()
+            }
+            Err(Stop::SetupFailed(run)) => gate.runs.push(run),
+            Err(Stop::Error(error)) => return Err(error),
+        }
+        fail_point("checked");
+        Ok(Checked::Ran {
+            merged: gate.chain.merged(),
+            runs: gate.runs,
+            hook_patches: gate.hook_patches,
+        })
+    }
+
+    /// The commits that a check of `job` is about, each with its task. None if there is a conflict.
+    pub fn merged(
+        &self,
+        job: &CheckJob,
+        hook_patches: &HookPatches,
+    ) -> Result<Vec<(TaskId, CommitId)>> {
+        Ok(self.chain(job, hook_patches)?.merged())
+    }
+
+    /// A later candidate that does not merge is left out.
+    fn chain<'a>(&self, job: &'a CheckJob, hook_patches: &HookPatches) -> Result<Chain<'a>> {
+        let mut chain = Chain { commits: Vec::new(), tip: job.onto.clone(), conflicts: Vec::new() };
+        for candidate in &job.candidates {
+            if let Some(commit) = &candidate.commit {
+                let merge = self.repo.merge(&chain.tip, commit)?;
+                if !merge.conflicts.is_empty() && chain.commits.is_empty() {
+                    return Ok(Chain { conflicts: merge.conflicts, ..chain });
+                } else if !merge.conflicts.is_empty() {
+                    continue;
+                }
+                let patch = hook_patches.get(&candidate.task).map_or(&[][..], Vec::as_slice);
+                let tree = self.repo.apply(&merge.tree, patch)?;
+                chain.tip = self.repo.commit(&tree, &[&chain.tip], &candidate.message)?;
+            }
+            chain.commits.push((candidate, chain.tip.clone()));
+        }
+        Ok(chain)
+    }
+}
+
+impl Chain<'_> {
+    fn merged(&self) -> Vec<(TaskId, CommitId)> {
+        self.commits
+            .iter()
+            .map(|(candidate, commit)| (candidate.task.clone(), commit.clone()))
+            .collect()
+    }
+}
+
+/// One job's way through the pre-commit hook and the checks. It stops at the first failure that gates.
+struct Gate<'a> {
+    worker: &'a Worker,
+    job: &'a CheckJob,
+    chain: Chain<'a>,
+    session: CheckSession<'a>,
+    runs: Vec<CheckRun>,
+    hook_patches: HookPatches,
+}
+
+impl Gate<'_> {
+    async fn run(&mut self, site: &Site) -> std::result::Result<(), Stop> {
+        let (job, repo) = (self.job, &self.worker.repo);
+        if let Some(hook) = &job.pre_commit {
+            let run = self.run_hook(hook).await?;
+            if !self.record(run) {
+                return Ok(());
+            }
+        }
+        let mut detected = None;
+        if job.detects_check {
+            detected =
+                blocking(|| Ok(detect::detect(&repo.view(&self.chain.tip, &site.folder)).check))?;
+        }
+        let tip = self.chain.tip.clone();
+        let (staged, committed) = (
+            Target::new(repo, View::Staged, &job.onto, &tip)?,
+            Target::new(repo, View::Committed, &tip, &tip)?,
+        );
+        let projects: Vec<&String> = detected.iter().chain(&job.checks).collect();
+        let mut checks = Vec::new();
+        for own in self.chain.commits.iter().flat_map(|(candidate, _)| &candidate.checks) {
+            checks.push((own, true, if projects.contains(&own) { &committed } else { &staged }));
+        }
+        checks.extend(projects.into_iter().map(|command| (command, !job.is_advisory, &committed)));
+        // On the base, setup is worth trying even with nothing to check.
+        if checks.is_empty() && job.is_of_base {
+            self.session.prepare(&committed).await?;
+        }
+        for (command, gates, target) in checks {
+            if self.runs.iter().any(|run| run.command == *command) {
+                continue;
+            }
+            let verdict = self.session.judge(&self.check(command, gates), target).await?;
+            if !self.record(verdict.run) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn check<'c>(&self, command: &'c str, gates: bool) -> Check<'c> {
+        Check {
+            command,
+            gates,
+            is_tried_again: !self.job.is_part_of_failed_batch,
+            must_pass_repeatedly: self
+                .chain
+                .commits
+                .iter()
+                .any(|(candidate, _)| candidate.has_flaked),
+            unchanged: (self.chain.tip != self.job.onto).then(|| self.job.onto.clone()),
+        }
+    }
+
+    /// Returns whether the job goes on.
+    fn record(&mut self, run: CheckRun) -> bool {
+        let goes_on = !run.result.stops_the_work();
+        self.runs.push(run);
+        goes_on
+    }
+
+    /// Runs the hook once for all candidates. Only if it stages something is it run for each, to
+    /// tell whose commit that belongs in.
+    async fn run_hook(&mut self, hook: &str) -> std::result::Result<CheckRun, Stop> {
+        let (job, repo) = (self.job, &self.worker.repo);
+        let check = self.check(hook, !job.is_advisory);
+        let Verdict { mut run, staged } = self
+            .session
+            .judge(&check, &Target::new(repo, View::Committing, &job.onto, &self.chain.tip)?)
+            .await?;
+        if staged.is_empty() {
+            return Ok(run);
+        }
+        let mut position = 0;
+        while let Some((candidate, commit)) = self.chain.commits.get(position).cloned() {
+            let parent = self.chain.commits[..position]
+                .last()
+                .map_or(&job.onto, |(_, commit)| commit)
+                .clone();
+            position += 1;
+            let verdict = self
+                .session
+                .judge(&check, &Target::new(repo, View::Committing, &parent, &commit)?)
+                .await?;
+            run = verdict.run;
+            let protected = blocking(|| self.protected_among(&verdict.staged, &parent, &commit))?;
+            if !protected.is_empty() {
+                run.result = CheckResult::Failed;
+                run.output += &format!(
+                    "\nThe hook staged protected files that the task does not change: {}",
+                    some_of(protected)
+                );
+            }
+            if run.result.stops_the_work() {
+                break;
+            }
+            self.hook_patches.insert(candidate.task.clone(), verdict.staged);
+            self.chain = blocking(|| self.worker.chain(job, &self.hook_patches))?;
+        }
+        Ok(run)
+    }
+
+    /// The protected paths that `patch` changes, and that `commit` does not.
+    fn protected_among(
+        &self,
+        patch: &[u8],
+        parent: &CommitId,
+        commit: &CommitId,
+    ) -> Result<Vec<String>> {
+        let repo = &self.worker.repo;
+        let (own, staged) =
+            (repo.changes(parent, commit)?, repo.changes(commit, &repo.apply(commit, patch)?)?);
+        let paths = staged.into_iter().map(|change| change.path);
+        Ok(paths
+            .filter(|path| {
+                self.job.protected.contains(path) && own.iter().all(|change| change.path != *path)
+            })
+            .collect())
+    }
+}

@@ -1,0 +1,156 @@
+//! Runs each command of a check job in what amounts to a fresh clone, after setup.
+
+use std::path::PathBuf;
+
+use rota_core::CommitId;
+use rota_core::job::{CheckResult, CheckRun, Site};
+use rota_sandbox::Cell;
+use rota_workspace::{Purpose, Repo, Slot};
+use tokio_util::sync::CancellationToken;
+
+use crate::shell::{Exit, Finished};
+use crate::{Error, Worker, blocking, digest};
+
+/// What a command runs on.
+pub(super) struct Target {
+    pub head: CommitId,
+    pub tree: String,
+    pub view: View,
+}
+
+/// How git shows the change to a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum View {
+    /// As `HEAD`, which is how a fresh clone has it. For the project's checks.
+    Committed,
+    /// As staged, so that the check of a task or a role can ask git which files it is about.
+    Staged,
+    /// As staged for the pre-commit hook, which may stage more.
+    Committing,
+}
+
+/// Why no further command of the job runs.
+pub(super) enum Stop {
+    SetupFailed(CheckRun),
+    Error(Error),
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+pub(super) struct CheckSession<'a> {
+    pub worker: &'a Worker,
+    pub site: &'a Site,
+    cancel: &'a CancellationToken,
+    /// It is taken at the first command whose result is not known.
+    slot: Option<Slot>,
+    tolerates_setup: bool,
+    /// The setup that failed, in a job that goes on without it.
+    pub tolerated_setup: Option<CheckRun>,
+}
+
+impl Target {
+    pub fn new(repo: &Repo, view: View, head: &CommitId, commit: &CommitId) -> Result<Self, Stop> {
+        Ok(Self { view, head: head.clone(), tree: repo.tree_of(commit)? })
+    }
+}
+
+impl<'a> CheckSession<'a> {
+    pub fn new(
+        worker: &'a Worker,
+        site: &'a Site,
+        tolerates_setup: bool,
+        cancel: &'a CancellationToken,
+    ) -> Self {
+        Self { worker, site, cancel, slot: None, tolerates_setup, tolerated_setup: None }
+    }
+
+    /// Returns how the command ended, and the patch of what a hook that passed has staged.
+    pub async fn run(
+        &mut self,
+        command: &str,
+        target: &Target,
+        log: PathBuf,
+    ) -> Result<(Finished, Vec<u8>), Stop> {
+        let (worker, site, cancel) = (self.worker, self.site, self.cancel);
+        let (slot, cell) = self.prepare(target).await?;
+        let script = if target.view == View::Committing {
+            format!("({command}) && {}", Slot::staged_patch_script(&target.tree))
+        } else {
+            command.to_owned()
+        };
+        let finished = worker.shell(&script, slot, site, &cell, log, cancel).await?;
+        let staged = if target.view == View::Committing && finished.exit == Exit::Passed {
+            slot.staged_patch()?
+        } else {
+            Vec::new()
+        };
+        Ok((finished, staged))
+    }
+
+    /// Checks `target` out, and runs setup unless what it made is still there, unchanged.
+    pub async fn prepare(&mut self, target: &Target) -> Result<(&Slot, Cell), Stop> {
+        let (worker, site) = (self.worker, self.site);
+        let slot = match self.slot.take() {
+            Some(slot) => slot,
+            None => blocking(|| worker.acquire(Purpose::Check, "check"))?,
+        };
+        let slot = self.slot.insert(slot);
+        let setup = blocking(|| worker.setup_for(site, &target.tree))?;
+        let key = setup.as_ref().map_or(&worker.run, |setup| &setup.key);
+        let log = |attempt: u32| worker.checks.join(format!("setup-{}-{attempt}.log", digest(key)));
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let (is_set_up, cell) = blocking(|| {
+                // Making a cell writes settings to the home folder, which the restore must see.
+                let cell = |slot: &Slot| worker.cell(slot, site, &site.grants, Purpose::Check);
+                let before = cell(slot);
+                let is_set_up = slot.restore(&worker.repo, &target.head, &target.tree, key)?;
+                Ok((is_set_up, if is_set_up { before? } else { cell(slot)? }))
+            })?;
+            if is_set_up {
+                return Ok((slot, cell));
+            }
+            let Some(setup) = &setup else {
+                blocking(|| Ok(slot.record_check_setup(Some(key))?))?;
+                return Ok((slot, cell));
+            };
+            let finished = match worker.hang_of(key) {
+                Some(known) => known,
+                None => {
+                    worker
+                        .shell(
+                            &setup.command,
+                            slot,
+                            site,
+                            &cell.with_network(),
+                            log(attempt),
+                            self.cancel,
+                        )
+                        .await?
+                }
+            };
+            blocking(|| {
+                Ok(slot.record_check_setup((finished.exit == Exit::Passed).then_some(key))?)
+            })?;
+            match finished.exit {
+                Exit::Passed => return Ok((slot, cell)),
+                // A download can fail by chance.
+                Exit::Failed if attempt == 1 && !self.tolerates_setup => continue,
+                Exit::Failed => {}
+                Exit::TimedOut => worker.remember_failure(key, &finished),
+            }
+            if !self.tolerates_setup {
+                return Err(Stop::SetupFailed(
+                    finished.into_run(&setup.command, CheckResult::Failed),
+                ));
+            }
+            self.tolerated_setup = Some(finished.into_run(&setup.command, CheckResult::Tolerated));
+            return Ok((slot, cell));
+        }
+    }
+}

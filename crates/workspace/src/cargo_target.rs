@@ -1,0 +1,40 @@
+//! The parts of Cargo's `target` folder that a check of another tree may reuse.
+
+use std::path::{Path, PathBuf};
+
+use rota_core::ecosystem::downloaded_packages;
+
+/// Cargo uses a file in these only if the fingerprint of its package is there, and fresh.
+const COMPILED: [&str; 2] = ["deps", "incremental"];
+/// These have a folder `NAME-HASH` for each package.
+const BY_PACKAGE: [&str; 2] = [".fingerprint", "build"];
+
+/// The compiled dependencies in `folder`, if it is Cargo's. The project's own packages count only
+/// for the same tree, since their macros and build scripts may read files that Cargo does not track.
+pub(crate) fn reusable(folder: &Path, is_same_tree: bool) -> Vec<PathBuf> {
+    let lockfile = folder.with_file_name("Cargo.lock");
+    if !folder.ends_with("target") || !lockfile.is_file() {
+        return Vec::new();
+    }
+    let downloaded = downloaded_packages(&std::fs::read_to_string(lockfile).unwrap_or_default());
+    let is_reusable = |package: &PathBuf| {
+        let name = package.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
+        is_same_tree || name.is_some_and(|(name, _)| downloaded.iter().any(|other| other == name))
+    };
+    let mut paths = vec![folder.join("CACHEDIR.TAG"), folder.join(".rustc_info.json")];
+    // A profile's folder is `debug`, or `TRIPLE/debug`.
+    let profiles =
+        subfolders(folder).into_iter().flat_map(|top| [subfolders(&top), vec![top]].concat());
+    for profile in profiles.filter(|profile| profile.join(BY_PACKAGE[0]).is_dir()) {
+        paths.extend(COMPILED.map(|name| profile.join(name)));
+        let packages = BY_PACKAGE.iter().flat_map(|name| subfolders(&profile.join(name)));
+        paths.extend(packages.filter(is_reusable));
+    }
+    paths
+}
+
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.map(|entry| entry.path()).collect()
+}

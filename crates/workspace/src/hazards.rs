@@ -1,0 +1,93 @@
+//! Finds what should not reach a branch unseen: secrets, and very large files.
+
+use std::collections::HashSet;
+
+use fs_err as fs;
+use git2::{FileMode, Repository};
+use rota_core::secrets;
+use rota_core::text::decode;
+
+use crate::changes::{Difference, Version};
+use crate::{Repo, Result};
+
+const LARGE_BYTES: usize = 10_000_000;
+
+pub(crate) struct Hazards<'a> {
+    repo: &'a Repo,
+    /// What this commit holds already is no news.
+    base: &'a str,
+    /// The name and bytes of each of the person's ignored files that agents can read.
+    private: Vec<(String, Vec<u8>)>,
+    /// The texts that were found in the base.
+    committed: HashSet<String>,
+    pub found: Vec<String>,
+}
+
+impl<'a> Hazards<'a> {
+    pub fn new(repo: &'a Repo, base: &'a str) -> Result<Self> {
+        let mut private = Vec::new();
+        for path in repo.included_files() {
+            let file = repo.included().join(&path);
+            // A copy of a larger one is found by its size.
+            if (secrets::SHORTEST..=LARGE_BYTES).contains(&(fs::metadata(&file)?.len() as usize)) {
+                private.push((path.display().to_string(), fs::read(file)?));
+            }
+        }
+        Ok(Self { repo, base, private, committed: HashSet::new(), found: Vec::new() })
+    }
+
+    pub fn inspect(&mut self, objects: &Repository, file: &Difference, added: &str) -> Result<()> {
+        if let Some(what) = self.hazard_in(objects, file, added)? {
+            self.found.push(format!("{} {what}", file.path.display()));
+        }
+        Ok(())
+    }
+
+    fn hazard_in(
+        &mut self,
+        objects: &Repository,
+        file: &Difference,
+        added: &str,
+    ) -> Result<Option<String>> {
+        let size = |version: Option<Version>| match version {
+            Some(version) if version.mode != i32::from(FileMode::Commit) => {
+                objects.odb()?.read_header(version.id).map(|(size, _)| size)
+            }
+            _ => Ok(0),
+        };
+        let new_size = size(file.new)?;
+        if new_size > LARGE_BYTES && size(file.old)? <= LARGE_BYTES {
+            return Ok(Some(format!("is {} MB", new_size / 1_000_000)));
+        }
+        // Each suspect is a description, and a text that would show that the base has it already.
+        let mut suspects: Vec<(String, String)> = Vec::new();
+        for (name, bytes) in &self.private {
+            if let Some(new) = file.new.filter(|_| bytes.len() == new_size)
+                && objects.find_blob(new.id)?.content() == bytes
+                && !self
+                    .repo
+                    .git()
+                    .text(&["ls-tree", "-r", self.base])?
+                    .contains(&new.id.to_string())
+            {
+                return Ok(Some(format!("is a copy of the ignored {name}")));
+            }
+            let settings = decode(bytes).0;
+            let copied =
+                secrets::values_in(&settings).into_iter().filter(|value| added.contains(value));
+            suspects.extend(
+                copied.map(|value| (format!("a value from the ignored {name}"), value.to_owned())),
+            );
+        }
+        let tokens = secrets::find(&file.path.to_string_lossy(), added);
+        suspects
+            .extend(tokens.iter().map(|secret| (secret.kind.to_owned(), secret.text.to_owned())));
+        for (what, text) in suspects {
+            if !self.committed.contains(&text) && !self.repo.has_text(self.base, &text)? {
+                return Ok(Some(format!("holds what looks like {what}")));
+            }
+            self.committed.insert(text);
+        }
+        Ok(None)
+    }
+}

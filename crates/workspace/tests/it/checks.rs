@@ -1,0 +1,72 @@
+//! Each command of a check starts from a fresh checkout with its setup.
+
+use rota_workspace::{Purpose, Slot};
+
+use crate::project::*;
+
+const SETUP: &str = "mkdir -p deps; echo dep > deps/a; echo tool > ../home/tool
+    mkdir -p ../caches/downloads/cargo/registry/src/dep; cd ../caches/downloads/cargo/registry/src/dep; test -e a || echo source > a";
+const LOOK: &str = "find . ../home ../caches ! -name .git -printf '%p %y %m\n' | sort; cat src/a deps/a ../home/tool ../caches/*/*/*/*/dep/a";
+
+/// Returns whether setup had to run.
+fn prepare(project: &Project, slot: &mut Slot, commit: &str, key: &str) -> bool {
+    let is_set_up = slot.restore(&project.repo, &commit.into(), commit, key).unwrap();
+    if !is_set_up {
+        sh(&slot.tree(), SETUP);
+        slot.record_check_setup(Some(key)).unwrap();
+    }
+    !is_set_up
+}
+
+#[test]
+fn nothing_that_a_command_leaves_reaches_the_next() {
+    let project = Project::new("mkdir src; echo a > src/a; echo 'deps\n*.out' > .gitignore");
+    let mut slot = project.pool.acquire(Purpose::Check, "check").unwrap();
+    assert!(prepare(&project, &mut slot, &project.base, "key"));
+    let fresh = sh(&slot.tree(), LOOK);
+    for (leaving, spoils_setup) in [
+        ("echo b > src/a; touch -d 2001-01-01 src/a", false),
+        ("chmod 400 src/a; chmod 700 src", false),
+        ("touch new a.out deps/new ../home/new; mkfifo pipe; mkdir empty; git init -q src", false),
+        ("rm -r src; ln -s deps src", false),
+        ("echo DEP > deps/a", true),
+        ("rm ../home/tool", true),
+        ("sed -i s/source/patched/ ../caches/*/*/*/*/dep/a", true),
+    ] {
+        sh(&slot.tree(), leaving);
+        assert_eq!(prepare(&project, &mut slot, &project.base, "key"), spoils_setup, "{leaving}");
+        assert_eq!(sh(&slot.tree(), LOOK), fresh, "{leaving}");
+    }
+}
+
+#[test]
+fn setup_is_kept_for_another_tree_only_under_the_same_key() {
+    let project = Project::new("touch a");
+    let other = project.work(None, "echo b > b").commit;
+    let mut slot = project.pool.acquire(Purpose::Check, "check").unwrap();
+    slot.restore(&project.repo, &project.base, &project.base, "key").unwrap();
+    sh(&slot.tree(), "touch removed-dependency");
+    slot.record_check_setup(Some("key")).unwrap();
+    assert!(!prepare(&project, &mut slot, &other, "key"));
+    assert_eq!(sh(&slot.tree(), "ls"), "a\nb\nremoved-dependency");
+    assert!(prepare(&project, &mut slot, &other, "another key"));
+    assert_eq!(sh(&slot.tree(), "ls"), "a\nb\ndeps");
+}
+
+#[test]
+fn of_cargos_output_only_compiled_dependencies_reach_another_tree() {
+    let project = Project::new(
+        r#"printf '[[package]]\nname = "own"\n[[package]]\nname = "dep"\nsource = "registry"\n' > Cargo.lock"#,
+    );
+    let other = project.work(None, "echo b > b").commit;
+    let mut slot = project.pool.acquire(Purpose::Check, "check").unwrap();
+    prepare(&project, &mut slot, &project.base, "key");
+    sh(
+        &slot.tree(),
+        "mkdir -p target/{doc,debug/{deps,{.fingerprint,build}/{own,dep}-1}}; touch target/debug/{old-program,deps/lib}",
+    );
+    prepare(&project, &mut slot, &other, "another key");
+    let left =
+        sh(&slot.tree(), r"cd target; find . -mindepth 1 \( -type f -o -empty \) | LC_ALL=C sort");
+    assert_eq!(left, "./debug/.fingerprint/dep-1\n./debug/build/dep-1\n./debug/deps/lib");
+}
