@@ -18,7 +18,7 @@ use rota_core::plan::{Draft, playbook};
 use rota_core::report::{list, object, task_schema, text};
 use rota_core::{Advice, Problem, RunId, handoff};
 use rota_supervisor::project::Project;
-use rota_supervisor::{Equipment, Home, PlaybookRun, Request, Result, Source, Started};
+use rota_supervisor::{Home, HostTools, PlaybookRun, Request, Result, Source, Started};
 use serde_json::{Value, json};
 
 use crate::args::Supervision;
@@ -230,7 +230,7 @@ impl Server {
             &project,
             Request { has_outside_lead: true, ..Request::new(source) },
         )?;
-        Equipment::for_agents(home, &project.checkout.root, &mut started.board, true)?;
+        HostTools::for_agents(home, &project.checkout.root, &mut started.board, true)?;
         let notices = started.create(home, &project)?;
         let run = &started.board.run().id;
         detach::start(home, run, &Supervision::default())?;

@@ -195,7 +195,7 @@ pub struct SetAside {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckJob {
     pub onto: CommitId,
-    pub candidates: Vec<Candidate>,
+    pub candidates: Vec<MergeInput>,
     /// The project's own.
     pub checks: Vec<String>,
     /// Runs the pre-commit hook. What that stages joins the commit, before any check.
@@ -212,7 +212,7 @@ pub struct CheckJob {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Candidate {
+pub struct MergeInput {
     pub task: TaskId,
     /// Its snapshot; `None` if it changed nothing.
     pub commit: Option<CommitId>,
@@ -321,8 +321,6 @@ pub enum Signal {
     Wait {
         is_implied: bool,
     },
-    /// After a wait, from a job that can stay. The answer comes when there is mail for it.
-    Idle,
     /// Asks for the mail that has come since.
     Collect,
     Remember {

@@ -1,25 +1,25 @@
 //! Runs jobs on other machines. NATS JetStream queues, stores and authenticates.
 //!
-//! A run's [`Dispatcher`] queues a ticket for each job. A [`Station`] takes one, claims the job,
+//! A run's [`Dispatcher`] queues a ticket for each job. A [`FleetWorker`] takes one, claims the job,
 //! and carries it out with the same [`rota_worker::Worker`] that a local run uses.
 
 mod address;
 mod connection;
 mod dispatch;
-mod kit;
 mod presence;
 mod queue;
-mod station;
+mod run_files;
 mod storage;
 mod wire;
+mod worker;
 
 use rota_core::{Advice, Problem};
 use sha2::{Digest, Sha256};
 
 pub use connection::Fleet;
-pub use dispatch::{Desk, Dispatcher, Terms, Word};
-pub use station::{Controls, Outfit, Station};
+pub use dispatch::{BoardCallback, DispatchSettings, Dispatcher, JobUpdate};
 pub use wire::version;
+pub use worker::{Controls, FleetWorker, WorkerSetup};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

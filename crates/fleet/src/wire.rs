@@ -48,7 +48,7 @@ pub(crate) struct Claim {
     pub id: String,
     pub job: JobId,
     /// The worker's process.
-    pub station: String,
+    pub process: String,
     pub name: String,
 }
 
@@ -92,7 +92,7 @@ pub(crate) struct Letter {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum News {
-    WantsKit,
+    WantsRunFiles,
     WantsCommits {
         wanted: Vec<CommitId>,
         known: Vec<CommitId>,
@@ -123,7 +123,7 @@ pub(crate) enum Reply {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Response {
     Answer(Answer),
-    Kit(crate::kit::Kit),
+    RunFiles(crate::run_files::RunFiles),
     /// Its name in the object store.
     Bundle(String),
 }

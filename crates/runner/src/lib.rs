@@ -5,16 +5,16 @@ mod acp;
 mod api;
 mod capture;
 mod claude;
+mod context;
 mod link;
 mod referee;
 mod runners;
-mod stage;
 mod web;
 
 pub use capture::Captured;
-pub use link::{Link, Post};
+pub use context::JobContext;
+pub use link::{Link, SignalCallback};
 pub use runners::Runners;
-pub use stage::Stage;
 
 /// An error with its causes, which is where an HTTP client says what went wrong.
 fn causes(error: &dyn std::error::Error) -> String {

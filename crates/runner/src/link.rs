@@ -8,18 +8,18 @@ use rota_core::job::{Activity, Answer, Signal};
 use tokio::sync::oneshot;
 
 /// Delivers a signal to the board. The answer is sent once its effect is stored.
-pub type Post = Arc<dyn Fn(JobId, Signal, Option<oneshot::Sender<Answer>>) + Send + Sync>;
+pub type SignalCallback = Arc<dyn Fn(JobId, Signal, Option<oneshot::Sender<Answer>>) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Link {
     job: JobId,
-    post: Post,
+    post: SignalCallback,
     /// How often to save work in progress, where the worktree may be lost with its machine.
     pub checkpoints: Option<Duration>,
 }
 
 impl Link {
-    pub fn new(job: JobId, post: Post) -> Self {
+    pub fn new(job: JobId, post: SignalCallback) -> Self {
         Self { job, post, checkpoints: None }
     }
 

@@ -11,7 +11,7 @@ use rota_core::runners::{self, API, CLAUDE};
 
 use crate::api::Api;
 use crate::claude::Claude;
-use crate::{Error, Stage, acp};
+use crate::{Error, JobContext, acp};
 
 /// For a smaller prompt, a sibling's wait would cost more than its cache hit saves.
 const LARGE_PROMPT_BYTES: usize = 16 << 10;
@@ -93,15 +93,15 @@ impl Runners {
     }
 
     /// Plays the job to its end. None of its commands is left when this returns.
-    pub async fn run(&self, stage: &Stage<'_>) -> Result<Ending, Error> {
-        let wait = self.head_start(stage.job);
+    pub async fn run(&self, context: &JobContext<'_>) -> Result<Ending, Error> {
+        let wait = self.head_start(context.job);
         if !wait.is_zero() {
-            stage.cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
+            context.cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
         }
-        match stage.job.runner.as_str() {
-            CLAUDE => tokio::task::block_in_place(|| self.claude())?.run(stage).await,
-            API => self.api.run(&self.config, stage).await,
-            name => acp::run(&self.config.agent(name)?, stage).await,
+        match context.job.runner.as_str() {
+            CLAUDE => tokio::task::block_in_place(|| self.claude())?.run(context).await,
+            API => self.api.run(&self.config, context).await,
+            name => acp::run(&self.config.agent(name)?, context).await,
         }
     }
 }

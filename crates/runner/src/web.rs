@@ -11,7 +11,7 @@ use rota_core::policy::{self, Policy};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::Stage;
+use crate::JobContext;
 
 const MAX_BYTES: usize = 10 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -43,30 +43,31 @@ pub(crate) fn fetched(cache: &Path, url: &str) -> Option<String> {
 }
 
 pub(crate) async fn read(
-    stage: &Stage<'_>,
+    context: &JobContext<'_>,
     address: &str,
     offset: usize,
 ) -> Result<String, String> {
-    let policy = &stage.job.policy;
-    let (url, file) = entry(&stage.web_cache, address)
+    let policy = &context.job.policy;
+    let (url, file) = entry(&context.web_cache, address)
         .ok_or_else(|| format!("{address} is not a web address."))?;
     policy.judge_fetch(&url, false)?;
     // Whoever holds the lock downloads; the others then find the page here.
     let lock = file.with_extension("lock");
     let take_lock = || {
-        fs::create_dir_all(&stage.web_cache)
+        fs::create_dir_all(&context.web_cache)
             .and_then(|()| fs::File::create(lock))
             .and_then(|lock| lock.lock().map(|()| lock))
     };
     let _lock = tokio::task::block_in_place(take_lock).map_err(|error| error.to_string())?;
 
     let age = fs::metadata(&file).ok().and_then(|file| file.modified().ok()?.elapsed().ok());
-    let cached = load(&file).filter(|_| age.is_some_and(|age| age < stage.job.limits.fetch_expiry));
+    let cached =
+        load(&file).filter(|_| age.is_some_and(|age| age < context.job.limits.fetch_expiry));
     let was_cached = cached.is_some();
     let page = match cached {
         Some(page) => page,
         None => {
-            let download = stage
+            let download = context
                 .cancel
                 .run_until_cancelled(tokio::time::timeout(TIME_LIMIT, download(url, policy)))
                 .await;
@@ -74,7 +75,8 @@ pub(crate) async fn read(
                 format!("There was no whole answer within {} s.", TIME_LIMIT.as_secs())
             })??;
             let json = serde_json::to_vec(&page).map_err(|error| error.to_string())?;
-            for (_, file) in page.hops.iter().filter_map(|(hop, _)| entry(&stage.web_cache, hop)) {
+            for (_, file) in page.hops.iter().filter_map(|(hop, _)| entry(&context.web_cache, hop))
+            {
                 fs::write(file, &json).map_err(|error| error.to_string())?;
             }
             page
@@ -83,7 +85,7 @@ pub(crate) async fn read(
     for (hop, is_private) in &page.hops {
         policy.judge_fetch(&Url::parse(hop).map_err(|error| error.to_string())?, *is_private)?;
     }
-    stage.link.tell(Signal::Fetched { url: address.to_owned(), was_cached });
+    context.link.tell(Signal::Fetched { url: address.to_owned(), was_cached });
 
     let (part, length): (String, usize) =
         (page.text.chars().skip(offset).take(PART_CHARS).collect(), page.text.chars().count());

@@ -1,4 +1,4 @@
-//! Confinement by bubblewrap: a root that holds only the cell's paths, and namespaces of its own.
+//! Confinement by bubblewrap: a root that holds only the sandbox's paths, and namespaces of its own.
 
 use std::ffi::OsString;
 use std::io;
@@ -6,10 +6,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::cell::Reach;
 use crate::files::resolve;
 use crate::helper::find;
-use crate::{Cell, services};
+use crate::spec::Reach;
+use crate::{SandboxSpec, services};
 
 /// As root, bubblewrap keeps its capabilities unless it is told to drop them.
 const ISOLATION: [&str; 5] =
@@ -31,23 +31,23 @@ pub(crate) fn probe() -> io::Result<()> {
     }
 }
 
-pub(crate) fn run(cell: &Cell, shell: &[OsString]) -> io::Result<i32> {
-    if forwards_services(cell) {
-        services::run_forwarding(prepare(cell)?, &cell.services, shell)
+pub(crate) fn run(spec: &SandboxSpec, shell: &[OsString]) -> io::Result<i32> {
+    if forwards_services(spec) {
+        services::run_forwarding(prepare(spec)?, &spec.services, shell)
     } else {
-        Err(prepare(cell)?.args(shell).exec())
+        Err(prepare(spec)?.args(shell).exec())
     }
 }
 
-pub(crate) fn forwards_services(cell: &Cell) -> bool {
-    !cell.network && !cell.services.is_empty()
+pub(crate) fn forwards_services(spec: &SandboxSpec) -> bool {
+    !spec.network && !spec.services.is_empty()
 }
 
 /// Filters this process's system calls. The command lacks only the program to run.
-pub(crate) fn prepare(cell: &Cell) -> io::Result<Command> {
-    let mut command = cell.command(find("bwrap")?);
+pub(crate) fn prepare(spec: &SandboxSpec) -> io::Result<Command> {
+    let mut command = spec.command(find("bwrap")?);
     command.args(ISOLATION).args(KERNEL_FOLDERS).args(["--tmpfs", "/tmp"]);
-    let mut layers = cell.layers();
+    let mut layers = spec.layers();
     // The folders that lead to a path under /tmp would otherwise take writes, and lose them.
     let mut leads: Vec<&Path> = layers
         .iter()
@@ -72,22 +72,22 @@ pub(crate) fn prepare(cell: &Cell) -> io::Result<Command> {
             Reach::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
         };
     }
-    if forwards_services(cell) {
-        command.args(["--ro-bind".as_ref(), cell.exe.as_os_str(), services::HELPER.as_ref()]);
+    if forwards_services(spec) {
+        command.args(["--ro-bind".as_ref(), spec.exe.as_os_str(), services::HELPER.as_ref()]);
     }
     for (path, _) in layers.iter().filter(|(path, reach)| *reach == Reach::Hidden && path.is_dir())
     {
         command.arg("--remount-ro").arg(path);
     }
     command.args(["--remount-ro", "/"]);
-    if cell.network {
+    if spec.network {
         command.arg("--share-net");
     }
 
     // The host's abstract Unix sockets come with its network.
     #[cfg(target_os = "linux")]
     crate::seccomp::apply(crate::seccomp::Sockets {
-        unix: !cell.network || crate::landlock::scope_abstract_sockets()?,
+        unix: !spec.network || crate::landlock::scope_abstract_sockets()?,
         internet: crate::seccomp::Internet::All,
     })?;
 

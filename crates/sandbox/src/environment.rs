@@ -8,7 +8,7 @@ use rota_core::ecosystem;
 use rota_core::policy::Grants;
 
 use crate::files::{link, make_folders, put};
-use crate::{Cell, Host, Room};
+use crate::{Host, JobFolders, SandboxSpec};
 
 /// The folder in a job's caches that its commands can write to.
 pub const DOWNLOADS: &str = "downloads";
@@ -75,11 +75,11 @@ const FIXED: [(&str, &str); 9] = [
     ("npm_config_update_notifier", "false"),
 ];
 
-/// Fills in the cell's environment, and adds the folders that it names.
-pub(crate) fn furnish(
-    cell: &mut Cell,
+/// Fills in the sandbox's environment, and adds the folders that it names.
+pub(crate) fn fill_in(
+    spec: &mut SandboxSpec,
     host: &Host,
-    room: &Room,
+    folders: &JobFolders,
     grants: &Grants,
 ) -> io::Result<()> {
     let has_password = |value: &str| {
@@ -88,29 +88,29 @@ pub(crate) fn furnish(
     };
     for name in PLAIN.iter().chain(&CERTIFICATES) {
         if let Some(value) = host.env.get(*name).filter(|value| !has_password(value)) {
-            cell.set(name, value);
+            spec.set(name, value);
         }
     }
     let certificates =
         CERTIFICATES.iter().filter_map(|name| host.env.get(*name)).map(PathBuf::from);
-    cell.read.extend(certificates.filter(|path| path.is_absolute() && host.may_show(path)));
-    cell.inherited = grants.env.clone();
+    spec.read.extend(certificates.filter(|path| path.is_absolute() && host.may_show(path)));
+    spec.inherited = grants.env.clone();
 
-    FIXED.iter().for_each(|(name, value)| cell.set(name, value));
-    host.toolchains().for_each(|(name, folder)| cell.set(name, folder));
-    let path = [room.folder.join(".venv/bin")].into_iter().chain(host.path());
-    cell.set("PATH", std::env::join_paths(path).map_err(io::Error::other)?);
-    cell.set("HOME", &room.home);
-    cell.set("TMPDIR", &room.temp);
-    cell.set("PYTHONUSERBASE", host.home.join(".local"));
-    cell.set("ROTA_SLOT", room.number.to_string());
+    FIXED.iter().for_each(|(name, value)| spec.set(name, value));
+    host.toolchains().for_each(|(name, folder)| spec.set(name, folder));
+    let path = [folders.folder.join(".venv/bin")].into_iter().chain(host.path());
+    spec.set("PATH", std::env::join_paths(path).map_err(io::Error::other)?);
+    spec.set("HOME", &folders.home);
+    spec.set("TMPDIR", &folders.temp);
+    spec.set("PYTHONUSERBASE", host.home.join(".local"));
+    spec.set("ROTA_SLOT", folders.number.to_string());
 
-    let downloads = room.caches.join(DOWNLOADS);
+    let downloads = folders.caches.join(DOWNLOADS);
     fs::create_dir_all(&downloads)?;
     for (name, folder) in ecosystem::all(|ecosystem| ecosystem.caches) {
-        cell.set(name, downloads.join(folder));
+        spec.set(name, downloads.join(folder));
     }
-    let write_in_home = |name: &str, text: String| put(&room.home, name, text);
+    let write_in_home = |name: &str, text: String| put(&folders.home, name, text);
     write_in_home(".config/pnpm/rc", format!("store-dir={}\n", downloads.join("pnpm").display()))?;
     write_in_home(".yarnrc", format!("cache-folder {:?}\n", downloads.join("yarn-classic")))?;
     write_in_home(".gitconfig", "[user]\nname = Rota\nemail = rota@localhost\n".to_owned())?;
@@ -123,8 +123,8 @@ pub(crate) fn furnish(
         ".npmrc",
         npmrc.lines().filter(is_registry).map(|line| format!("{line}\n")).collect(),
     )?;
-    furnish_cargo(cell, host, room, &downloads)?;
-    cell.write.push(downloads);
+    fill_in_cargo(spec, host, folders, &downloads)?;
+    spec.write.push(downloads);
 
     // What is granted in the person's home is looked for in this one.
     let granted = grants.read.iter().chain(&grants.write).map(|path| host.expand(path));
@@ -132,8 +132,8 @@ pub(crate) fn furnish(
         if let Some(relative) =
             path.strip_prefix(&host.home).ok().filter(|relative| relative.file_name().is_some())
         {
-            make_folders(&room.home, relative.parent().unwrap_or(relative))?;
-            link(&path, &room.home.join(relative))?;
+            make_folders(&folders.home, relative.parent().unwrap_or(relative))?;
+            link(&path, &folders.home.join(relative))?;
         }
     }
     Ok(())
@@ -141,8 +141,13 @@ pub(crate) fn furnish(
 
 /// Cargo's home holds its config as well as its downloads. Only the downloads are writable, or
 /// an agent could choose how every later check is run.
-fn furnish_cargo(cell: &mut Cell, host: &Host, room: &Room, downloads: &Path) -> io::Result<()> {
-    let home = room.caches.join("cargo");
+fn fill_in_cargo(
+    spec: &mut SandboxSpec,
+    host: &Host,
+    folders: &JobFolders,
+    downloads: &Path,
+) -> io::Result<()> {
+    let home = folders.caches.join("cargo");
     fs::create_dir_all(&home)?;
     for name in ["registry", "git", ".package-cache", ".package-cache-mutate"] {
         let target = Path::new("cargo").join(name);
@@ -156,14 +161,14 @@ fn furnish_cargo(cell: &mut Cell, host: &Host, room: &Room, downloads: &Path) ->
         fs::read_to_string(&theirs).ok().filter(|config| !config.contains("token"))
     {
         let _ = std::os::unix::fs::symlink(&theirs, home.join("config.toml"));
-        cell.read.push(theirs);
+        spec.read.push(theirs);
         if config.contains("target-dir") || config.contains("build-dir") {
-            cell.set("CARGO_TARGET_DIR", room.folder.join("target"));
-            cell.set("CARGO_BUILD_BUILD_DIR", room.folder.join("target"));
+            spec.set("CARGO_TARGET_DIR", folders.folder.join("target"));
+            spec.set("CARGO_BUILD_BUILD_DIR", folders.folder.join("target"));
         }
-        cell.set("RUSTC_WRAPPER", "");
+        spec.set("RUSTC_WRAPPER", "");
     }
-    cell.set("CARGO_HOME", &home);
-    cell.read.push(home);
+    spec.set("CARGO_HOME", &home);
+    spec.read.push(home);
     Ok(())
 }

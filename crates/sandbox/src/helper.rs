@@ -9,8 +9,8 @@ use std::process::Command;
 use fs_err as fs;
 use rota_core::config::SandboxKind;
 
-use crate::cell::LAUNCHER;
-use crate::{Cell, bubblewrap, keeper, seatbelt, services};
+use crate::spec::LAUNCHER;
+use crate::{SandboxSpec, bubblewrap, keeper, seatbelt, services};
 
 /// Set for a launcher whose script is the person's own MCP server, which runs unconfined. It
 /// names the folder to run in, since in the worktree the server could load an agent's code.
@@ -53,12 +53,16 @@ fn redeem(launcher: &Path, script: &OsStr) -> Option<String> {
     fs::remove_file(file).ok().map(|()| format!("exec </dev/null\n{command}"))
 }
 
-fn shell_in(cell: Cell, launcher: &Path, script: &OsStr) -> io::Result<(Cell, [OsString; 3])> {
-    let (cell, script) = match redeem(launcher, script) {
-        Some(command) => (cell.with_network(), command.into()),
-        None => (cell, script.to_owned()),
+fn shell_in(
+    spec: SandboxSpec,
+    launcher: &Path,
+    script: &OsStr,
+) -> io::Result<(SandboxSpec, [OsString; 3])> {
+    let (spec, script) = match redeem(launcher, script) {
+        Some(command) => (spec.with_network(), command.into()),
+        None => (spec, script.to_owned()),
     };
-    Ok((cell, [find("bash")?.into_os_string(), "-c".into(), script]))
+    Ok((spec, [find("bash")?.into_os_string(), "-c".into(), script]))
 }
 
 /// A keeper's child. Where a launcher would only start bubblewrap, the keeper does that itself.
@@ -66,12 +70,12 @@ fn kept(program: &Path, arguments: &[OsString]) -> io::Result<Command> {
     if let [script] = arguments
         && program.ends_with(LAUNCHER)
         && std::env::var_os(TRUSTED).is_none()
-        && let cell = Cell::of_launcher(program)?
-        && cell.kind == Some(SandboxKind::Bubblewrap)
-        && !bubblewrap::forwards_services(&cell)
+        && let spec = SandboxSpec::of_launcher(program)?
+        && spec.kind == Some(SandboxKind::Bubblewrap)
+        && !bubblewrap::forwards_services(&spec)
     {
-        let (cell, shell) = shell_in(cell, program, script)?;
-        let mut command = bubblewrap::prepare(&cell)?;
+        let (spec, shell) = shell_in(spec, program, script)?;
+        let mut command = bubblewrap::prepare(&spec)?;
         command.args(shell);
         return Ok(command);
     }
@@ -92,23 +96,23 @@ fn launch(launcher: &Path, script: &OsStr) -> io::Result<i32> {
             .env_remove("GIT_WORK_TREE")
             .exec());
     }
-    let (cell, shell) = shell_in(Cell::of_launcher(launcher)?, launcher, script)?;
-    match cell.kind {
-        Some(SandboxKind::Bubblewrap) => bubblewrap::run(&cell, &shell),
-        Some(SandboxKind::Seatbelt) => Err(cell
+    let (spec, shell) = shell_in(SandboxSpec::of_launcher(launcher)?, launcher, script)?;
+    match spec.kind {
+        Some(SandboxKind::Bubblewrap) => bubblewrap::run(&spec, &shell),
+        Some(SandboxKind::Seatbelt) => Err(spec
             .command(seatbelt::PROGRAM)
             .arg("-p")
-            .arg(seatbelt::profile(&cell))
+            .arg(seatbelt::profile(&spec))
             .args(shell)
             .exec()),
         #[cfg(target_os = "linux")]
         Some(SandboxKind::Landlock) => {
-            crate::landlock::confine(&cell)?;
-            Err(cell.command(&shell[0]).args(&shell[1..]).exec())
+            crate::landlock::confine(&spec)?;
+            Err(spec.command(&shell[0]).args(&shell[1..]).exec())
         }
         #[cfg(not(target_os = "linux"))]
         Some(SandboxKind::Landlock) => Err(io::Error::other("Landlock needs Linux")),
-        None => Err(cell.command(&shell[0]).args(&shell[1..]).exec()),
+        None => Err(spec.command(&shell[0]).args(&shell[1..]).exec()),
     }
 }
 
@@ -116,8 +120,8 @@ pub(crate) fn find(program: &str) -> io::Result<PathBuf> {
     which::which(program).map_err(|_| io::Error::other(format!("`{program}` is not installed")))
 }
 
-impl Cell {
-    /// A command with the cell's environment and no other.
+impl SandboxSpec {
+    /// A command with the sandbox's environment and no other.
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let inherited =
             self.inherited.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));

@@ -10,9 +10,9 @@ use landlock::{
 };
 use rota_core::policy::Grants;
 
-use crate::Cell;
-use crate::cell::Reach;
+use crate::SandboxSpec;
 use crate::seccomp::{self, Internet, Sockets};
+use crate::spec::Reach;
 
 /// The newest version whose rules this module knows.
 const KNOWN: ABI = ABI::V9;
@@ -43,17 +43,17 @@ impl Abilities {
 }
 
 /// Confines this process for good.
-pub(crate) fn confine(cell: &Cell) -> io::Result<()> {
+pub(crate) fn confine(spec: &SandboxSpec) -> io::Result<()> {
     let abilities = Abilities::of_kernel();
-    let filters_ports = abilities.tcp && !cell.network;
-    let status = restrict(cell, filters_ports).map_err(io::Error::other)?;
+    let filters_ports = abilities.tcp && !spec.network;
+    let status = restrict(spec, filters_ports).map_err(io::Error::other)?;
     if !abilities.files || status == RulesetStatus::NotEnforced {
         return Err(io::Error::other("this kernel does not enforce Landlock"));
     }
     drop_capabilities()?;
     seccomp::apply(Sockets {
         unix: abilities.scopes && abilities.unix_paths,
-        internet: match (cell.network, filters_ports) {
+        internet: match (spec.network, filters_ports) {
             (true, _) => Internet::All,
             (false, true) => Internet::Tcp,
             (false, false) => Internet::None,
@@ -61,7 +61,7 @@ pub(crate) fn confine(cell: &Cell) -> io::Result<()> {
     })
 }
 
-fn restrict(cell: &Cell, filters_ports: bool) -> Result<RulesetStatus, RulesetError> {
+fn restrict(spec: &SandboxSpec, filters_ports: bool) -> Result<RulesetStatus, RulesetError> {
     let mut ruleset = Ruleset::default()
         .handle_access(AccessFs::from_all(KNOWN))?
         .scope(Scope::from_all(KNOWN))?;
@@ -74,7 +74,7 @@ fn restrict(cell: &Cell, filters_ports: bool) -> Result<RulesetStatus, RulesetEr
             DEVICES,
             AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
         ))?;
-    let layers = cell.layers();
+    let layers = spec.layers();
     let hidden: Vec<&Path> =
         layers.iter().filter(|(_, reach)| *reach == Reach::Hidden).map(|(path, _)| *path).collect();
     for (path, reach) in &layers {
@@ -86,7 +86,7 @@ fn restrict(cell: &Cell, filters_ports: bool) -> Result<RulesetStatus, RulesetEr
         ruleset = ruleset.add_rules(path_beneath_rules(around(path, &hidden), access))?;
     }
     if filters_ports {
-        let rules = open_ports(cell)
+        let rules = open_ports(spec)
             .map(|port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp)));
         ruleset = ruleset.add_rules(rules)?;
     }
@@ -106,7 +106,7 @@ fn around(path: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
 
 /// Landlock knows ports, not hosts. A test's own server needs some, so all are open except the
 /// privileged ones, which the web uses, and those on which this machine is listening.
-fn open_ports(cell: &Cell) -> impl Iterator<Item = u16> {
+fn open_ports(spec: &SandboxSpec) -> impl Iterator<Item = u16> {
     const LISTEN: &str = "0A";
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
         .map(|table| std::fs::read_to_string(table).unwrap_or_default());
@@ -116,7 +116,7 @@ fn open_ports(cell: &Cell) -> impl Iterator<Item = u16> {
     };
     let taken: HashSet<u16> =
         tables.iter().flat_map(|table| table.lines()).filter_map(listening).collect();
-    let services = cell.services.iter().filter_map(|service| Grants::service_port(service));
+    let services = spec.services.iter().filter_map(|service| Grants::service_port(service));
     (1024..=u16::MAX).filter(move |port| !taken.contains(port)).chain(services)
 }
 

@@ -1,11 +1,10 @@
 //! Confines and owns every child process.
 //!
-//! A [`Keeper`] makes sure that no process outlives Rota. A [`Sandbox`] turns a [`Room`] and a
-//! job's grants into a [`Cell`], whose launcher runs one shell script under the OS's confinement.
+//! A [`Keeper`] makes sure that no process outlives Rota. A [`Sandbox`] turns a [`JobFolders`] and a
+//! job's grants into a [`SandboxSpec`], whose launcher runs one shell script under the OS's confinement.
 //! Both work by running Rota's own binary again, which must call [`helper::run`] first thing.
 
 mod bubblewrap;
-mod cell;
 mod environment;
 mod fail_point;
 pub mod files;
@@ -19,12 +18,13 @@ mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
 mod services;
+mod spec;
 
-pub use cell::{Cell, Room, Sandbox};
 pub use environment::DOWNLOADS;
 pub use fail_point::fail_point;
 pub use host::Host;
 pub use keeper::{Keeper, die_with_parent, terminate};
+pub use spec::{JobFolders, Sandbox, SandboxSpec};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::Cell;
-use crate::cell::Reach;
+use crate::SandboxSpec;
+use crate::spec::Reach;
 
 pub(crate) const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
@@ -23,9 +23,9 @@ const NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/private/
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd"))
 "#;
 
-pub(crate) fn profile(cell: &Cell) -> String {
+pub(crate) fn profile(spec: &SandboxSpec) -> String {
     let mut profile = BASE.to_owned();
-    for (path, reach) in cell.layers() {
+    for (path, reach) in spec.layers() {
         let rule = match reach {
             Reach::Hidden => "deny file-read-data file-write*",
             Reach::Read => "allow file-read*",
@@ -34,7 +34,7 @@ pub(crate) fn profile(cell: &Cell) -> String {
         let path = path.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"");
         let _ = writeln!(profile, "({rule} (subpath \"{path}\"))");
     }
-    if cell.network {
+    if spec.network {
         profile.push_str(NETWORK);
     }
     profile
@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn the_profile_is_as_recorded() {
-        let cell = Cell {
+        let spec = SandboxSpec {
             read: vec![
                 "/usr".into(),
                 "/usr/bin".into(),
@@ -56,9 +56,9 @@ mod tests {
             write: vec!["/Users/a/rota/\"slot\" 0".into()],
             hidden: vec!["/Users/a".into(), "/Library/Keychains".into()],
             network: true,
-            ..Cell::default()
+            ..SandboxSpec::default()
         };
-        assert_eq!(profile(&cell), include_str!("seatbelt.sb"));
-        assert!(!profile(&Cell::default()).contains("(remote ip)"));
+        assert_eq!(profile(&spec), include_str!("seatbelt.sb"));
+        assert!(!profile(&SandboxSpec::default()).contains("(remote ip)"));
     }
 }

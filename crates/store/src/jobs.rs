@@ -10,7 +10,7 @@ use crate::{Result, Store};
 
 /// One agent job.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Shift {
+pub struct JobRecord {
     pub job: JobId,
     pub task: String,
     pub role: String,
@@ -19,12 +19,12 @@ pub struct Shift {
 }
 
 impl Store {
-    pub fn shifts(&self, run: &str) -> Result<Vec<Shift>> {
+    pub fn jobs(&self, run: &str) -> Result<Vec<JobRecord>> {
         let query =
             "SELECT job, task, role, started_at, last_seen_at FROM jobs WHERE run = ? ORDER BY job";
         let mut statement = self.connection.prepare_cached(query)?;
         let rows = statement.query_map([run], |row| {
-            Ok(Shift {
+            Ok(JobRecord {
                 job: row.get(0)?,
                 task: row.get(1)?,
                 role: row.get(2)?,

@@ -14,7 +14,7 @@ use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
 
 pub use commands::CommandAnswer;
-pub use jobs::Shift;
+pub use jobs::JobRecord;
 pub use memory::Note;
 pub use runs::StoredRun;
 

@@ -44,23 +44,24 @@ impl Home {
         };
 
         let (tip, seen) = (&board.run().tip, task.revision());
-        let pool = Pool::new(&self.project_folder(&repo.checkout().root).join(rota_worker::SLOTS));
+        let pool =
+            Pool::new(&self.project_folder(&repo.checkout().root).join(rota_worker::WORKTREES));
         // An attachment that was killed has left its edits where they were.
-        let is_ours = |slot: &rota_workspace::Slot| {
-            slot.unsaved().ok().flatten().filter(|unsaved| {
+        let is_ours = |worktree: &rota_workspace::Worktree| {
+            worktree.unsaved().ok().flatten().filter(|unsaved| {
                 unsaved.run == **run && unsaved.task == *id && unsaved.job == seen
             })
         };
-        let left = pool.idle().flatten().find_map(|slot| Some((is_ours(&slot)?, slot)));
-        let (unsaved, slot) = match left {
+        let left = pool.idle().flatten().find_map(|worktree| Some((is_ours(&worktree)?, worktree)));
+        let (unsaved, worktree) = match left {
             Some(left) => left,
             None => {
-                let mut slot = pool.acquire(Purpose::Agent, &format!("{run} {id}"))?;
+                let mut worktree = pool.acquire(Purpose::Agent, &format!("{run} {id}"))?;
                 let earlier = task.work.as_ref();
-                let (tree, conflict) = slot.check_out_work(&repo, tip, earlier)?;
+                let (tree, conflict) = worktree.check_out_work(&repo, tip, earlier)?;
                 let start =
                     JobStart { task: id, job: seen, base: tip, tree: &tree, conflict, earlier };
-                (slot.mark_unsaved(&repo, start)?, slot)
+                (worktree.mark_unsaved(&repo, start)?, worktree)
             }
         };
         let ran = std::process::Command::new(&claude.program)
@@ -71,16 +72,16 @@ impl Home {
                 "--resume",
                 task.conversation().unwrap_or_default(),
             ])
-            .current_dir(slot.tree().join(&board.run().folder))
+            .current_dir(worktree.tree().join(&board.run().folder))
             .stdin(Stdio::inherit())
             .status();
-        let work = Some(slot.snapshot(&repo, &unsaved)?)
+        let work = Some(worktree.snapshot(&repo, &unsaved)?)
             .filter(|work| task.can_write || !work.changes.is_empty());
-        // A supervisor that is starting waits for the slot, so it is let go before the answer is awaited.
+        // A supervisor that is starting waits for the worktree, so it is let go before the answer is awaited.
         let number = self.store.submit(run, &Command::Detach { task: id.clone(), seen, work })?;
-        slot.forget_setup()?;
-        slot.mark_saved()?;
-        drop(slot);
+        worktree.forget_setup()?;
+        worktree.mark_saved()?;
+        drop(worktree);
         let done = self.see_through(run, number)?;
         ran?;
         Ok(done)

@@ -39,15 +39,15 @@ impl Home {
                     .push(format!("the worktrees and caches of {project}: a run is using them"));
                 continue;
             }
-            for slot in Pool::new(&folder.join(rota_worker::SLOTS)).idle() {
-                let slot = slot?;
-                let name = format!("worktree {} of {project}", slot.number());
-                if let Some(work) = slot.unsaved()? {
+            for worktree in Pool::new(&folder.join(rota_worker::WORKTREES)).idle() {
+                let worktree = worktree?;
+                let name = format!("worktree {} of {project}", worktree.number());
+                if let Some(work) = worktree.unsaved()? {
                     let (task, run) = (work.task, work.run);
                     cleaning.kept.push(format!("{name}: it holds work of `{task}` that is on no ref yet; `rota resume --run {run}` saves it"));
-                } else if slot.tree().exists() {
-                    cleaning.freed_bytes += size(slot.path());
-                    slot.empty()?;
+                } else if worktree.tree().exists() {
+                    cleaning.freed_bytes += size(worktree.path());
+                    worktree.empty()?;
                     cleaning.removed.push(name);
                 }
             }
@@ -72,7 +72,7 @@ impl Home {
         } else {
             repo.withdraw()?;
             cleaning.remove(repo.path(), format!("the repository of run {id}, which is merged"))?;
-            return ["skills", "hooks", crate::equipment::MCP_FILE]
+            return ["skills", "hooks", crate::host_tools::MCP_FILE]
                 .iter()
                 .try_for_each(|name| Ok(remove(&folder.join(name))?));
         };

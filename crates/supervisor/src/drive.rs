@@ -8,8 +8,8 @@ use rota_core::board::{Board, Changes, Command, Resume};
 use rota_core::event::Event;
 use rota_core::job::{Answer, Job, Outcome, Signal, Work};
 use rota_core::{JobId, RunId};
-use rota_fleet::{Desk, Dispatcher, Fleet, Terms, Word};
-use rota_runner::{Link, Post};
+use rota_fleet::{BoardCallback, DispatchSettings, Dispatcher, Fleet, JobUpdate};
+use rota_runner::{Link, SignalCallback};
 use rota_sandbox::fail_point;
 use rota_store::CommandAnswer;
 use rota_worker::Worker;
@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::beads::Updater;
 use crate::lock::RunLock;
-use crate::{Equipment, Error, Home, Result, clock, equipment, handoffs, steer};
+use crate::{Error, Home, HostTools, Result, clock, handoffs, host_tools, steer};
 
 /// The monotonic clock stands still while a laptop sleeps, so long waits are taken in parts.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
@@ -35,7 +35,7 @@ pub trait Observer {
 enum Input {
     Signal(JobId, Signal, Option<oneshot::Sender<Answer>>),
     Finished(JobId, Outcome),
-    Remote(JobId, Word, oneshot::Sender<Answer>),
+    Remote(JobId, JobUpdate, oneshot::Sender<Answer>),
     Command(Command, mpsc::Sender<CommandAnswer>),
     Wake,
 }
@@ -68,8 +68,6 @@ pub struct Supervisor<'a> {
     is_recalling: bool,
     runtime: tokio::runtime::Runtime,
     jobs: HashMap<JobId, CancellationToken>,
-    /// Where to send the mail that wakes each parked job.
-    parked: HashMap<JobId, oneshot::Sender<Answer>>,
     beads: Option<Updater>,
     handle: Handle,
     inbox: mpsc::Receiver<Input>,
@@ -78,11 +76,11 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     /// Takes the run over, and brings the store, the worktrees and the branch into agreement.
-    pub fn take_over(home: &'a mut Home, run: &RunId, mut equipment: Equipment) -> Result<Self> {
+    pub fn take_over(home: &'a mut Home, run: &RunId, mut host_tools: HostTools) -> Result<Self> {
         let lock = RunLock::take(home, run)?;
         let mut board = home.store.board(run)?;
-        let (fleet, runtime) = equipment.fleet.take().unzip();
-        let worker = equipment.into_worker(home, board.run())?;
+        let (fleet, runtime) = host_tools.fleet.take().unzip();
+        let worker = host_tools.into_worker(home, board.run())?;
         clock::tick(&home.store, &mut board)?;
         worker.recover(|recovered| {
             board.recover(recovered);
@@ -97,7 +95,7 @@ impl<'a> Supervisor<'a> {
         let handle = Handle(sender);
         let waker = handle.clone();
         lock.listen(move || waker.wake())?;
-        let (worker, runtime) = (Arc::new(worker), runtime.map_or_else(equipment::runtime, Ok)?);
+        let (worker, runtime) = (Arc::new(worker), runtime.map_or_else(host_tools::runtime, Ok)?);
         let dispatcher =
             fleet.map(|fleet| dispatcher(fleet, home, &mut board, &worker, &handle)).transpose()?;
         let root = || worker.repo.checkout().root.clone();
@@ -105,7 +103,6 @@ impl<'a> Supervisor<'a> {
             .then(|| Updater::start(root(), home.run_folder(run).join("beads")));
         beads.iter().for_each(|beads| beads.update(&board, board.tasks().iter()));
         Ok(Self {
-            parked: HashMap::new(),
             beads,
             home,
             board,
@@ -204,7 +201,7 @@ impl<'a> Supervisor<'a> {
     fn step(&mut self, inputs: Vec<Input>, observer: &mut dyn Observer) -> Result<()> {
         // This comes before all that can fail, or `abandon` would wait for jobs that have ended.
         for input in &inputs {
-            if let Input::Finished(job, _) | Input::Remote(job, Word::Ended(_), _) = input {
+            if let Input::Finished(job, _) | Input::Remote(job, JobUpdate::Ended(_), _) = input {
                 self.jobs.remove(job);
             }
         }
@@ -214,27 +211,26 @@ impl<'a> Supervisor<'a> {
         let mut is_woken = false;
         for input in inputs {
             let input = match input {
-                Input::Remote(job, Word::Signal(number, signal), reply) => {
+                Input::Remote(job, JobUpdate::Signal(number, signal), reply) => {
                     board.hear(job, number);
                     Input::Signal(job, signal, Some(reply))
                 }
-                Input::Remote(job, Word::Ended(outcome), reply) => {
+                Input::Remote(job, JobUpdate::Ended(outcome), reply) => {
                     replies.push(Box::new(|| drop(reply.send(Answer::Go))));
                     Input::Finished(job, outcome)
                 }
                 input => input,
             };
             match input {
-                Input::Remote(job, Word::Heard(number), reply) => {
+                Input::Remote(job, JobUpdate::Heard(number), reply) => {
                     board.hear(job, number);
                     replies.push(Box::new(|| drop(reply.send(Answer::Go))));
                 }
-                Input::Remote(job, Word::Stranded(why), _) => board.strand(job, why),
-                Input::Remote(job, Word::Remark(text), _) => board.remark(job, text),
-                Input::Remote(job, Word::Unsaved, _) => board.forget_report(job),
-                Input::Remote(_, Word::Signal(..) | Word::Ended(_), _) => {}
+                Input::Remote(job, JobUpdate::Stranded(why), _) => board.strand(job, why),
+                Input::Remote(job, JobUpdate::Remark(text), _) => board.remark(job, text),
+                Input::Remote(job, JobUpdate::Unsaved, _) => board.forget_report(job),
+                Input::Remote(_, JobUpdate::Signal(..) | JobUpdate::Ended(_), _) => {}
                 Input::Signal(job, signal, reply) => {
-                    let is_idle = signal == Signal::Idle;
                     let answer =
                         match signal {
                             Signal::Recall { query } => Answer::Text(self.home.recall(
@@ -243,16 +239,9 @@ impl<'a> Supervisor<'a> {
                             )?),
                             signal => board.signal(job, signal),
                         };
-                    if is_idle && answer == Answer::Go {
-                        self.parked.extend(reply.map(|reply| (job, reply)));
-                        continue;
-                    }
                     replies.push(Box::new(|| drop(reply.map(|reply| reply.send(answer)))));
                 }
-                Input::Finished(job, outcome) => {
-                    self.parked.remove(&job);
-                    board.finish(job, outcome);
-                }
+                Input::Finished(job, outcome) => board.finish(job, outcome),
                 Input::Command(command, reply) => {
                     let answer = board.command(command);
                     replies.push(Box::new(move || drop(reply.send(answer))));
@@ -269,15 +258,11 @@ impl<'a> Supervisor<'a> {
             self.worker.publish()?.into_iter().for_each(|note| board.notice(note));
         }
         fail_point("before-commit");
-        let Changes { events, jobs, cancelled, woken, tasks, .. } =
-            clock::commit(store, board, &answers)?;
+        let Changes { events, jobs, cancelled, tasks, .. } = clock::commit(store, board, &answers)?;
         fail_point("after-commit");
 
         replies.into_iter().for_each(|reply| reply());
         cancelled.iter().filter_map(|job| self.jobs.get(job)).for_each(CancellationToken::cancel);
-        woken.into_iter().for_each(|(job, mail)| {
-            drop(self.parked.remove(&job).map(|reply| reply.send(Answer::Text(mail))))
-        });
         jobs.into_iter().for_each(|job| self.spawn(job));
         self.beads.iter().for_each(|beads| {
             beads.update(&self.board, tasks.iter().map(|position| &self.board.tasks()[*position]))
@@ -296,7 +281,7 @@ impl<'a> Supervisor<'a> {
             return self.spawn_remote(id, dispatcher.run(job, recap, cancel.clone()), cancel);
         }
         let signals = inbox.clone();
-        let post: Post = Arc::new(move |job, signal, reply| {
+        let post: SignalCallback = Arc::new(move |job, signal, reply| {
             drop(signals.send(Input::Signal(job, signal, reply)))
         });
         let work = self.runtime.spawn(Arc::clone(&self.worker).run(
@@ -311,16 +296,16 @@ impl<'a> Supervisor<'a> {
         self.jobs.insert(id, cancel);
     }
 
-    /// `errand` tells of its own end, since it must learn that this was stored.
+    /// `claimed` tells of its own end, since it must learn that this was stored.
     fn spawn_remote(
         &mut self,
         id: JobId,
-        errand: impl Future<Output = ()> + Send + 'static,
+        claimed: impl Future<Output = ()> + Send + 'static,
         cancel: CancellationToken,
     ) {
-        let (errand, inbox) = (self.runtime.spawn(errand), self.handle.0.clone());
+        let (claimed, inbox) = (self.runtime.spawn(claimed), self.handle.0.clone());
         self.runtime.spawn(async move {
-            errand.await.map_err(|panic| drop(inbox.send(Input::Finished(id, bug(panic)))))
+            claimed.await.map_err(|panic| drop(inbox.send(Input::Finished(id, bug(panic)))))
         });
         self.jobs.insert(id, cancel);
     }
@@ -329,7 +314,7 @@ impl<'a> Supervisor<'a> {
     fn abandon(&mut self) {
         self.jobs.values().for_each(CancellationToken::cancel);
         while !self.jobs.is_empty() {
-            if let Ok(Input::Finished(job, _) | Input::Remote(job, Word::Ended(_), _)) =
+            if let Ok(Input::Finished(job, _) | Input::Remote(job, JobUpdate::Ended(_), _)) =
                 self.inbox.recv()
             {
                 self.jobs.remove(&job);
@@ -350,15 +335,15 @@ fn dispatcher(
     handle: &Handle,
 ) -> Result<Arc<Dispatcher>> {
     let (run, inbox) = (board.run(), handle.0.clone());
-    let terms = Terms {
+    let settings = DispatchSettings {
         run_folder: home.run_folder(&run.id),
         project_folder: home.project_folder(&worker.repo.checkout().root),
         labels: run.settings.fleet_labels.clone(),
         sends_ignored: run.settings.fleet_sends_ignored,
     };
-    let desk: Desk =
-        Arc::new(move |job, word, reply| drop(inbox.send(Input::Remote(job, word, reply))));
-    let dispatcher = Dispatcher::new(fleet, terms, Arc::clone(worker), desk)?;
+    let callback: BoardCallback =
+        Arc::new(move |job, update, reply| drop(inbox.send(Input::Remote(job, update, reply))));
+    let dispatcher = Dispatcher::new(fleet, settings, Arc::clone(worker), callback)?;
     if dispatcher.withholds_ignored() {
         let text =
             "the files of .worktreeinclude stay here, since `fleet_sends_ignored` is not set";

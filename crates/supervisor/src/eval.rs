@@ -18,8 +18,8 @@ use serde_json::json;
 
 use crate::project::{Project, read_strictly};
 use crate::{
-    Equipment, Error, Home, Observer, PlaybookRun, Request, Result, Source, Started, Supervisor,
-    equipment,
+    Error, Home, HostTools, Observer, PlaybookRun, Request, Result, Source, Started, Supervisor,
+    host_tools,
 };
 
 const FOLDER: &str = ".rota/evals";
@@ -52,7 +52,7 @@ pub struct Trial {
     pub time_ms: u64,
 }
 
-pub struct Bench<'a> {
+pub struct EvalRunner<'a> {
     /// A folder of the project whose roles, playbooks and settings are tried.
     pub here: &'a Path,
     pub is_confined: bool,
@@ -97,7 +97,7 @@ impl Variant {
     }
 }
 
-impl Bench<'_> {
+impl EvalRunner<'_> {
     /// Finds a wrong name before anything is paid for.
     pub fn vet(&self, home: &Home, case: &Case, variant: &Variant) -> Result<()> {
         let (project, (role, playbook)) = (Project::load(home, self.here)?, variant.target(case));
@@ -121,12 +121,12 @@ impl Bench<'_> {
         lay_out(&root, case)?;
         let (project, source) = self.project(home, &root, &case.case, variant)?;
         let mut started = Started::new(home, &project, Request::new(source))?;
-        let equipment = Equipment::for_agents(home, &root, &mut started.board, self.is_confined)?;
+        let host_tools = HostTools::for_agents(home, &root, &mut started.board, self.is_confined)?;
         started.create(home, &project)?;
         let (run, start) = (started.board.run().id.clone(), Instant::now());
         let resume = Resume { approves_plans: true, fixes_base: true, ..Resume::default() };
         let board =
-            Supervisor::take_over(home, &run, equipment)?.drive(resume, None, &mut Unwatched)?;
+            Supervisor::take_over(home, &run, host_tools)?.drive(resume, None, &mut Unwatched)?;
         let (time_ms, cost_usd) = (start.elapsed().as_millis() as u64, board.run().cost_usd);
         self.budget -= cost_usd;
         let miss = self.judge(home, &root, &board, &case.case);
@@ -217,7 +217,7 @@ impl Bench<'_> {
             return Ok(Some(miss));
         }
         let Some(command) = &case.expect.command else { return Ok(None) };
-        let worker = Equipment::for_checks(home, root, &run.settings, self.is_confined)?
+        let worker = HostTools::for_checks(home, root, &run.settings, self.is_confined)?
             .into_worker(home, run)?;
         let check = CheckJob {
             checks: vec![command.clone()],
@@ -226,7 +226,7 @@ impl Bench<'_> {
         };
         let job = Job { id: 0, site: run.site(), work: Work::Check(check) };
         let link = Link::new(0, Arc::new(|_, _, _| ()));
-        match equipment::runtime()?.block_on(Arc::new(worker).run(job, link, Default::default())) {
+        match host_tools::runtime()?.block_on(Arc::new(worker).run(job, link, Default::default())) {
             Outcome::Checked(Checked::Ran { runs, .. }) => {
                 let failed = runs.iter().find(|run| run.result != CheckResult::Passed);
                 Ok(failed.map(|run| {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::lock::RunLock;
-use crate::{Equipment, Error, Home, Result, clock, equipment};
+use crate::{Error, Home, HostTools, Result, clock, host_tools};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Merged {
@@ -166,9 +166,9 @@ impl Home {
             return Ok(Vec::new());
         }
         let worker =
-            Equipment::for_checks(self, &repo.checkout().root, &run.settings, is_confined)?
+            HostTools::for_checks(self, &repo.checkout().root, &run.settings, is_confined)?
                 .into_worker(self, run)?;
-        let checked = equipment::runtime()?.block_on(worker.check(
+        let checked = host_tools::runtime()?.block_on(worker.check(
             &run.site(),
             &job,
             &CancellationToken::new(),

@@ -9,19 +9,19 @@ mod clean;
 mod clock;
 pub mod costs;
 mod drive;
-mod equipment;
 pub mod eval;
-pub mod feed;
 mod finish;
+mod fleet_worker;
 mod handoffs;
 mod home;
+mod host_tools;
+pub mod live;
 mod lock;
 pub mod memory;
 pub mod project;
 pub mod scratch;
 mod source;
 mod start;
-mod station;
 mod status;
 mod steer;
 
@@ -29,12 +29,12 @@ use rota_core::{Advice, Problem, RunId};
 
 pub use clean::Cleaning;
 pub use drive::{Handle, Observer, Supervisor};
-pub use equipment::Equipment;
 pub use finish::{Merged, PullRequest};
+pub use fleet_worker::WorkerOptions;
 pub use home::Home;
+pub use host_tools::HostTools;
 pub use source::{PlaybookRun, Source};
 pub use start::{Request, Started};
-pub use station::Duty;
 pub use status::{Status, TaskStatus};
 
 #[derive(Debug, thiserror::Error)]

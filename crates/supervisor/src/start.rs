@@ -10,8 +10,8 @@ use rota_core::{Problem, RunId};
 use rota_sandbox::fail_point;
 use rota_workspace::{Repo, Start};
 
-use crate::equipment::MCP_FILE;
 use crate::home::make_private;
+use crate::host_tools::MCP_FILE;
 use crate::project::Project;
 use crate::source::{Source, Written};
 use crate::{Error, Home, Result, clock};

@@ -18,7 +18,7 @@ const COLOURS: usize = 6;
 
 impl Page<'_> {
     pub(crate) fn graph(&self) -> Markup {
-        let tasks = &self.glance.status.tasks;
+        let tasks = &self.run_view.status.tasks;
         if tasks.len() > DRAWN_TASKS {
             return html! { p.quiet { (tasks.len()) " tasks are too many to draw." } };
         }
@@ -48,27 +48,27 @@ impl Page<'_> {
     }
 
     pub(crate) fn timeline(&self) -> Markup {
-        let shifts = &self.glance.shifts;
+        let jobs = &self.run_view.jobs;
         let (Some(start), Some(end)) = (
-            shifts.first().map(|shift| shift.started_at),
-            shifts.iter().map(|shift| shift.last_seen_at).max(),
+            jobs.first().map(|record| record.started_at),
+            jobs.iter().map(|record| record.last_seen_at).max(),
         ) else {
             return html! { p.quiet { "No agent has started." } };
         };
         let share = |millis: u64| 100.0 * millis as f64 / end.abs_diff(start).max(1) as f64;
         let mut lanes: BTreeMap<usize, Vec<_>> = BTreeMap::new();
         let mut firsts = HashMap::new();
-        for (place, shift) in shifts.iter().enumerate() {
-            lanes.entry(*firsts.entry(&shift.task).or_insert(place)).or_default().push(shift);
+        for (place, record) in jobs.iter().enumerate() {
+            lanes.entry(*firsts.entry(&record.task).or_insert(place)).or_default().push(record);
         }
         html! {
             div.lanes {
                 @for lane in lanes.values().take(DRAWN_TASKS) {
                     a href=(self.link(&lane[0].task)) { (lane[0].task) }
-                    div.lane { @for shift in lane {
-                        @let time = shift.last_seen_at.abs_diff(shift.started_at);
-                        span class={ "bar " (self.colour(&shift.role)) } title={ (shift.role) ", " (duration(time)) }
-                            style=(format!("left:{:.2}%;width:{:.2}%", share(shift.started_at.abs_diff(start)), share(time))) { (shift.role) }
+                    div.lane { @for record in lane {
+                        @let time = record.last_seen_at.abs_diff(record.started_at);
+                        span class={ "bar " (self.colour(&record.role)) } title={ (record.role) ", " (duration(time)) }
+                            style=(format!("left:{:.2}%;width:{:.2}%", share(record.started_at.abs_diff(start)), share(time))) { (record.role) }
                     } }
                 }
                 span {} div.axis { span { "0s" } span { (duration(end.abs_diff(start) / 2)) } span { (duration(end.abs_diff(start))) } }
@@ -97,10 +97,10 @@ impl Page<'_> {
     /// Roles take the colours in the order of their first jobs.
     fn colour(&self, role: &str) -> String {
         let mut earlier: Vec<&str> = self
-            .glance
-            .shifts
+            .run_view
+            .jobs
             .iter()
-            .map(|shift| shift.role.as_str())
+            .map(|record| record.role.as_str())
             .take_while(|other| *other != role)
             .collect();
         earlier.sort_unstable();

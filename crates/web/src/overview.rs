@@ -11,17 +11,17 @@ const LISTED_NEEDS: usize = 20;
 
 impl Page<'_> {
     pub(crate) fn overview(&self) -> Result<Markup> {
-        let (status, needs) = (&self.glance.status, self.glance.needs());
+        let (status, needs) = (&self.run_view.status, self.run_view.needs());
         let by_role = self.home.costs(Some(&status.run), None, By::Role)?;
         Ok(html! {
             div #needs data-part {
-                @if let Some(reason) = status.reason.as_ref().filter(|_| self.glance.has_own_reason()) {
+                @if let Some(reason) = status.reason.as_ref().filter(|_| self.run_view.has_own_reason()) {
                     section.urgent {
                         p { (reason) }
                         @if let Some(check) = &status.red_base { pre { (check.output) } }
                     }
                 }
-                @for task in needs.iter().take(LISTED_NEEDS).map(|place| &self.glance.board.tasks()[*place]) {
+                @for task in needs.iter().take(LISTED_NEEDS).map(|place| &self.run_view.board.tasks()[*place]) {
                     section.urgent {
                         h2 { a href=(self.link(task.id())) { (task.id()) } " needs you" }
                         p.text { (task.note()) }
@@ -41,7 +41,7 @@ impl Page<'_> {
     /// The plan that a task has put up for approval, if any.
     pub(crate) fn plan(&self, task: &Task) -> Markup {
         html! {
-            @if let Some(preview) = self.glance.plan(task) {
+            @if let Some(preview) = self.run_view.plan(task) {
                 p { strong { (preview.headline()) } }
                 p.text { (preview.summary) }
                 dl.plan {

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rota_core::board::{RunState, Task, TaskState};
 use rota_core::text::{cost, usd, words};
-use rota_supervisor::feed::Glance;
+use rota_supervisor::live::RunView;
 use rota_supervisor::{Home, Result};
 
 const STYLE: &str = include_str!("../assets/page.css");
@@ -13,7 +13,7 @@ const LISTED_TASKS: usize = 500;
 /// The script swaps each element with `data-part` whose markup has changed.
 pub(crate) struct Page<'a> {
     pub home: &'a Home,
-    pub glance: Glance,
+    pub run_view: RunView,
     /// `None` in a file, which has no server behind it.
     token: Option<&'a str>,
 }
@@ -29,7 +29,7 @@ pub(crate) fn badge(state: impl std::fmt::Display) -> Markup {
 
 impl<'a> Page<'a> {
     pub fn new(home: &'a Home, run: &str, token: Option<&'a str>) -> Result<Self> {
-        Ok(Self { home, glance: home.glance(run)?, token })
+        Ok(Self { home, run_view: home.run_view(run)?, token })
     }
 
     pub fn is_live(&self) -> bool {
@@ -42,7 +42,7 @@ impl<'a> Page<'a> {
 
     /// One task, or else the overview.
     pub fn render(&self, id: Option<&str>) -> Result<String> {
-        let (status, tasks) = (&self.glance.status, self.glance.board.tasks());
+        let (status, tasks) = (&self.run_view.status, self.run_view.board.tasks());
         let content = match id {
             Some(id) => vec![self.task(rota_core::board::Task::position(tasks, id)?)?],
             None => [self.overview()]
@@ -50,7 +50,7 @@ impl<'a> Page<'a> {
                 .chain((0..tasks.len()).filter(|_| !self.is_live()).map(|place| self.task(place)))
                 .collect::<Result<_>>()?,
         };
-        let needs = self.glance.needs().len();
+        let needs = self.run_view.needs().len();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -65,7 +65,7 @@ impl<'a> Page<'a> {
                         script type="module" src="page.js" {}
                     }
                 }
-                body data-shelf-life=(self.glance.shelf_life().as_millis()) {
+                body data-shelf-life=(self.run_view.refresh_interval().as_millis()) {
                     (self.heading())
                     div.columns {
                         (self.list(id))
@@ -79,7 +79,7 @@ impl<'a> Page<'a> {
     }
 
     fn heading(&self) -> Markup {
-        let status = &self.glance.status;
+        let status = &self.run_view.status;
         html! {
             header #heading data-part {
                 a.brand href=(if self.is_live() { "./" } else { "#" }) { "Rota" }
@@ -93,7 +93,7 @@ impl<'a> Page<'a> {
                 }
                 @if self.is_live() && status.state == RunState::Running {
                     form { button name="action" value="stop" { "Stop run" } }
-                } @else if self.is_live() && self.glance.can_resume() {
+                } @else if self.is_live() && self.run_view.can_resume() {
                     form { button.primary name="action" value="resume" { "Resume" } }
                 }
             }
@@ -101,7 +101,7 @@ impl<'a> Page<'a> {
     }
 
     fn list(&self, current: Option<&str>) -> Markup {
-        let Glance { status, doings, .. } = &self.glance;
+        let RunView { status, activities, .. } = &self.run_view;
         let is_listed = |place: usize, state| {
             place < LISTED_TASKS
                 || !matches!(state, TaskState::Done | TaskState::Ready | TaskState::Waiting)
@@ -109,11 +109,11 @@ impl<'a> Page<'a> {
         html! {
             nav #tasks data-part aria-label="Tasks" {
                 a href=(if self.is_live() { "./" } else { "#" }) aria-current=[current.is_none().then_some("page")] { b { "Overview" } }
-                @for (place, (task, doing)) in status.tasks.iter().zip(doings).enumerate() {
+                @for (place, (task, activity)) in status.tasks.iter().zip(activities).enumerate() {
                     @if is_listed(place, task.state) {
                         a href=(self.link(&task.id)) aria-current=[(current == Some(&task.id)).then_some("page")] {
                             b { (task.id) } (badge(task.state))
-                            small { @if doing.action.is_empty() { (task.role) } @else { (doing.action) } }
+                            small { @if activity.action.is_empty() { (task.role) } @else { (activity.action) } }
                         }
                     }
                 }

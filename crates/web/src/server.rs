@@ -52,7 +52,7 @@ struct Site {
 }
 
 #[derive(Deserialize)]
-struct Wish {
+struct ActionForm {
     action: Action,
     #[serde(default)]
     task: String,
@@ -180,8 +180,8 @@ async fn events(State(site): State<Arc<Site>>) -> impl IntoResponse {
     }))
 }
 
-async fn act(State(site): State<Arc<Site>>, Form(wish): Form<Wish>) -> Response {
-    let Wish { action, task, text, seen, file, line } = wish;
+async fn act(State(site): State<Arc<Site>>, Form(form): Form<ActionForm>) -> Response {
+    let ActionForm { action, task, text, seen, file, line } = form;
     let text = text.replace("\r\n", "\n");
     let comment = (!text.trim().is_empty()).then(|| text.clone());
     let command = match action {

@@ -13,12 +13,15 @@ use crate::page::{Page, badge};
 
 impl Page<'_> {
     pub(crate) fn task(&self, place: usize) -> Result<Markup> {
-        let (board, shown, doing) =
-            (&self.glance.board, &self.glance.status.tasks[place], &self.glance.doings[place]);
+        let (board, shown, activity) = (
+            &self.run_view.board,
+            &self.run_view.status.tasks[place],
+            &self.run_view.activities[place],
+        );
         let (task, id) = (&board.tasks()[place], &shown.id);
         let (patch, events) =
             (self.home.patch(board, task)?, self.home.transcript(&board.run().id, id)?);
-        let is_plan = self.glance.plan(task).is_some();
+        let is_plan = self.run_view.plan(task).is_some();
         Ok(html! {
             section.urgent[task.hold.is_some()] id={ "task-" (id) } data-part {
                 h2.name { (id) " " (badge(shown.state)) small { (shown.role) " · " (cost(shown.cost_usd, shown.has_unknown_cost)) } }
@@ -33,7 +36,7 @@ impl Page<'_> {
             div id={ "verdicts-" (id) } data-part { @if !task.checks.is_empty() || !task.reviews.is_empty() { (verdicts(task)) } }
             div id={ "diff-" (id) } data-part { (diff::render(&patch, &board.run().folder, remarks(task), self.is_live().then_some(id))) }
             section id={ "transcript-" (id) } data-part {
-                h2 { "Transcript" small { (duration(doing.time_ms)) " of agents' time" } }
+                h2 { "Transcript" small { (duration(activity.time_ms)) " of agents' time" } }
                 ol.transcript { @for (number, event) in events.iter().enumerate() { (entry(&format!("event-{id}-{number}"), event)) } }
             }
         })
@@ -88,7 +91,7 @@ fn entry(id: &str, event: &Event) -> Markup {
     };
     html! {
         li class=(class) {
-            time { (rota_supervisor::feed::local_time(event.at, "%H:%M:%S")) }
+            time { (rota_supervisor::live::local_time(event.at, "%H:%M:%S")) }
             @if let Some(body) = event.kind.body() {
                 details id=(id) { summary { (event.kind) } pre { (body) } }
             } @else {

@@ -8,12 +8,12 @@ use rota_core::hooks::Moment;
 use rota_core::job::{AgentJob, Answer, Ending, Job, Message, Signal};
 use rota_core::policy::Paths;
 use rota_core::{ecosystem, prompt, text};
-use rota_runner::{Link, Stage};
+use rota_runner::{JobContext, Link};
 use rota_sandbox::fail_point;
-use rota_workspace::{JobStart, Slot, Unsaved};
+use rota_workspace::{JobStart, Unsaved, Worktree};
 use tokio_util::sync::CancellationToken;
 
-use crate::room::{Desk, may_share};
+use crate::prepare::{PreparedWorktree, may_share};
 use crate::shell::Exit;
 use crate::{Error, Result, Worker, blocking, in_turn};
 
@@ -21,7 +21,7 @@ use crate::{Error, Result, Worker, blocking, in_turn};
 const SHOWN_DIFF_BYTES: usize = 200 << 10;
 
 impl Worker {
-    pub(crate) async fn play(
+    pub(crate) async fn run_agent(
         &self,
         job: &Job,
         work: &AgentJob,
@@ -29,8 +29,8 @@ impl Worker {
         cancel: &CancellationToken,
     ) -> Result<Ending> {
         let site = &job.site;
-        let desk = in_turn(|| self.desk(site, work)).await?;
-        let Desk { slot, tree, conflict, cell } = &*desk;
+        let prepared = in_turn(|| self.prepare(site, work)).await?;
+        let PreparedWorktree { worktree, tree, conflict, sandbox } = &*prepared;
         let needs_setup = work.policy.has_shell()
             || work.hooks.iter().any(|hook| hook.moment == Moment::TaskCompleted);
         let setup = if needs_setup { blocking(|| self.setup_for(site, tree))? } else { None };
@@ -45,14 +45,14 @@ impl Worker {
                 &work.landed,
             ));
         }
-        if let Some(setup) = setup.filter(|setup| setup.key != slot.setup_stamp()) {
-            let finished = self.set_up(&setup, slot, site, cell, cancel).await?;
+        if let Some(setup) = setup.filter(|setup| setup.key != worktree.setup_stamp()) {
+            let finished = self.set_up(&setup, worktree, site, sandbox, cancel).await?;
             if finished.exit != Exit::Passed {
                 notes.push(prompt::failed_setup(&setup.command, &finished.output));
             }
         }
         let (opening, follow_up, unsaved) = in_turn(|| {
-            let render = |message| self.render(message, slot, tree, job.id);
+            let render = |message| self.render(message, worktree, tree, job.id);
             let rest: Vec<String> = work
                 .follow_up
                 .iter()
@@ -72,18 +72,18 @@ impl Worker {
                 conflict: conflict.clone(),
                 earlier: work.work.as_ref(),
             };
-            Ok((opening, follow_up, Some(slot.mark_unsaved(&self.repo, start)?)))
+            Ok((opening, follow_up, Some(worktree.mark_unsaved(&self.repo, start)?)))
         })
         .await?;
         // However it is made, a new file that the task names is meant to land.
         for path in Paths::new(&site.folder, &work.files).patterns() {
-            if unsaved.is_some() && !slot.tree().join(path).exists() {
-                slot.intend(path)?;
+            if unsaved.is_some() && !worktree.tree().join(path).exists() {
+                worktree.intend(path)?;
             }
         }
         fail_point("marked-unsaved");
 
-        let control = slot.path().join(if may_share(work) {
+        let control = worktree.path().join(if may_share(work) {
             format!("agent-{}", job.id)
         } else {
             "agent".to_owned()
@@ -95,9 +95,9 @@ impl Worker {
         let committed = |path: &Path| {
             let mut commits = [tree.as_str()].into_iter().chain(work.opening.diff_from.as_deref());
             let on_disk = || {
-                fs::read(slot.tree().join(path))
+                fs::read(worktree.tree().join(path))
                     .ok()
-                    .filter(|_| unsaved.is_some() || slot.is_in_submodule(path))
+                    .filter(|_| unsaved.is_some() || worktree.is_in_submodule(path))
             };
             Some(
                 text::decode(
@@ -107,21 +107,21 @@ impl Worker {
                 .0,
             )
         };
-        let stage = Stage {
+        let context = JobContext {
             hook_scripts: self.hook_scripts.clone(),
             web_cache: self.caches.join("web"),
             conversations: self.conversations.clone(),
             committed: &committed,
-            on_write: &|path| unsaved.as_ref().map_or(Ok(()), |_| slot.intend(path)),
+            on_write: &|path| unsaved.as_ref().map_or(Ok(()), |_| worktree.intend(path)),
             job: work,
             opening,
             follow_up,
-            tree: slot.tree(),
-            folder: self.folder(slot, site)?,
-            temp: slot.temp(),
-            git_view: slot.git_view(),
+            tree: worktree.tree(),
+            folder: self.folder(worktree, site)?,
+            temp: worktree.temp(),
+            git_view: worktree.git_view(),
             control: control.clone(),
-            cell: cell.clone(),
+            sandbox: sandbox.clone(),
             mcp_servers: servers.map(|(name, server)| (name.clone(), server.clone())).collect(),
             host: &self.sandbox.host,
             keeper: &self.keeper,
@@ -129,8 +129,8 @@ impl Worker {
             cancel,
         };
         let ending = tokio::select! {
-            ending = self.runners.run(&stage) => ending,
-            never = self.keep_checkpoints(slot, unsaved.as_ref(), link) => match never {},
+            ending = self.runners.run(&context) => ending,
+            never = self.keep_checkpoints(worktree, unsaved.as_ref(), link) => match never {},
         };
         if cancel.is_cancelled() {
             link.show(rota_core::job::Activity::Noted { text: "its agent was stopped".to_owned() });
@@ -138,7 +138,7 @@ impl Worker {
         fail_point("agent-ended");
         rota_sandbox::files::remove(&control)?;
         if let Some(unsaved) = &unsaved {
-            self.save(slot, unsaved, link).await?;
+            self.save(worktree, unsaved, link).await?;
         }
         self.ensure_space()?;
         Ok(ending?)
@@ -146,7 +146,7 @@ impl Worker {
 
     async fn keep_checkpoints(
         &self,
-        slot: &Slot,
+        worktree: &Worktree,
         unsaved: Option<&Unsaved>,
         link: &Link,
     ) -> Infallible {
@@ -158,7 +158,7 @@ impl Worker {
             tokio::time::sleep(period).await;
             // Git may trip over a file that is being written. The next round makes up for it.
             if let Ok(Some(snapshot)) =
-                blocking(|| Ok(slot.checkpoint(&self.repo, unsaved, last.as_ref())?))
+                blocking(|| Ok(worktree.checkpoint(&self.repo, unsaved, last.as_ref())?))
             {
                 last = Some(snapshot.clone());
                 link.tell(Signal::Saved(snapshot));
@@ -166,34 +166,34 @@ impl Worker {
         }
     }
 
-    async fn save(&self, slot: &Slot, unsaved: &Unsaved, link: &Link) -> Result<()> {
-        let snapshot = in_turn(|| Ok(slot.snapshot(&self.repo, unsaved)?)).await?;
+    async fn save(&self, worktree: &Worktree, unsaved: &Unsaved, link: &Link) -> Result<()> {
+        let snapshot = in_turn(|| Ok(worktree.snapshot(&self.repo, unsaved)?)).await?;
         if snapshot.changes.iter().any(|change| ecosystem::affects_setup(&change.path)) {
             // The agent may have installed or removed packages.
-            slot.forget_setup()?;
+            worktree.forget_setup()?;
         }
         fail_point("snapshot-named");
         if link.ask(Signal::Saved(snapshot)).await != Some(Answer::Go) {
             return Err(Error::Cancelled);
         }
         fail_point("snapshot-stored");
-        blocking(|| Ok(slot.mark_saved()?))
+        blocking(|| Ok(worktree.mark_saved()?))
     }
 
     fn render(
         &self,
         message: &Message,
-        slot: &Slot,
+        worktree: &Worktree,
         tree: &str,
         job: rota_core::JobId,
     ) -> Result<String> {
         let Some(from) = &message.diff_from else { return Ok(message.text.clone()) };
         let diff = self.repo.diff(from, tree, &["--patch-with-stat"])?;
         let name = format!("change-{job}.diff");
-        let file = slot.temp().join(&name);
+        let file = worktree.temp().join(&name);
         let rest = (diff.len() > SHOWN_DIFF_BYTES).then(|| file.display().to_string());
         if rest.is_some() {
-            fs::write(rota_sandbox::files::vacate(&slot.temp(), name.as_ref())?, &diff)?;
+            fs::write(rota_sandbox::files::vacate(&worktree.temp(), name.as_ref())?, &diff)?;
         }
         let shown = String::from_utf8_lossy(&diff);
         Ok(format!(

@@ -4,7 +4,7 @@
 mod agent;
 mod check;
 mod landing;
-mod room;
+mod prepare;
 mod shell;
 
 use std::collections::HashMap;
@@ -48,7 +48,7 @@ impl Advice for Error {
 type Result<T> = std::result::Result<T, Error>;
 
 /// Where a project's worktrees are, in its folder.
-pub const SLOTS: &str = "slots";
+pub const WORKTREES: &str = "slots";
 
 /// The variable that names the run's copy of the project's git hooks.
 pub const GIT_HOOKS: &str = "ROTA_GIT_HOOKS";
@@ -73,7 +73,7 @@ pub struct Worker {
     failures: Mutex<HashMap<String, shell::Finished>>,
     copying: Mutex<landing::Copying>,
     /// The checkouts that readers share, by commit and grants.
-    shared: Mutex<HashMap<String, std::sync::Weak<room::Desk>>>,
+    shared: Mutex<HashMap<String, std::sync::Weak<prepare::PreparedWorktree>>>,
 }
 
 /// The folders that a run's jobs work in.
@@ -97,7 +97,7 @@ impl Worker {
         Ok(Self {
             run: run.to_owned(),
             repo,
-            pool: Pool::new(&folders.project.join(SLOTS)),
+            pool: Pool::new(&folders.project.join(WORKTREES)),
             keeper: Keeper::new(exe, &folders.run.join("processes"))?,
             sandbox,
             runners,
@@ -115,7 +115,9 @@ impl Worker {
 
     pub async fn run(self: Arc<Self>, job: Job, link: Link, cancel: CancellationToken) -> Outcome {
         let result = match &job.work {
-            Work::Agent(work) => self.play(&job, work, &link, &cancel).await.map(Outcome::Agent),
+            Work::Agent(work) => {
+                self.run_agent(&job, work, &link, &cancel).await.map(Outcome::Agent)
+            }
             Work::Check(work) => self.check(&job.site, work, &cancel).await.map(Outcome::Checked),
             Work::Land { old, new } => blocking(|| self.land(old, new).map(Outcome::Landed)),
         };
@@ -132,11 +134,11 @@ impl Worker {
         mut keep: impl FnMut(Recovered) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         self.repo.clear_locks()?;
-        for slot in self.pool.unsaved(&self.run)? {
-            if let Some(unsaved) = slot.unsaved()? {
-                keep(slot.recover(&self.repo, &unsaved)?)?;
+        for worktree in self.pool.unsaved(&self.run)? {
+            if let Some(unsaved) = worktree.unsaved()? {
+                keep(worktree.recover(&self.repo, &unsaved)?)?;
                 fail_point("recovered");
-                slot.mark_saved()?;
+                worktree.mark_saved()?;
             }
         }
         Ok(())

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use fs_err as fs;
 use rota_core::job::{CheckResult, CheckRun, Site};
 use rota_runner::Captured;
-use rota_sandbox::Cell;
-use rota_workspace::Slot;
+use rota_sandbox::SandboxSpec;
+use rota_workspace::Worktree;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Error, Result, Worker};
@@ -43,14 +43,14 @@ impl Worker {
     pub(crate) async fn shell(
         &self,
         script: &str,
-        slot: &Slot,
+        worktree: &Worktree,
         site: &Site,
-        cell: &Cell,
+        sandbox: &SandboxSpec,
         log: PathBuf,
         cancel: &CancellationToken,
     ) -> Result<Finished> {
-        let mut command = self.keeper.command(cell.launcher(&slot.path().join("command"))?);
-        command.arg(format!("exec 2>&1\n{script}")).current_dir(self.folder(slot, site)?);
+        let mut command = self.keeper.command(sandbox.launcher(&worktree.path().join("command"))?);
+        command.arg(format!("exec 2>&1\n{script}")).current_dir(self.folder(worktree, site)?);
         let ran = Captured::of(command, Vec::new(), site.time_limit, cancel).await?;
         let exit = match ran.code {
             Some(0) => Exit::Passed,

@@ -153,8 +153,9 @@ impl Repo {
                     .chain([common_dir.join("info/exclude")])
                     .filter_map(|file| fs::read_to_string(file).ok()),
             );
-            ignored
-                .extend(self.copy_included()?.iter().map(|path| crate::slot::ignore_pattern(path)));
+            ignored.extend(
+                self.copy_included()?.iter().map(|path| crate::worktree::ignore_pattern(path)),
+            );
         }
         fs::write(self.path.join("info/exclude"), ignored.join("\n") + "\n")?;
         Ok(())

@@ -42,7 +42,7 @@ pub(crate) struct Git {
     input: Option<Vec<u8>>,
     input_file: Option<Arc<File>>,
     output_file: Option<Arc<File>>,
-    slot_lock: Option<Arc<File>>,
+    worktree_lock: Option<Arc<File>>,
 }
 
 impl Git {
@@ -56,7 +56,7 @@ impl Git {
             input: None,
             input_file: None,
             output_file: None,
-            slot_lock: None,
+            worktree_lock: None,
         };
         // Without this, `git status` rewrites their index.
         git.env("GIT_OPTIONAL_LOCKS", "0")
@@ -105,7 +105,7 @@ impl Git {
     }
 
     pub fn holding(self, lock: &Arc<File>) -> Self {
-        Self { slot_lock: Some(Arc::clone(lock)), ..self }
+        Self { worktree_lock: Some(Arc::clone(lock)), ..self }
     }
 
     pub fn output_file(self, file: File) -> Self {
@@ -139,7 +139,7 @@ impl Git {
             command.process_group(0);
             // An orphan must not write to a worktree that has gone to another job. Mostly it holds
             // the worktree's lock as its input, since tying it to this process takes a slow fork.
-            if self.slot_lock.is_some() && self.input.is_some() {
+            if self.worktree_lock.is_some() && self.input.is_some() {
                 rota_sandbox::die_with_parent(&mut command);
             }
         } else if arguments.first() == Some(&"fetch") {
@@ -154,7 +154,7 @@ impl Git {
                 &self
                     .input_file
                     .clone()
-                    .or(self.slot_lock.clone().filter(|_| self.input.is_none())),
+                    .or(self.worktree_lock.clone().filter(|_| self.input.is_none())),
                 stdin,
             )?)
             .stdout(file_or(&self.output_file, Stdio::piped())?)

@@ -6,11 +6,11 @@
 use fs_err as fs;
 use rota_sandbox::files::resolve;
 
-use crate::{Repo, Result, Slot};
+use crate::{Repo, Result, Worktree};
 
 const PATCH: &str = "staged.patch";
 
-impl Slot {
+impl Worktree {
     /// The script that follows the hook. `tree` is what was staged before it.
     pub fn staged_patch_script(tree: &str) -> String {
         format!("git diff-index --cached --patch --binary {tree} > \"$TMPDIR/{PATCH}\"")

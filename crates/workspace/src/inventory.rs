@@ -1,4 +1,4 @@
-//! Brings a check's slot back to a fresh checkout with its setup, before each command.
+//! Brings a check's worktree back to a fresh checkout with its setup, before each command.
 //!
 //! The inventory lists every file that the checkout and the setup made, with its change time,
 //! which no process can set. Whatever else is found there is removed. If a file of the setup is
@@ -15,7 +15,7 @@ use rota_sandbox::DOWNLOADS;
 use rota_sandbox::files::remove;
 use serde::{Deserialize, Serialize};
 
-use crate::{Repo, Result, Slot, cargo_target};
+use crate::{Repo, Result, Worktree, cargo_target};
 
 const FILE: &str = "inventory.json";
 
@@ -33,7 +33,7 @@ struct Inventory {
     downloads: HashSet<Stamp>,
 }
 
-impl Slot {
+impl Worktree {
     /// Makes the worktree hold `tree` on `head`, and nothing that an earlier command left. Returns
     /// whether what setup made for `setup_key` is there too.
     pub fn restore(

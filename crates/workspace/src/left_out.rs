@@ -16,14 +16,14 @@ use crate::changes::differences;
 use crate::copy::copy_entry;
 use crate::setup::INSTALLED;
 use crate::tree_writer::is_generated;
-use crate::{Repo, Result, Slot, Unsaved, objects};
+use crate::{Repo, Result, Unsaved, Worktree, objects};
 
 /// The folder in a run's repository for what no commit can hold.
 pub(crate) const KEPT_FILES: &str = "kept";
 /// The memo of the worktree's files that have been copied there.
 const COPIED: &str = "copied";
 
-impl Slot {
+impl Worktree {
     fn intents(&self) -> PathBuf {
         self.path.join("intended")
     }

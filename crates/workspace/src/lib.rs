@@ -1,4 +1,4 @@
-//! Rota's git. Work happens in a bare [`Repo`] that Rota owns and in the [`Slot`]s of a [`Pool`].
+//! Rota's git. Work happens in a bare [`Repo`] that Rota owns and in the [`Worktree`]s of a [`Pool`].
 //! The person's [`Checkout`] is only read, until they merge.
 
 mod base;
@@ -24,12 +24,12 @@ mod replay;
 mod repo;
 mod setup;
 mod signing;
-mod slot;
 mod snapshot;
 mod subject;
 mod tree_writer;
 mod undo;
 mod view;
+mod worktree;
 
 use std::path::PathBuf;
 
@@ -44,10 +44,10 @@ pub use hand_back::Handover;
 pub use merge::Merge;
 pub use pool::{Pool, Purpose};
 pub use repo::Repo;
-pub use slot::{Conflict, Slot};
 pub use snapshot::{JobStart, Unsaved};
 pub use subject::Subject;
 pub use view::View;
+pub use worktree::{Conflict, Worktree};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -5,18 +5,14 @@ use std::sync::Once;
 use std::time::Duration;
 
 use git2::{
-    Commit, ConfigLevel, ErrorCode, Index, Object, Oid, Repository, RepositoryOpenFlags, Signature,
-    Tree,
+    Commit, ConfigLevel, ErrorCode, Object, Oid, Repository, RepositoryOpenFlags, Signature, Tree,
 };
 use rota_core::CommitId;
 
-use crate::git::Git;
 use crate::{Repo, Result};
 
 /// Git has already judged every name that the library gets to see.
 const SETTINGS: &str = "[core]\nfsyncObjectFiles = true\nprotectNTFS = false\nprotectHFS = false";
-
-const SMALL_INDEX_BYTES: u64 = 64 << 10;
 
 /// As git does, a ref's lock is waited for a little.
 const LOCK_TRIES: u32 = 100;
@@ -92,20 +88,6 @@ impl Repo {
 
     pub fn tree_of(&self, commit: &str) -> Result<String> {
         Ok(tree(&self.objects()?, commit)?.id().to_string())
-    }
-
-    /// `git` is set to work on `index`. The library reads every folder of the tree, which for a
-    /// large one costs more than a process, and it refuses some old flaws that git lets pass.
-    pub(crate) fn write_tree(&self, git: &Git, index: &Path) -> Result<String> {
-        let write = || -> Result<Oid> {
-            let objects = self.objects()?;
-            Ok(Index::open_ext(index, objects.object_format())?.write_tree_to(&objects)?)
-        };
-        let is_small = index.metadata().is_ok_and(|index| index.len() < SMALL_INDEX_BYTES);
-        match is_small.then(write) {
-            Some(Ok(tree)) => Ok(tree.to_string()),
-            _ => git.text(&["write-tree"]),
-        }
     }
 
     pub fn commit(&self, content: &str, parents: &[&CommitId], message: &str) -> Result<CommitId> {

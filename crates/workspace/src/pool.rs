@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
-use crate::{Result, Slot};
+use crate::{Result, Worktree};
 
-/// No agent ever writes in a slot that checks run in, so nothing it leaves behind can pass one.
+/// No agent ever writes in a worktree that checks run in, so nothing it leaves behind can pass one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Agent = 0,
@@ -23,41 +23,41 @@ impl Pool {
         Self { folder: folder.to_owned() }
     }
 
-    /// A free slot: the one that `user` had last, if it can be. One with unsaved work is not free.
-    pub fn acquire(&self, purpose: Purpose, user: &str) -> Result<Slot> {
+    /// A free worktree: the one that `user` had last, if it can be. One with unsaved work is not free.
+    pub fn acquire(&self, purpose: Purpose, user: &str) -> Result<Worktree> {
         let numbers = (purpose as u32..).step_by(2);
         let existing = numbers.clone().take_while(|number| self.path(*number).exists());
-        let own = existing.filter(|number| Slot::last_user(&self.path(*number)) == user);
+        let own = existing.filter(|number| Worktree::last_user(&self.path(*number)) == user);
         for number in own.chain(numbers) {
             fs::create_dir_all(self.path(number))?;
-            if let Some(slot) = Slot::lock(self.path(number), number)?
-                && slot.unsaved()?.is_none()
+            if let Some(worktree) = Worktree::lock(self.path(number), number)?
+                && worktree.unsaved()?.is_none()
             {
-                slot.empty_after_a_restart()?;
-                slot.assign(user)?;
-                return Ok(slot);
+                worktree.empty_after_a_restart()?;
+                worktree.assign(user)?;
+                return Ok(worktree);
             }
         }
         unreachable!("there is always a further number")
     }
 
-    /// Each slot that nobody is using.
-    pub fn idle(&self) -> impl Iterator<Item = Result<Slot>> {
+    /// Each worktree that nobody is using.
+    pub fn idle(&self) -> impl Iterator<Item = Result<Worktree>> {
         let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        numbers.filter_map(|number| Slot::lock(self.path(number), number).transpose())
+        numbers.filter_map(|number| Worktree::lock(self.path(number), number).transpose())
     }
 
-    /// Each slot with work of the run that was never saved. For the holder of the run's lock.
-    pub fn unsaved(&self, run: &str) -> Result<Vec<Slot>> {
-        let mut slots = Vec::new();
+    /// Each worktree with work of the run that was never saved. For the holder of the run's lock.
+    pub fn unsaved(&self, run: &str) -> Result<Vec<Worktree>> {
+        let mut worktrees = Vec::new();
         for entry in std::fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             if crate::Unsaved::read(&entry.path())?.is_some_and(|unsaved| unsaved.run == run) {
                 // Another run may be looking at it for a moment.
-                slots.push(Slot::wait_for(entry.path())?);
+                worktrees.push(Worktree::wait_for(entry.path())?);
             }
         }
-        Ok(slots)
+        Ok(worktrees)
     }
 
     fn path(&self, number: u32) -> PathBuf {

@@ -8,9 +8,9 @@ use fs_err as fs;
 use rota_sandbox::files::{put, remove, resolve};
 
 use crate::git::{Git, is_folder};
-use crate::{Repo, Result, Slot, Unsaved};
+use crate::{Repo, Result, Unsaved, Worktree};
 
-/// The slot's file that holds the [`mount_id`] under which it was last used.
+/// The worktree's file that holds the [`mount_id`] under which it was last used.
 pub(crate) const MOUNT: &str = "mount";
 
 /// A disk loses whole blocks, whose size is a multiple of this.
@@ -39,8 +39,8 @@ pub(crate) fn changed_at(state: &std::fs::Metadata) -> i64 {
     state.ctime() * 1_000_000_000 + state.ctime_nsec()
 }
 
-impl Slot {
-    /// For a slot with no unsaved work: its files and caches may be damaged, and can be made again.
+impl Worktree {
+    /// For a worktree with no unsaved work: its files and caches may be damaged, and can be made again.
     pub(crate) fn empty_after_a_restart(&self) -> Result<()> {
         let mount = mount_id(&self.path)?;
         if fs::read_to_string(self.path.join(MOUNT)).unwrap_or_default() != mount {
@@ -60,7 +60,7 @@ impl Slot {
         let repair = |git: Git, index: PathBuf, folder: &Path, start: &str| {
             [index.with_extension("lock"), index].iter().try_for_each(|file| remove(file))?;
             git.run(&["read-tree", start])?;
-            Repair { slot: self, repo, unsaved, git, folder, start }.run()
+            Repair { worktree: self, repo, unsaved, git, folder, start }.run()
         };
         let mut damaged = repair(self.git(repo), self.index(), Path::new(""), unsaved.start())?;
         for (position, submodule) in unsaved.submodules.iter().enumerate() {
@@ -79,7 +79,7 @@ impl Slot {
 
 /// The repair of a worktree, or of a submodule in one.
 struct Repair<'a> {
-    slot: &'a Slot,
+    worktree: &'a Worktree,
     repo: &'a Repo,
     unsaved: &'a Unsaved,
     /// Its index holds `start`.
@@ -145,7 +145,7 @@ impl Repair<'_> {
     }
 
     fn file(&self, path: &Path) -> PathBuf {
-        self.slot.tree().join(self.folder).join(path).components().collect()
+        self.worktree.tree().join(self.folder).join(path).components().collect()
     }
 
     /// Whether the agent cannot have written, moved or deleted it. Moving a folder changes no time

@@ -1,12 +1,12 @@
-//! What the project's setup left in an agent's slot, and is therefore not the agent's work.
+//! What the project's setup left in an agent's worktree, and is therefore not the agent's work.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use rota_core::ecosystem::is_lockfile;
 
-use crate::slot::ignore_pattern;
-use crate::{Repo, Result, Slot};
+use crate::worktree::ignore_pattern;
+use crate::{Repo, Result, Worktree};
 
 const STAMP: &str = "setup";
 /// An ignore file, for what setup made that the project does not ignore.
@@ -16,7 +16,7 @@ const MADE: &str = "made";
 /// The files and folders that were ignored once setup had run, as JSON.
 pub(crate) const INSTALLED: &str = "installed";
 
-impl Slot {
+impl Worktree {
     /// What setup last succeeded for; empty if it must run.
     pub fn setup_stamp(&self) -> String {
         self.memo(STAMP)

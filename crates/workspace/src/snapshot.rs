@@ -1,5 +1,5 @@
-//! Saves what an agent wrote. A slot is marked unsaved before its agent starts, and the mark goes
-//! only once the board has the snapshot, so no crash lets the slot be reused too early.
+//! Saves what an agent wrote. A worktree is marked unsaved before its agent starts, and the mark goes
+//! only once the board has the snapshot, so no crash lets the worktree be reused too early.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,9 +16,9 @@ use crate::copy::{copy_keeping_time, copy_tree};
 use crate::git::{Git, is_folder};
 use crate::hazards::Hazards;
 use crate::power_cut::{changed_at, mount_id};
-use crate::slot::{Conflict, Submodule};
 use crate::tree_writer::TreeWriter;
-use crate::{Error, Repo, Result, Slot, durable};
+use crate::worktree::{Conflict, Submodule};
+use crate::{Error, Repo, Result, Worktree, durable};
 
 const MARK: &str = "unsaved.json";
 pub(crate) const SET_ASIDE_REFS: &str = "refs/rota/set-aside";
@@ -34,7 +34,7 @@ pub struct JobStart<'a> {
     pub earlier: Option<&'a Snapshot>,
 }
 
-/// Whose work a slot holds. A mark of Rota 0.1.0 lacks the last four fields.
+/// Whose work a worktree holds. A mark of Rota 0.1.0 lacks the last four fields.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unsaved {
     pub run: String,
@@ -54,8 +54,8 @@ pub struct Unsaved {
 }
 
 impl Unsaved {
-    pub(crate) fn read(slot: &Path) -> Result<Option<Self>> {
-        Ok(durable::read_json(&slot.join(MARK))?)
+    pub(crate) fn read(worktree: &Path) -> Result<Option<Self>> {
+        Ok(durable::read_json(&worktree.join(MARK))?)
     }
 
     /// The tree that the job started from.
@@ -70,7 +70,7 @@ impl Unsaved {
     }
 }
 
-impl Slot {
+impl Worktree {
     pub fn unsaved(&self) -> Result<Option<Unsaved>> {
         Unsaved::read(&self.path)
     }
@@ -152,7 +152,7 @@ enum Agent {
 
 /// One snapshot in the making.
 struct Capture<'a> {
-    slot: &'a Slot,
+    worktree: &'a Worktree,
     repo: &'a Repo,
     unsaved: &'a Unsaved,
     agent: Agent,
@@ -160,18 +160,18 @@ struct Capture<'a> {
 }
 
 impl<'a> Capture<'a> {
-    fn new(slot: &'a Slot, repo: &'a Repo, unsaved: &'a Unsaved, agent: Agent) -> Self {
-        Self { slot, repo, unsaved, agent, set_aside: Vec::new() }
+    fn new(worktree: &'a Worktree, repo: &'a Repo, unsaved: &'a Unsaved, agent: Agent) -> Self {
+        Self { worktree, repo, unsaved, agent, set_aside: Vec::new() }
     }
 
     /// Returns the worktree's own tree.
     fn write_trees(&mut self) -> Result<String> {
-        let Self { slot, repo, unsaved, .. } = *self;
+        let Self { worktree, repo, unsaved, .. } = *self;
         for (position, submodule) in unsaved.submodules.iter().enumerate() {
             self.save_submodule(position, submodule)?;
         }
-        let writer = self.writer(slot.git(repo), slot.index(), Path::new(""))?;
-        let mut edited = slot.hash_made(repo)?;
+        let writer = self.writer(worktree.git(repo), worktree.index(), Path::new(""))?;
+        let mut edited = worktree.hash_made(repo)?;
         edited.retain(|path, hash| unsaved.made.get(path) != Some(hash));
         if !edited.is_empty() {
             writer.git.input_paths(edited.keys()).run(&[
@@ -180,10 +180,10 @@ impl<'a> Capture<'a> {
                 "-z",
                 "--stdin",
             ])?;
-            slot.forget_setup()?;
+            worktree.forget_setup()?;
         }
         let (tree, ignored) = self.write_tree(&writer, Path::new(""))?;
-        for file in slot.keep_ignored(repo, unsaved, &ignored, &tree)? {
+        for file in worktree.keep_ignored(repo, unsaved, &ignored, &tree)? {
             if self
                 .set_aside
                 .iter()
@@ -198,13 +198,13 @@ impl<'a> Capture<'a> {
 
     fn writer(&self, git: Git, mut index: PathBuf, folder: &Path) -> Result<TreeWriter<'a>> {
         if self.agent == Agent::AtWork {
-            let copy = self.slot.path.join("checkpoint-index");
+            let copy = self.worktree.path.join("checkpoint-index");
             copy_keeping_time(&index, &copy)?;
             index = copy;
         }
         remove(&index.with_extension("lock"))?;
         let git = git.env("GIT_INDEX_FILE", &index);
-        Ok(TreeWriter { repo: self.repo, git, index, root: self.slot.tree().join(folder) })
+        Ok(TreeWriter { repo: self.repo, git, root: self.worktree.tree().join(folder) })
     }
 
     /// Returns the tree, and the paths that git ignores.
@@ -237,7 +237,7 @@ impl<'a> Capture<'a> {
         for (path, reason) in refused {
             let path = folder.join(path);
             let why = format!("git cannot store {} ({reason})", path.display());
-            let kept = self.slot.keep(
+            let kept = self.worktree.keep(
                 self.repo,
                 self.unsaved.job,
                 &path,
@@ -252,7 +252,7 @@ impl<'a> Capture<'a> {
     /// Makes a nested repository an ordinary folder, since git would record only a pointer to it.
     /// Returns whether it did.
     fn flatten(&mut self, nested: &Path) -> Result<bool> {
-        let from = self.slot.tree().join(nested).join(".git");
+        let from = self.worktree.tree().join(nested).join(".git");
         if from.symlink_metadata().is_err() {
             return Ok(false);
         }
@@ -275,9 +275,11 @@ impl<'a> Capture<'a> {
     }
 
     fn save_submodule(&mut self, position: usize, submodule: &Submodule) -> Result<()> {
-        let Self { slot, repo, unsaved: Unsaved { task, job, .. }, .. } = *self;
-        let Some(git) = slot.submodule_git(repo, position, &submodule.path) else { return Ok(()) };
-        let writer = self.writer(git, slot.submodule_index(position), &submodule.path)?;
+        let Self { worktree, repo, unsaved: Unsaved { task, job, .. }, .. } = *self;
+        let Some(git) = worktree.submodule_git(repo, position, &submodule.path) else {
+            return Ok(());
+        };
+        let writer = self.writer(git, worktree.submodule_index(position), &submodule.path)?;
         self.flatten(&submodule.path)?;
         let (tree, _) = self.write_tree(&writer, &submodule.path)?;
         if tree != submodule.tree {
@@ -320,7 +322,7 @@ impl<'a> Capture<'a> {
     /// kept. Returns the tree that the job started from.
     fn keep_everything(&mut self, error: &Error) -> Result<String> {
         let copy = self.repo.keeping_place(self.unsaved.job, Path::new("worktree"))?;
-        copy_tree(&self.slot.tree(), &copy, false)?;
+        copy_tree(&self.worktree.tree(), &copy, false)?;
         crate::sync_folder(&copy)?;
         let note = format!(
             "git cannot save its last job's work ({error}); its files are kept in {}",

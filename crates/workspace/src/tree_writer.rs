@@ -15,7 +15,6 @@ use crate::{Repo, Result};
 pub(crate) struct TreeWriter<'a> {
     pub repo: &'a Repo,
     pub git: Git,
-    pub index: PathBuf,
     pub root: PathBuf,
 }
 
@@ -74,7 +73,7 @@ impl TreeWriter<'_> {
             paths.retain(|path| !left_out.iter().any(|folder| path.starts_with(folder)));
             self.add_by_halves(&paths, &mut refused)?;
         }
-        Ok((self.repo.write_tree(&self.git, &self.index)?, refused))
+        Ok((self.git.text(&["write-tree"])?, refused))
     }
 
     fn add_by_halves(&self, paths: &[PathBuf], refused: &mut Vec<(PathBuf, String)>) -> Result<()> {

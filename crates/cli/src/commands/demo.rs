@@ -7,7 +7,7 @@ use rota_core::price::Rates;
 use rota_core::runners::{API, Dialect, Provider};
 use rota_script::{Model, Reply, Scenario};
 use rota_supervisor::project::Project;
-use rota_supervisor::{Equipment, Request, Result, Source};
+use rota_supervisor::{HostTools, Request, Result, Source};
 use serde_json::json;
 
 use super::{Context, run};
@@ -119,7 +119,7 @@ pub fn demo(context: &mut Context) -> Result<Exit> {
     settings.runners.providers.insert("demo".to_owned(), provider);
     // The script's commands are known, so the demo can do without a sandbox.
     let no_sandbox =
-        Equipment::for_checks(&context.home, &folder, &project.settings, true).is_err();
+        HostTools::for_checks(&context.home, &folder, &project.settings, true).is_err();
 
     out::progress(
         "The model in this demo is scripted: its replies are fixed, and cost nothing, whatever the estimate says. All else is real.\n",

@@ -7,7 +7,7 @@ use rota_core::Problem;
 use rota_core::eval::{Rate, STARTERS};
 use rota_core::text::{duration, percent, usd};
 use rota_supervisor::Result;
-use rota_supervisor::eval::{self, Bench, Trial, Variant};
+use rota_supervisor::eval::{self, EvalRunner, Trial, Variant};
 use rota_supervisor::project::read_strictly;
 use serde::Serialize;
 use serde_json::json;
@@ -122,10 +122,13 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
         variants.push((changes, variant(changes)?));
     }
 
-    let mut bench =
-        Bench { here: &context.here, is_confined: !arguments.no_sandbox, budget: arguments.budget };
+    let mut eval_runner = EvalRunner {
+        here: &context.here,
+        is_confined: !arguments.no_sandbox,
+        budget: arguments.budget,
+    };
     variants.iter().try_for_each(|(_, variant)| {
-        cases.iter().try_for_each(|case| bench.vet(&context.home, &case.case, variant))
+        cases.iter().try_for_each(|case| eval_runner.vet(&context.home, &case.case, variant))
     })?;
     let (mut tallies, mut fault) = (Vec::new(), None);
     for (case, (label, variant)) in
@@ -133,7 +136,7 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
     {
         let mut trials = Vec::new();
         while trials.len() < arguments.repeat.into() && fault.is_none() {
-            match bench.try_once(&mut context.home, case, variant) {
+            match eval_runner.try_once(&mut context.home, case, variant) {
                 Ok(trial) => {
                     out::progress(&format!(
                         "  {}  {label}  run {}  {}",

@@ -9,7 +9,7 @@ use rota_core::text::some_of;
 use rota_core::{Problem, RunId};
 use rota_supervisor::project::Project;
 use rota_supervisor::{
-    Equipment, Error, Handle, PlaybookRun, Request, Result, Source, Started, Status, Supervisor,
+    Error, Handle, HostTools, PlaybookRun, Request, Result, Source, Started, Status, Supervisor,
 };
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -82,7 +82,7 @@ pub fn launch(
         return dry_run(context, &started);
     }
 
-    let equipment = Equipment::for_agents(
+    let host_tools = HostTools::for_agents(
         &context.home,
         &project.checkout.root,
         &mut started.board,
@@ -103,7 +103,7 @@ pub fn launch(
     let run = run.id.clone();
     // The supervisor reads its own board.
     drop((started, project));
-    supervise(context, &run, equipment, None, supervision)
+    supervise(context, &run, host_tools, None, supervision)
 }
 
 fn dry_run(context: &Context, started: &Started) -> Result<Exit> {
@@ -157,19 +157,19 @@ fn go_on(context: &mut Context, first: Option<Command>, supervision: &Supervisio
     }
     let mut board = context.home.store.board(&run.id)?;
     board.resume(resume_options(supervision));
-    let equipment = Equipment::for_agents(
+    let host_tools = HostTools::for_agents(
         &context.home,
         Path::new(&stored.project),
         &mut board,
         !supervision.no_sandbox,
     )?;
-    supervise(context, &run.id, equipment, first, supervision)
+    supervise(context, &run.id, host_tools, first, supervision)
 }
 
 fn supervise(
     context: &mut Context,
     run: &RunId,
-    equipment: Equipment,
+    host_tools: HostTools,
     first: Option<Command>,
     options: &Supervision,
 ) -> Result<Exit> {
@@ -190,7 +190,7 @@ fn supervise(
         .then(project)
         .transpose()?
         .map(|project| project.settings);
-    let supervisor = Supervisor::take_over(&mut context.home, run, equipment)?;
+    let supervisor = Supervisor::take_over(&mut context.home, run, host_tools)?;
     let _awake = detach::mark(&folder, options)?;
     let is_interrupted = stop_on_signals(supervisor.handle())?;
     let notify = supervisor.board().run().settings.notify.clone();

@@ -4,7 +4,7 @@ use rota_core::Advice;
 use rota_core::role::Role;
 use rota_core::text::headline;
 use rota_runner::Runners;
-use rota_supervisor::{Equipment, Error, Result};
+use rota_supervisor::{Error, HostTools, Result};
 use serde::Serialize;
 use serde_json::json;
 
@@ -81,10 +81,10 @@ pub fn doctor(context: &Context) -> Result<Exit> {
     let project = context.project();
     let settings = project.as_ref().map(|project| project.settings.clone()).unwrap_or_default();
     let sandbox =
-        Equipment::for_checks(&context.home, &context.here, &settings, true).map(|equipment| {
-            let name = equipment.sandbox.kind.map(|kind| format!("{kind:?}"));
+        HostTools::for_checks(&context.home, &context.here, &settings, true).map(|host_tools| {
+            let name = host_tools.sandbox.kind.map(|kind| format!("{kind:?}"));
             name.into_iter()
-                .chain(equipment.sandbox.guarantees().into_iter().map(str::to_owned))
+                .chain(host_tools.sandbox.guarantees().into_iter().map(str::to_owned))
                 .collect()
         });
     let mut runners = Runners::new(&settings);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rota_fleet::Controls;
-use rota_supervisor::{Duty, Result};
+use rota_supervisor::{Result, WorkerOptions};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Context;
@@ -42,7 +42,7 @@ pub fn serve(context: &mut Context, arguments: Arguments) -> Result<Exit> {
         log: Arc::new(|text| out::progress(&text)),
     };
     stop_on_signals(controls.clone())?;
-    let duty = Duty {
+    let options = WorkerOptions {
         fleet,
         name,
         jobs: jobs.into(),
@@ -51,7 +51,7 @@ pub fn serve(context: &mut Context, arguments: Arguments) -> Result<Exit> {
         mcp_servers,
         is_confined: !no_sandbox,
     };
-    context.home.serve(duty, controls).map(|()| Exit::Done)
+    context.home.serve(options, controls).map(|()| Exit::Done)
 }
 
 /// Each signal is less patient than the last.

@@ -10,7 +10,7 @@ use ratatui::widgets::{
 };
 use rota_core::board::{HoldKind, TaskState};
 use rota_core::text::{cost, duration, headline, inert, some_of, usd, words};
-use rota_supervisor::feed::Glance;
+use rota_supervisor::live::RunView;
 
 use super::keys::Screen;
 use super::page::Subject;
@@ -18,11 +18,11 @@ use super::page::Subject;
 const LISTED_NEEDS: usize = 4;
 
 pub fn screen(frame: &mut Frame<'_>, screen: &mut Screen) {
-    let needs = if screen.page.is_some() { Vec::new() } else { needs(&screen.glance) };
+    let needs = if screen.page.is_some() { Vec::new() } else { needs(&screen.run_view) };
     let needs_height = if needs.is_empty() { 0 } else { needs.len() as u16 + 2 };
     let [top, urgent, middle, bottom] =
         Layout::vertical([Length(2), Length(needs_height), Fill(1), Length(3)]).areas(frame.area());
-    header(frame, top, &screen.glance);
+    header(frame, top, &screen.run_view);
     let frame_of_needs = Block::bordered()
         .border_type(BorderType::Rounded)
         .border_style(Color::Yellow)
@@ -57,8 +57,8 @@ fn colour(state: TaskState) -> Color {
     }
 }
 
-fn header(frame: &mut Frame<'_>, area: Rect, glance: &Glance) {
-    let status = &glance.status;
+fn header(frame: &mut Frame<'_>, area: Rect, run_view: &RunView) {
+    let status = &run_view.status;
     let [first, second] = Layout::vertical([Length(1); 2]).areas(area);
     let [title, run] =
         Layout::horizontal([Fill(1), Length(status.run.len() as u16 + 1)]).areas(first);
@@ -81,31 +81,35 @@ fn header(frame: &mut Frame<'_>, area: Rect, glance: &Glance) {
     );
 }
 
-fn needs(glance: &Glance) -> Vec<Line<'static>> {
-    let (places, status) = (glance.needs(), &glance.status);
+fn needs(run_view: &RunView) -> Vec<Line<'static>> {
+    let (places, status) = (run_view.needs(), &run_view.status);
     let line =
         |name: &str, text: &str| Line::from(vec![format!("{name}  ").bold(), plain(text).into()]);
     let mut lines: Vec<Line<'_>> = places
         .iter()
         .take(LISTED_NEEDS)
-        .map(|place| line(&status.tasks[*place].id, &glance.doings[*place].action))
+        .map(|place| line(&status.tasks[*place].id, &run_view.activities[*place].action))
         .collect();
     lines.extend((places.len() > LISTED_NEEDS).then(|| {
         format!("and {} more; Tab goes through them", places.len() - LISTED_NEEDS).into()
     }));
     lines.extend(
-        status.reason.iter().filter(|_| glance.has_own_reason()).map(|reason| line("run", reason)),
+        status
+            .reason
+            .iter()
+            .filter(|_| run_view.has_own_reason())
+            .map(|reason| line("run", reason)),
     );
     lines
 }
 
 fn board(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
-    let Glance { status, doings, .. } = &screen.glance;
+    let RunView { status, activities, .. } = &screen.run_view;
     let width = |texts: &mut dyn Iterator<Item = usize>, least: usize| {
         Length(texts.max().unwrap_or(0).clamp(least, usize::from(area.width / 5).max(least)) as u16)
     };
-    let rows = status.tasks.iter().zip(doings).map(|(task, doing)| {
-        let has_worked = doing.time_ms > 0 || task.cost_usd > 0.0;
+    let rows = status.tasks.iter().zip(activities).map(|(task, activity)| {
+        let has_worked = activity.time_ms > 0 || task.cost_usd > 0.0;
         let figure = |text: String| {
             Cell::from(Line::from(if has_worked { text } else { String::new() }).right_aligned())
         };
@@ -113,11 +117,11 @@ fn board(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
             Cell::from(task.id.as_str()),
             Cell::from(some_of(&task.after).dim()),
             Cell::from(words(task.state).fg(colour(task.state))),
-            figure(duration(doing.time_ms)),
+            figure(duration(activity.time_ms)),
             figure(cost(task.cost_usd, task.has_unknown_cost)),
             Cell::from(Span::styled(
-                plain(&doing.action),
-                if doing.is_at_work { Style::new() } else { Style::new().dim() },
+                plain(&activity.action),
+                if activity.is_at_work { Style::new() } else { Style::new().dim() },
             )),
         ])
     });
@@ -143,7 +147,9 @@ fn board(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
 
 fn page(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
     let (place, is_plan) = (screen.place(), screen.task().is_held_for(&HoldKind::Plan));
-    let (task, Some(page)) = (&screen.glance.status.tasks[place], &mut screen.page) else { return };
+    let (task, Some(page)) = (&screen.run_view.status.tasks[place], &mut screen.page) else {
+        return;
+    };
     let what = match page.subject {
         Subject::Transcript => "transcript",
         Subject::Work if is_plan => "plan",
@@ -200,7 +206,7 @@ fn footer(frame: &mut Frame<'_>, area: Rect, screen: &Screen) {
         ("m", "message", !is_done && !is_plan),
         ("s", "stop", !is_done && hold.is_none()),
         ("v", "revise", is_done),
-        ("g", "go on", screen.glance.can_resume()),
+        ("g", "go on", screen.run_view.can_resume()),
         ("↑↓", if screen.page.is_some() { "scroll" } else { "pick" }, true),
         ("⏎", "transcript", true),
         ("d", if is_plan { "plan" } else { "diff" }, true),

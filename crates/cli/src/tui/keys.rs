@@ -7,7 +7,7 @@ use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 use rota_core::TaskId;
 use rota_core::board::{Caller, Command, HoldKind, Task};
-use rota_supervisor::feed::Glance;
+use rota_supervisor::live::RunView;
 use rota_supervisor::{Home, Result};
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
@@ -18,7 +18,7 @@ use super::page::{Page, Subject};
 const SETTLING: Duration = Duration::from_secs(1);
 
 /// What a key asks for, beyond the screen.
-pub enum Wish {
+pub enum KeyEffect {
     Nothing,
     Give(Command),
     Resume,
@@ -37,7 +37,7 @@ pub enum Purpose {
 }
 
 pub struct Screen {
-    pub glance: Glance,
+    pub run_view: RunView,
     pub table: TableState,
     pub page: Option<Page>,
     /// A line that is being typed.
@@ -53,10 +53,10 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(glance: Glance) -> Self {
+    pub fn new(run_view: RunView) -> Self {
         let table = TableState::new().with_selected(0);
         let mut screen = Self {
-            glance,
+            run_view,
             table,
             page: None,
             prompt: None,
@@ -70,15 +70,15 @@ impl Screen {
     }
 
     pub fn place(&self) -> usize {
-        self.table.selected().unwrap_or(0).min(self.glance.doings.len() - 1)
+        self.table.selected().unwrap_or(0).min(self.run_view.activities.len() - 1)
     }
 
     pub fn task(&self) -> &Task {
-        &self.glance.board.tasks()[self.place()]
+        &self.run_view.board.tasks()[self.place()]
     }
 
-    pub fn update(&mut self, glance: Glance) {
-        self.glance = glance;
+    pub fn update(&mut self, run_view: RunView) {
+        self.run_view = run_view;
         self.page.iter_mut().for_each(Page::expire);
         self.announce();
     }
@@ -88,11 +88,11 @@ impl Screen {
         if self.is_steered
             || self.page.is_some()
             || self.prompt.is_some()
-            || self.glance.needs().contains(&self.place()) && !self.is_new(self.place())
+            || self.run_view.needs().contains(&self.place()) && !self.is_new(self.place())
         {
             return;
         }
-        if let Some(place) = self.glance.needs().into_iter().find(|place| self.is_new(*place)) {
+        if let Some(place) = self.run_view.needs().into_iter().find(|place| self.is_new(*place)) {
             self.moved_at =
                 (place != self.place() && !self.announced.is_empty()).then(Instant::now);
             self.table.select(Some(place));
@@ -102,21 +102,25 @@ impl Screen {
     }
 
     fn is_new(&self, place: usize) -> bool {
-        let task = &self.glance.board.tasks()[place];
+        let task = &self.run_view.board.tasks()[place];
         !self.announced.contains(&(task.id().clone(), task.revision()))
     }
 
     pub fn load_page(&mut self, home: &Home) -> Result<()> {
-        let task = &self.glance.board.tasks()[self.place()];
-        self.page.iter_mut().try_for_each(|page| page.load(home, &self.glance, task))
+        let task = &self.run_view.board.tasks()[self.place()];
+        self.page.iter_mut().try_for_each(|page| page.load(home, &self.run_view, task))
     }
 
-    pub fn take(&mut self, event: &Event) -> Wish {
+    pub fn take(&mut self, event: &Event) -> KeyEffect {
         match (event, &mut self.prompt) {
             (Event::Key(key), _)
                 if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL =>
             {
-                return if self.prompt.take().is_some() { Wish::Nothing } else { Wish::Interrupt };
+                return if self.prompt.take().is_some() {
+                    KeyEffect::Nothing
+                } else {
+                    KeyEffect::Interrupt
+                };
             }
             (Event::Key(key), None)
                 if !key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) =>
@@ -133,10 +137,10 @@ impl Screen {
             (_, Some((_, input))) => _ = input.handle_event(event),
             _ => {}
         }
-        Wish::Nothing
+        KeyEffect::Nothing
     }
 
-    fn press(&mut self, key: KeyEvent) -> Wish {
+    fn press(&mut self, key: KeyEvent) -> KeyEffect {
         self.answer.clear();
         let mut ask = |purpose| self.prompt = Some((purpose, Input::default()));
         match key.code {
@@ -157,17 +161,17 @@ impl Screen {
             }
             KeyCode::Char('e') if self.task().is_held_for(&HoldKind::Plan) => {
                 self.page = None;
-                return Wish::EditPlan;
+                return KeyEffect::EditPlan;
             }
-            KeyCode::Char('g') => return Wish::Resume,
+            KeyCode::Char('g') => return KeyEffect::Resume,
             KeyCode::Char('d') => self.page = Some(Page::new(Subject::Work)),
             KeyCode::Enter => self.page = Some(Page::new(Subject::Transcript)),
             KeyCode::Esc | KeyCode::Left | KeyCode::Char('q') if self.page.is_some() => {
                 self.page = None
             }
-            KeyCode::Char('q') => return Wish::Leave,
+            KeyCode::Char('q') => return KeyEffect::Leave,
             KeyCode::Tab => {
-                let needs = self.glance.needs();
+                let needs = self.run_view.needs();
                 let next = needs.iter().find(|place| **place > self.place()).or(needs.first());
                 self.table.select(next.copied().or(self.table.selected()));
                 self.page = None;
@@ -180,7 +184,7 @@ impl Screen {
             KeyCode::End => self.shift(isize::MAX),
             _ => {}
         }
-        Wish::Nothing
+        KeyEffect::Nothing
     }
 
     fn shift(&mut self, lines: isize) {
@@ -189,14 +193,16 @@ impl Screen {
             None => {
                 self.is_steered = true;
                 self.table.select(Some(
-                    self.place().saturating_add_signed(lines).min(self.glance.doings.len() - 1),
+                    self.place()
+                        .saturating_add_signed(lines)
+                        .min(self.run_view.activities.len() - 1),
                 ));
             }
         }
     }
 
-    fn submit(&mut self) -> Wish {
-        let Some((purpose, input)) = self.prompt.take() else { return Wish::Nothing };
+    fn submit(&mut self) -> KeyEffect {
+        let Some((purpose, input)) = self.prompt.take() else { return KeyEffect::Nothing };
         let (task, text) = (self.task().id().clone(), input.value().trim().to_owned());
         let comment = (!text.is_empty()).then(|| text.clone());
         self.give(match purpose {
@@ -209,15 +215,15 @@ impl Screen {
             Purpose::Stop if text.eq_ignore_ascii_case("all") => Command::Stop,
             Purpose::Stop if !text.is_empty() => {
                 "Nothing was stopped: type `all`, or only Enter.".clone_into(&mut self.answer);
-                return Wish::Nothing;
+                return KeyEffect::Nothing;
             }
             Purpose::Stop => Command::Reject { task: Some(task), seen: None, comment: None },
         })
     }
 
-    fn give(&mut self, command: Command) -> Wish {
+    fn give(&mut self, command: Command) -> KeyEffect {
         self.page.take_if(|page| page.subject == Subject::Work);
-        Wish::Give(command)
+        KeyEffect::Give(command)
     }
 }
 

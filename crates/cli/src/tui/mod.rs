@@ -16,7 +16,7 @@ use rota_core::board::Command;
 use rota_core::{Advice, RunId};
 use rota_supervisor::{Handle, Home, Result};
 
-use self::keys::{Screen, Wish};
+use self::keys::{KeyEffect, Screen};
 pub use self::panes::Panes;
 use crate::editor::PlanEditor;
 use crate::{detach, out};
@@ -66,10 +66,10 @@ impl View {
         let (run, own, flag) = (run.clone(), tell.clone(), Arc::clone(&is_open));
         let thread = std::thread::spawn(move || {
             match show(&run, None, &own, &inputs) {
-                Ok(Wish::Interrupt) => {
+                Ok(KeyEffect::Interrupt) => {
                     _ = signal_hook::low_level::raise(signal_hook::consts::SIGINT)
                 }
-                Ok(Wish::Leave) => out::hint("the run goes on here; Ctrl-C stops it"),
+                Ok(KeyEffect::Leave) => out::hint("the run goes on here; Ctrl-C stops it"),
                 Ok(_) => {}
                 Err(error) => out::warning(&format!("the view has closed: {error}")),
             }
@@ -118,7 +118,7 @@ fn show(
     mut panes: Option<Panes>,
     tell: &mpsc::Sender<Input>,
     inputs: &mpsc::Receiver<Input>,
-) -> Result<Wish> {
+) -> Result<KeyEffect> {
     let mut home = Home::open()?;
     let (is_stale, on_change) = (Arc::new(AtomicBool::new(false)), tell.clone());
     let (flag, rest) = (Arc::clone(&is_stale), Arc::new(AtomicU32::new(0)));
@@ -131,25 +131,25 @@ fn show(
             let _ = on_change.send(Input::Changed);
         }
     });
-    let mut screen = Screen::new(home.glance(run)?);
+    let mut screen = Screen::new(home.run_view(run)?);
     let mut terminal = FullScreen::enter()?;
     read_terminal(tell.clone());
     loop {
         screen.load_page(&home)?;
-        panes.iter_mut().for_each(|panes| panes.follow(&screen.glance));
+        panes.iter_mut().for_each(|panes| panes.follow(&screen.run_view));
         terminal.0.draw(|frame| draw::screen(frame, &mut screen))?;
-        match inputs.recv_timeout(screen.glance.shelf_life()) {
-            Ok(Input::Close) => return Ok(Wish::Nothing),
+        match inputs.recv_timeout(screen.run_view.refresh_interval()) {
+            Ok(Input::Close) => return Ok(KeyEffect::Nothing),
             Ok(Input::Terminal(event, turn)) => {
                 let command = match screen.take(&event) {
-                    Wish::Nothing => {
+                    KeyEffect::Nothing => {
                         let _ = turn.send(());
                         continue;
                     }
-                    wish @ (Wish::Leave | Wish::Interrupt) => return Ok(wish),
-                    Wish::Resume => Ok(None),
-                    Wish::Give(command) => Ok(Some(command)),
-                    Wish::EditPlan => {
+                    effect @ (KeyEffect::Leave | KeyEffect::Interrupt) => return Ok(effect),
+                    KeyEffect::Resume => Ok(None),
+                    KeyEffect::Give(command) => Ok(Some(command)),
+                    KeyEffect::EditPlan => {
                         drop(terminal);
                         let approval = edit_plan(&screen, &home);
                         terminal = FullScreen::enter()?;
@@ -165,7 +165,7 @@ fn show(
         }
         is_stale.store(false, Ordering::SeqCst);
         let start = Instant::now();
-        screen.update(home.glance(run)?);
+        screen.update(home.run_view(run)?);
         // However large the run is, reading it takes a fraction of a core.
         rest.store((start.elapsed() * 9).as_millis().min(1_000) as u32, Ordering::Relaxed);
     }
@@ -184,6 +184,6 @@ fn read_terminal(tell: mpsc::Sender<Input>) {
 }
 
 fn edit_plan(screen: &Screen, home: &Home) -> Result<Command> {
-    let (board, task) = (&screen.glance.board, screen.task());
+    let (board, task) = (&screen.run_view.board, screen.task());
     Ok(PlanEditor::new(board, task, &home.run_folder(&board.run().id))?.edit(None)?)
 }

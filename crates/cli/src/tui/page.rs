@@ -7,7 +7,7 @@ use rota_core::board::Task;
 use rota_core::event::{Event, Kind};
 use rota_core::job::Activity;
 use rota_core::text::inert;
-use rota_supervisor::feed::Glance;
+use rota_supervisor::live::RunView;
 use rota_supervisor::{Home, Result};
 
 use crate::view;
@@ -50,7 +50,7 @@ impl Page {
         self.is_stale = true;
     }
 
-    pub fn load(&mut self, home: &Home, glance: &Glance, task: &Task) -> Result<()> {
+    pub fn load(&mut self, home: &Home, run_view: &RunView, task: &Task) -> Result<()> {
         let version = Some((task.revision(), task.range()));
         if !std::mem::take(&mut self.is_stale)
             || (self.subject == Subject::Work && self.version == version)
@@ -59,11 +59,11 @@ impl Page {
         }
         self.lines = match self.subject {
             Subject::Transcript => home
-                .transcript(&glance.status.run, task.id())?
+                .transcript(&run_view.status.run, task.id())?
                 .iter()
                 .flat_map(event_lines)
                 .collect(),
-            Subject::Work => work_lines(home, glance, task)?,
+            Subject::Work => work_lines(home, run_view, task)?,
         };
         (self.version, self.rows.0) = (version, 0);
         Ok(())
@@ -113,8 +113,8 @@ fn event_lines(event: &Event) -> Vec<(String, Style)> {
     styled(&format!("{} {}\n{body}", view::local_time(event.at, "%H:%M:%S"), event.kind), |_| style)
 }
 
-fn work_lines(home: &Home, glance: &Glance, task: &Task) -> Result<Vec<(String, Style)>> {
-    if let Some(preview) = glance.plan(task) {
+fn work_lines(home: &Home, run_view: &RunView, task: &Task) -> Result<Vec<(String, Style)>> {
+    if let Some(preview) = run_view.plan(task) {
         return Ok(styled(&view::plan::with_warnings(&preview), |_| Style::new()));
     }
     let checks = task.checks.iter().map(|run| format!("`{}` {}", run.command, run.result));
@@ -126,7 +126,7 @@ fn work_lines(home: &Home, glance: &Glance, task: &Task) -> Result<Vec<(String, 
         .chain(review)
         .filter(|text| !text.is_empty())
         .collect();
-    let patch = home.patch(&glance.board, task)?;
+    let patch = home.patch(&run_view.board, task)?;
     let by_sign = |line: &str| match line.chars().next() {
         Some('+') => Style::new().green(),
         Some('-') => Style::new().red(),

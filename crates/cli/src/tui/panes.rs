@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rota_core::{Problem, RunId, TaskId};
-use rota_supervisor::feed::Glance;
+use rota_supervisor::live::RunView;
 use rota_supervisor::{Home, Result};
 
 pub struct Panes {
@@ -43,13 +43,13 @@ impl Panes {
             .into())
     }
 
-    pub fn follow(&mut self, glance: &Glance) {
-        let at_work: Vec<&TaskId> = glance
+    pub fn follow(&mut self, run_view: &RunView) {
+        let at_work: Vec<&TaskId> = run_view
             .status
             .tasks
             .iter()
-            .zip(&glance.doings)
-            .filter(|(_, doing)| doing.is_at_work)
+            .zip(&run_view.activities)
+            .filter(|(_, activity)| activity.is_at_work)
             .map(|(task, _)| &task.id)
             .collect();
         let ended: Vec<_> = self.open.extract_if(|task, _| !at_work.contains(&task)).collect();

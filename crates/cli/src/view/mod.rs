@@ -5,7 +5,7 @@ pub mod plan;
 pub mod status;
 
 use console::{Alignment, measure_text_width, pad_str};
-pub use rota_supervisor::feed::local_time;
+pub use rota_supervisor::live::local_time;
 
 /// Rows in aligned columns, each line starting with `indent`.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>, indent: &str) -> String {

@@ -54,7 +54,6 @@ impl Board {
             }
             Signal::Board => return Answer::Text(self.describe()),
             Signal::Wait { is_implied } => return answer(self.ask_to_wait(slot, is_implied)),
-            Signal::Idle => self.park(slot, job),
             Signal::Collect => return Answer::Text(self.new_mail(slot)),
             Signal::Remember { text, .. }
                 if text.trim().is_empty() || text.len() > MAX_LETTER_BYTES =>

@@ -4,8 +4,8 @@ use super::task::{Step, Talk};
 use super::{Baseline, Board, Slot, Task};
 use crate::hooks::Moment;
 use crate::job::{AgentJob, Conversation, Limits, Message, Neighbour};
-use crate::policy::{Policy, Terms};
-use crate::prompt::{self, Assignment, Seat, Submission};
+use crate::policy::{Policy, PolicyInputs};
+use crate::prompt::{self, Assignment, JobPosition, Submission};
 use crate::report::{Contract, Report};
 
 impl Board {
@@ -15,7 +15,7 @@ impl Board {
         let (runners, grants) = (&self.run.settings.runners, self.run.settings.grants.clone());
         let runner = runners.of(self.role(task.acting_role()));
         let grants = crate::fleet::grants_on(runner, runners, grants);
-        Policy::new(&Terms {
+        Policy::new(&PolicyInputs {
             role: self.role(task.acting_role()),
             contract: task.acting_contract(),
             folder: &self.run.folder,
@@ -62,7 +62,7 @@ impl Board {
                 silence: settings.silence,
                 fetch_expiry: settings.fetch_expiry,
             },
-            team_tools: prompt::team_tools(&Seat {
+            team_tools: prompt::team_tools(&JobPosition {
                 role,
                 contract,
                 policy: &policy,

@@ -6,7 +6,7 @@ use super::run::Flight;
 use super::task::Step;
 use super::{Baseline, Board, Slot};
 use crate::event::Kind;
-use crate::job::{Candidate, CheckJob, CheckResult, CheckRun, Checked, Outcome, Work};
+use crate::job::{CheckJob, CheckResult, CheckRun, Checked, MergeInput, Outcome, Work};
 use crate::text::{headline, inert, some_of};
 use crate::{CommitId, JobId, TaskId, prompt};
 
@@ -81,7 +81,7 @@ impl Board {
     fn check_job(&self, slots: &[Slot]) -> CheckJob {
         let candidate = |slot: &Slot| {
             let task = &self.tasks[*slot];
-            Candidate {
+            MergeInput {
                 task: task.id().clone(),
                 commit: task
                     .work
@@ -93,7 +93,7 @@ impl Board {
                 has_flaked: task.has_flaked,
             }
         };
-        let candidates: Vec<Candidate> = slots.iter().map(candidate).collect();
+        let candidates: Vec<MergeInput> = slots.iter().map(candidate).collect();
         let changes_nothing =
             !candidates.is_empty() && candidates.iter().all(|candidate| candidate.commit.is_none());
         let job = CheckJob {

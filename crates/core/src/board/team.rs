@@ -99,15 +99,6 @@ impl Board {
         self.edit(slot).is_waiting = !has_mail;
     }
 
-    /// The job keeps its process, so that it wakes fast, but gives up its place among the agents.
-    pub(super) fn park(&mut self, slot: Slot, job: JobId) {
-        self.run.flights.insert(job, Flight::Parked { task: self.tasks[slot].id().clone() });
-        let task = self.edit(slot);
-        (task.job, task.parked) = (None, Some(job));
-        self.act_on_last_words(slot);
-        self.settle(slot);
-    }
-
     pub(super) fn wake(&mut self, slot: Slot, job: JobId) {
         let task = self.edit(slot);
         (task.job, task.parked) = (Some(job), None);

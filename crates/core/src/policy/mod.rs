@@ -121,7 +121,7 @@ pub struct Policy {
 }
 
 /// What a policy is made from.
-pub struct Terms<'a> {
+pub struct PolicyInputs<'a> {
     pub role: &'a Role,
     pub contract: Contract,
     /// The project's folder, from the repository's root.
@@ -132,8 +132,8 @@ pub struct Terms<'a> {
 }
 
 impl Policy {
-    pub fn new(terms: &Terms<'_>) -> Self {
-        let Terms { role, contract, .. } = *terms;
+    pub fn new(inputs: &PolicyInputs<'_>) -> Self {
+        let PolicyInputs { role, contract, .. } = *inputs;
         let (mut allow, deny) = rules(role);
         let can_write = Self::can_write(role, Some(contract));
         let tools = (DEFAULT_TOOLS.into_iter().chain(NAMED_TOOLS)).filter(|tool| {
@@ -154,10 +154,10 @@ impl Policy {
         mcp_servers.sort();
         mcp_servers.dedup();
 
-        let mut grants = terms.grants.clone();
+        let mut grants = inputs.grants.clone();
         grants.network |= role.network;
         let mut granted = Vec::new();
-        for access in terms.granted {
+        for access in inputs.granted {
             match access {
                 Access::Network => grants.network = true,
                 Access::Change(path) => granted.push(path.clone()),
@@ -165,10 +165,10 @@ impl Policy {
                 Access::Write(path) => grants.write.push(path.clone()),
             }
         }
-        let writes = can_write.then(|| scope(terms, &allow, &deny, &granted));
+        let writes = can_write.then(|| scope(inputs, &allow, &deny, &granted));
         let reads = deny.iter().filter(|rule| rule.tool == "Read");
         let unreadable: Vec<String> = reads.filter_map(|rule| rule.limit.clone()).collect();
-        let unreadable = Paths::new(terms.folder, &unreadable);
+        let unreadable = Paths::new(inputs.folder, &unreadable);
         Self { tools, mcp_servers, allow, deny, unreadable, writes, grants }
     }
 
@@ -232,7 +232,12 @@ fn is_offered(allow: &[ToolRule], deny: &[ToolRule], tool: &str) -> bool {
 }
 
 /// `Edit(src/**)` binds the shell too, so it becomes part of the scope.
-fn scope(terms: &Terms<'_>, allow: &[ToolRule], deny: &[ToolRule], granted: &[String]) -> Scope {
+fn scope(
+    inputs: &PolicyInputs<'_>,
+    allow: &[ToolRule],
+    deny: &[ToolRule],
+    granted: &[String],
+) -> Scope {
     let limits = |rules: &[ToolRule]| -> Vec<Option<String>> {
         let on_files = rules.iter().filter(|rule| WRITE_TOOLS.contains(&rule.tool.as_str()));
         on_files
@@ -240,15 +245,15 @@ fn scope(terms: &Terms<'_>, allow: &[ToolRule], deny: &[ToolRule], granted: &[St
             .collect()
     };
     let by_tools: Option<Vec<String>> = limits(allow).into_iter().collect();
-    let sets = [Some(terms.files), terms.role.writes.as_deref(), by_tools.as_deref()];
+    let sets = [Some(inputs.files), inputs.role.writes.as_deref(), by_tools.as_deref()];
     let except: Vec<String> = limits(deny).into_iter().flatten().collect();
     Scope {
         within: (sets.into_iter().flatten().filter(|patterns| !patterns.is_empty()))
-            .map(|patterns| Paths::new(terms.folder, patterns))
+            .map(|patterns| Paths::new(inputs.folder, patterns))
             .collect(),
-        except: Paths::new(terms.folder, &except),
+        except: Paths::new(inputs.folder, &except),
         granted: Paths::new("", granted),
-        deletes: terms.role.deletes.as_ref().map(|patterns| Paths::new(terms.folder, patterns)),
+        deletes: inputs.role.deletes.as_ref().map(|patterns| Paths::new(inputs.folder, patterns)),
     }
 }
 

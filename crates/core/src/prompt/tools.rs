@@ -27,7 +27,7 @@ pub struct TeamTool {
 }
 
 /// A job's place in its run.
-pub(crate) struct Seat<'a> {
+pub(crate) struct JobPosition<'a> {
     pub role: &'a Role,
     pub contract: Contract,
     pub policy: &'a Policy,
@@ -36,8 +36,8 @@ pub(crate) struct Seat<'a> {
 }
 
 /// Only those that can be of use, since each goes with every request.
-pub(crate) fn team_tools(seat: &Seat<'_>) -> Vec<TeamTool> {
-    let Seat { role, contract, policy, .. } = *seat;
+pub(crate) fn team_tools(position: &JobPosition<'_>) -> Vec<TeamTool> {
+    let JobPosition { role, contract, policy, .. } = *position;
     let string = json!({ "type": "string" });
     let mut tools = Vec::new();
     let mut offer = |is_useful: bool, name: &str, description: &str, schema: Value| {
@@ -66,20 +66,20 @@ pub(crate) fn team_tools(seat: &Seat<'_>) -> Vec<TeamTool> {
         ),
     );
     offer(
-        seat.has_teammates || seat.leads,
+        position.has_teammates || position.leads,
         SEND,
         "Write to a task's id, lead or all. Mail to user is a question, and the task waits.",
         object(&["to", "text"], json!({ "to": string, "text": string })),
     );
     offer(
-        seat.leads,
+        position.leads,
         ADD_TASKS,
         "Add tasks, each for a teammate of its own.",
         object(&["tasks"], json!({ "tasks": task_schema() })),
     );
-    offer(seat.leads, BOARD, "List all tasks and their states.", object(&[], json!({})));
+    offer(position.leads, BOARD, "List all tasks and their states.", object(&[], json!({})));
     offer(
-        seat.leads,
+        position.leads,
         WAIT,
         "Sleep, at no cost, until a teammate reports or writes.",
         object(&[], json!({})),

@@ -7,22 +7,22 @@ use rota_core::plan::Draft;
 use rota_core::price::Tokens;
 use serde_json::{Value, json};
 
-use crate::bench::Bench;
+use crate::board::TestBoard;
 
-fn written(tasks: &str, check: Option<&str>) -> Bench {
+fn written(tasks: &str, check: Option<&str>) -> TestBoard {
     let settings = Settings { check: check.map(str::to_owned), ..Settings::default() };
-    let mut bench = Bench::with(Draft::parse(&format!("tasks: {tasks}")).unwrap(), settings);
-    bench.settle();
-    bench
+    let mut test = TestBoard::with(Draft::parse(&format!("tasks: {tasks}")).unwrap(), settings);
+    test.settle();
+    test
 }
 
 /// A planner's plan of one task, `a`, which has changed the first of `files`.
-fn planned(files: &[&str], check: Option<&str>) -> Bench {
-    let mut bench = written("[{ id: plan, brief: x, role: planner }]", check);
-    bench.answer("plan", json!({ "summary": "x", "tasks": [{ "id": "a", "brief": "x", "files": files, "check": "true" }] }));
-    bench.build("a", files[0]);
-    bench.settle();
-    bench
+fn planned(files: &[&str], check: Option<&str>) -> TestBoard {
+    let mut test = written("[{ id: plan, brief: x, role: planner }]", check);
+    test.answer("plan", json!({ "summary": "x", "tasks": [{ "id": "a", "brief": "x", "files": files, "check": "true" }] }));
+    test.build("a", files[0]);
+    test.settle();
+    test
 }
 
 fn approval() -> Value {
@@ -44,53 +44,51 @@ fn a_small_change_gets_a_review_if_no_check_gates_it() {
 
 #[test]
 fn a_revision_gets_the_review_that_the_run_had() {
-    let mut bench = planned(&["a/1.rs", "a/2.rs", "a/3.rs", "b/4.rs", "b/5.rs"], Some("check"));
-    bench.answer("a", approval());
-    bench.answer("final-review", json!({ "verdict": "changes", "summary": "x" }));
-    bench.build("fix", "a/1.rs");
-    bench.settle();
-    bench.answer("final-review", approval());
-    assert_eq!(bench.board.run().state, RunState::Done);
+    let mut test = planned(&["a/1.rs", "a/2.rs", "a/3.rs", "b/4.rs", "b/5.rs"], Some("check"));
+    test.answer("a", approval());
+    test.answer("final-review", json!({ "verdict": "changes", "summary": "x" }));
+    test.build("fix", "a/1.rs");
+    test.settle();
+    test.answer("final-review", approval());
+    assert_eq!(test.board.run().state, RunState::Done);
 
-    bench.board.command(Command::Revise { task: None, text: "More".into() }).unwrap();
-    bench.settle();
-    bench.build("revise", "c.rs");
-    bench.settle();
-    assert_eq!(bench.state("revise"), TaskState::Reviewing);
-    bench.answer("revise", approval());
-    assert_eq!(bench.running(), ["final-review-2"]);
+    test.board.command(Command::Revise { task: None, text: "More".into() }).unwrap();
+    test.settle();
+    test.build("revise", "c.rs");
+    test.settle();
+    assert_eq!(test.state("revise"), TaskState::Reviewing);
+    test.answer("revise", approval());
+    assert_eq!(test.running(), ["final-review-2"]);
 }
 
 #[test]
 fn a_task_without_changes_is_never_checked_on_unlanded_work() {
-    let mut bench = written(
+    let mut test = written(
         "[{ id: writes, brief: x }, { id: looks, brief: x, role: builder, report: review, check: own }]",
         Some("check"),
     );
-    bench.build("writes", "a.rs");
-    bench.report(bench.agent("looks").0, approval());
+    test.build("writes", "a.rs");
+    test.report(test.agent("looks").0, approval());
     let mut batches = Vec::new();
-    while let Some(job) =
-        bench.schedule().into_iter().find(|job| matches!(job.work, Work::Check(_)))
+    while let Some(job) = test.schedule().into_iter().find(|job| matches!(job.work, Work::Check(_)))
     {
         let Work::Check(check) = job.work else { unreachable!() };
         batches.push(check.candidates.iter().map(|it| it.task.to_string()).collect::<Vec<_>>());
-        bench.check(job.id, &check, true);
+        test.check(job.id, &check, true);
     }
     assert_eq!(batches, [["writes"], ["looks"]]);
 }
 
 #[test]
 fn a_side_call_does_not_count_as_reading_the_mail() {
-    let mut bench = written("[{ id: a, brief: x, review: none }]", None);
-    let (job, _) = bench.agent("a");
-    bench
-        .board
+    let mut test = written("[{ id: a, brief: x, review: none }]", None);
+    let (job, _) = test.agent("a");
+    test.board
         .command(Command::Send { to: "a".into(), text: "WAIT".into(), by: Caller::Person })
         .unwrap();
-    bench.board.signal(job, Signal::Collect);
-    bench.board.signal(job, Signal::SideUsage { model: "haiku".into(), tokens: Tokens::default() });
-    bench.build("a", "a.rs");
-    bench.settle();
-    assert!(bench.agent("a").1.mail[0].text.contains("WAIT"));
+    test.board.signal(job, Signal::Collect);
+    test.board.signal(job, Signal::SideUsage { model: "haiku".into(), tokens: Tokens::default() });
+    test.build("a", "a.rs");
+    test.settle();
+    assert!(test.agent("a").1.mail[0].text.contains("WAIT"));
 }

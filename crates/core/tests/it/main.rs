@@ -2,7 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers may fail as the test does")]
 
-mod bench;
+mod board;
 mod fuzz;
 mod gates;
 mod plans;

@@ -1,12 +1,12 @@
 //! Which shell commands and addresses a role's fences let through.
 
-use rota_core::policy::{Call, Grants, Permit, Policy, Terms};
+use rota_core::policy::{Call, Grants, Permit, Policy, PolicyInputs};
 
-use crate::bench::role;
+use crate::board::role;
 
 fn policy(keys: &str) -> Policy {
     let role = role("r", keys);
-    Policy::new(&Terms {
+    Policy::new(&PolicyInputs {
         role: &role,
         contract: Policy::contract(&role, None),
         folder: "",

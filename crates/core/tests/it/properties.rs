@@ -12,7 +12,7 @@ use rota_core::report::Contract;
 use rota_core::{CommitId, JobId, TaskId};
 use serde_json::json;
 
-use crate::bench::Bench;
+use crate::board::TestBoard;
 
 const MAX_STEPS: usize = 3_000;
 
@@ -39,7 +39,7 @@ fn plans() -> impl Strategy<Value = Vec<TaskSpec>> {
 
 /// What the outside world knows, apart from the board.
 struct World {
-    bench: Bench,
+    test: TestBoard,
     /// Once these run out, everything goes well.
     dice: std::vec::IntoIter<u8>,
     branch: CommitId,
@@ -57,12 +57,12 @@ impl World {
 
     fn play_out(&mut self) {
         for _ in 0..MAX_STEPS {
-            for job in self.bench.schedule() {
+            for job in self.test.schedule() {
                 self.check_start(&job);
             }
-            if self.bench.jobs.is_empty() {
-                match self.bench.board.run().wakes_at {
-                    Some(time) => self.bench.time = time,
+            if self.test.jobs.is_empty() {
+                match self.test.board.run().wakes_at {
+                    Some(time) => self.test.time = time,
                     None => return,
                 }
                 continue;
@@ -71,8 +71,8 @@ impl World {
                 0 => self.crash(),
                 1 => self.meddle(),
                 _ => {
-                    let pick = usize::from(self.roll(250)) % self.bench.jobs.len();
-                    let job = self.bench.jobs[pick].clone();
+                    let pick = usize::from(self.roll(250)) % self.test.jobs.len();
+                    let job = self.test.jobs[pick].clone();
                     self.finish(job);
                 }
             }
@@ -81,14 +81,14 @@ impl World {
     }
 
     fn check_start(&self, job: &Job) {
-        let board = &self.bench.board;
-        let agents: Vec<&AgentJob> = self.bench.agents().map(|(_, work)| work).collect();
+        let board = &self.test.board;
+        let agents: Vec<&AgentJob> = self.test.agents().map(|(_, work)| work).collect();
         assert!(agents.len() <= board.run().settings.jobs);
-        assert!(agents.iter().all(|work| work.role != "loner") || self.bench.jobs.len() == 1);
+        assert!(agents.iter().all(|work| work.role != "loner") || self.test.jobs.len() == 1);
         let Work::Agent(work) = &job.work else { return };
         let spec = &board.task(&work.task).unwrap().spec;
         assert!(
-            spec.after.iter().all(|id| self.bench.state(id) == TaskState::Done),
+            spec.after.iter().all(|id| self.test.state(id) == TaskState::Done),
             "started before its dependencies"
         );
         let same_files = |other: &&&AgentJob| {
@@ -107,14 +107,14 @@ impl World {
         match job.work {
             Work::Agent(work) => self.act(job.id, &work),
             Work::Check(work) if !work.candidates.is_empty() && self.roll(8) == 0 => {
-                self.bench.finish(
+                self.test.finish(
                     job.id,
                     Outcome::Checked(Checked::Conflict { files: vec!["f".into()] }),
                 );
             }
             Work::Check(work) => {
                 let passes = self.roll(4) > 0;
-                let tip = self.bench.check(job.id, &work, passes).pop();
+                let tip = self.test.check(job.id, &work, passes).pop();
                 self.passed.extend(tip.filter(|_| passes).map(|tip| (tip, work)));
             }
             Work::Land { old, new } => {
@@ -124,7 +124,7 @@ impl World {
                 } else {
                     Outcome::Landed(None)
                 };
-                self.bench.finish(job.id, outcome);
+                self.test.finish(job.id, outcome);
             }
         }
     }
@@ -137,7 +137,7 @@ impl World {
         assert_eq!((old, &check.onto), (&self.branch, &self.branch), "checked on another tip");
         for candidate in &check.candidates {
             let (task, commit) =
-                (self.bench.board.task(&candidate.task).unwrap(), &self.saved[&candidate.task]);
+                (self.test.board.task(&candidate.task).unwrap(), &self.saved[&candidate.task]);
             assert_eq!(candidate.commit.as_ref(), Some(commit), "not the latest work");
             let by_person = task.approvers.iter().any(|by| by == "you");
             assert!(
@@ -158,15 +158,15 @@ impl World {
     fn act(&mut self, job: JobId, work: &AgentJob) {
         let tokens =
             Tokens { output: if self.roll(30) == 0 { 1_000_000 } else { 10 }, ..Tokens::default() };
-        self.bench
+        self.test
             .board
             .signal(job, Signal::Usage { model: "sonnet".into(), tokens, cost: Cost::Listed });
         if work.contract == Contract::Change {
-            let own = self.bench.board.task(&work.task).unwrap().spec.files.first().cloned();
+            let own = self.test.board.task(&work.task).unwrap().spec.files.first().cloned();
             let path = own.filter(|_| self.roll(10) > 0).unwrap_or_else(|| "other.txt".into());
-            self.saved.insert(work.task.clone(), self.bench.save(job, work, &path));
+            self.saved.insert(work.task.clone(), self.test.save(job, work, &path));
         }
-        let resets_at = self.bench.time + 5_000;
+        let resets_at = self.test.time + 5_000;
         let setbacks = [
             Ending::Text("x".into()),
             Ending::Stalled("x".into()),
@@ -175,7 +175,7 @@ impl World {
             Ending::UsageLimit { resets_at },
         ];
         if let Some(ending) = setbacks.get(usize::from(self.roll(25))) {
-            return self.bench.finish(job, Outcome::Agent(ending.clone()));
+            return self.test.finish(job, Outcome::Agent(ending.clone()));
         }
         let goes_well = self.roll(5) > 0;
         let report = match work.contract {
@@ -195,38 +195,38 @@ impl World {
                 json!({ "verdict": if goes_well { "approve" } else { "changes" }, "summary": "x" })
             }
         };
-        self.bench.report(job, report);
+        self.test.report(job, report);
     }
 
     /// The supervisor dies, perhaps just after a ref has moved, and another takes over.
     fn crash(&mut self) {
-        for job in std::mem::take(&mut self.bench.jobs) {
+        for job in std::mem::take(&mut self.test.jobs) {
             if let (Work::Land { old, new }, 0) = (job.work, self.roll(2)) {
                 self.swap(&old, new);
             }
         }
-        let board = &self.bench.board;
+        let board = &self.test.board;
         let (run, tasks) =
             serde_json::from_str(&json!([board.run(), board.tasks()]).to_string()).unwrap();
-        self.bench.board = Board::restore(board.charter().clone(), run, tasks);
-        self.bench.board.resume(Resume::default());
+        self.test.board = Board::restore(board.charter().clone(), run, tasks);
+        self.test.board.resume(Resume::default());
     }
 
     fn meddle(&mut self) {
-        let pick = usize::from(self.roll(250)) % self.bench.board.tasks().len();
-        let task = Some(self.bench.board.tasks()[pick].id().clone());
+        let pick = usize::from(self.roll(250)) % self.test.board.tasks().len();
+        let task = Some(self.test.board.tasks()[pick].id().clone());
         let command = match self.roll(4) {
             0 => Command::Reject { task, seen: None, comment: None },
             1 => Command::Reject { task, seen: None, comment: Some("No.".into()) },
             2 => Command::Stop,
             _ => Command::Approve { task, seen: None, depth: None, plan: None },
         };
-        let _ = self.bench.board.command(command);
+        let _ = self.test.board.command(command);
     }
 
     /// Approves what can be approved, retries the rest, and resumes.
     fn help(&mut self) {
-        let board = &mut self.bench.board;
+        let board = &mut self.test.board;
         for id in board
             .tasks()
             .iter()
@@ -251,10 +251,10 @@ proptest! {
     #[test]
     fn every_schedule_keeps_the_promises(plan in plans(), jobs in 1..5_usize, dice in prop::collection::vec(any::<u8>(), 0..300)) {
         let (saved, approved, passed, landed) = Default::default();
-        let mut world = World { bench: Bench::new(plan.into(), jobs), dice: dice.into_iter(), branch: "base".into(), saved, approved, passed, landed };
+        let mut world = World { test: TestBoard::new(plan.into(), jobs), dice: dice.into_iter(), branch: "base".into(), saved, approved, passed, landed };
         for _ in 0..200 {
             world.play_out();
-            let board = &world.bench.board;
+            let board = &world.test.board;
             if board.run().state == RunState::Done {
                 break;
             }
@@ -264,7 +264,7 @@ proptest! {
             }
             world.help();
         }
-        let board = &world.bench.board;
+        let board = &world.test.board;
         prop_assert_eq!((board.run().state, &board.run().tip), (RunState::Done, &world.branch));
         prop_assert_eq!(world.landed.len(), board.tasks().iter().filter(|task| task.can_write).count());
     }

@@ -7,7 +7,7 @@ use rota_workspace::Sender;
 use tempfile::NamedTempFile;
 use tokio::task::block_in_place;
 
-use super::{Dispatcher, Errand};
+use super::{ClaimedJob, Dispatcher};
 use crate::{Error, Result, digest};
 
 impl Dispatcher {
@@ -22,34 +22,34 @@ impl Dispatcher {
         if let Some(other) = wanted.iter().find(|commit| !allowed.contains(commit)) {
             return Err(Error::Invalid(format!("its job has no use for commit {}", other.short())));
         }
-        let file = NamedTempFile::new_in(&self.terms.run_folder)?;
+        let file = NamedTempFile::new_in(&self.settings.run_folder)?;
         block_in_place(|| self.local.repo.bundle(file.path(), wanted, known))?;
         self.fleet.upload(file.path()).await
     }
 
     pub(super) async fn receive_work(
         &self,
-        errand: &Errand,
+        claimed: &ClaimedJob,
         commit: CommitId,
         bundle: &str,
         mut set_aside: Vec<SetAside>,
     ) -> Result<Snapshot> {
-        let work = match &errand.job.work {
+        let work = match &claimed.job.work {
             Work::Agent(work) if work.policy.writes.is_some() => work,
             _ => return Err(Error::Invalid("its job may change no files".to_owned())),
         };
         let is_earlier =
             |aside: &SetAside| work.work.iter().any(|work| work.set_aside.contains(aside));
         for aside in set_aside.iter_mut().filter(|aside| !is_earlier(aside)) {
-            aside.note = format!("on worker {}, {}", errand.claim.name, aside.note);
+            aside.note = format!("on worker {}, {}", claimed.claim.name, aside.note);
         }
-        let file = NamedTempFile::new_in(&self.terms.run_folder)?;
+        let file = NamedTempFile::new_in(&self.settings.run_folder)?;
         self.fleet.download(bundle, file.path()).await?;
         block_in_place(|| {
             let (repo, one) = (&self.local.repo, std::slice::from_ref);
             repo.unbundle(file.path(), one(&commit), one(&work.onto), Sender::Worker)?;
             let mut snapshot =
-                repo.adopt_snapshot(&work.task, errand.job.id, &work.onto, &commit)?;
+                repo.adopt_snapshot(&work.task, claimed.job.id, &work.onto, &commit)?;
             snapshot.set_aside.extend(set_aside);
             Ok(snapshot)
         })
@@ -58,12 +58,12 @@ impl Dispatcher {
     /// The commits that land are made here, and must have the tree that the worker checked.
     pub(super) fn verify(
         &self,
-        errand: &Errand,
+        claimed: &ClaimedJob,
         outcome: Outcome,
         tree: Option<String>,
         logs: Vec<String>,
     ) -> Result<Outcome> {
-        Ok(match (&errand.job.work, outcome) {
+        Ok(match (&claimed.job.work, outcome) {
             (
                 Work::Check(check),
                 Outcome::Checked(Checked::Ran { merged: theirs, mut runs, hook_patches }),
@@ -97,7 +97,7 @@ impl Dispatcher {
                 ended
             }
             (_, Outcome::Fault(cause)) => {
-                Outcome::Fault(format!("on worker {}: {cause}", errand.claim.name))
+                Outcome::Fault(format!("on worker {}: {cause}", claimed.claim.name))
             }
             _ => return Err(Error::Invalid("its outcome does not fit its job".to_owned())),
         })

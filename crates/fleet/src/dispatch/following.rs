@@ -11,10 +11,10 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Dispatcher, Errand, Mailbox, Word};
+use super::{ClaimedJob, Dispatcher, JobUpdate, Mailbox};
 use crate::connection::{holds, promptly};
-use crate::kit::Kit;
 use crate::presence::{BEAT, LEASE, MISSES};
+use crate::run_files::RunFiles;
 use crate::wire::{self, Letter, News, Reply, Response};
 use crate::{Error, Fleet, Result, locked};
 
@@ -57,14 +57,14 @@ impl Dispatcher {
     /// Unless the job `is_current`, its outcome does not count.
     pub(super) async fn follow(
         &self,
-        errand: Errand,
+        claimed: ClaimedJob,
         heard: u32,
         mailbox: Mailbox,
         cancel: &CancellationToken,
         is_current: bool,
     ) {
-        let (job, name) = (errand.job.id, &errand.claim.name);
-        let subject = wire::replies(&errand.claim.id);
+        let (job, name) = (claimed.job.id, &claimed.claim.name);
+        let subject = wire::replies(&claimed.claim.id);
         let replier = Replier { fleet: self.fleet.clone(), subject, sent: Arc::default() };
         let call_off = async {
             cancel.cancelled().await;
@@ -74,11 +74,11 @@ impl Dispatcher {
             }
         };
         let result = tokio::select! {
-            result = self.listen(&errand, heard, mailbox, &replier) => result,
-            () = self.await_loss(&errand, cancel) => Err(Error::CalledOff),
+            result = self.listen(&claimed, heard, mailbox, &replier) => result,
+            () = self.await_loss(&claimed, cancel) => Err(Error::CalledOff),
             () = call_off => Err(Error::CalledOff),
         };
-        locked(&self.mailboxes).remove(&errand.claim.id);
+        locked(&self.mailboxes).remove(&claimed.claim.id);
         match result {
             Ok((outcome, message)) => {
                 if matches!(outcome, Outcome::Checked(_)) {
@@ -91,9 +91,9 @@ impl Dispatcher {
             }
             Err(error) => {
                 self.fleet.send(&replier.subject, &Reply::CallOff).await;
-                drop(self.tell(job, Word::Unsaved));
+                drop(self.tell(job, JobUpdate::Unsaved));
                 let lost = format!("worker {name} is lost");
-                let outcome = match (error, &errand.job.work) {
+                let outcome = match (error, &claimed.job.work) {
                     // As a crash it is counted, in case it is the job that kills its workers.
                     (Error::CalledOff | Error::Nats(_), Work::Agent(_)) => {
                         Outcome::Agent(Ending::Crashed(lost))
@@ -107,12 +107,10 @@ impl Dispatcher {
                         ))
                     }
                     (Error::CalledOff | Error::Nats(_), _) => {
-                        drop(
-                            self.tell(
-                                job,
-                                Word::Remark(format!("{lost}, so its check runs again")),
-                            ),
-                        );
+                        drop(self.tell(
+                            job,
+                            JobUpdate::Remark(format!("{lost}, so its check runs again")),
+                        ));
                         Outcome::Interrupted
                     }
                     (error, _) => Outcome::Fault(format!(
@@ -128,7 +126,7 @@ impl Dispatcher {
     /// Takes each letter once and in turn. Returns the last unacknowledged, with its outcome.
     async fn listen(
         &self,
-        errand: &Errand,
+        claimed: &ClaimedJob,
         mut heard: u32,
         mut mailbox: Mailbox,
         replier: &Replier,
@@ -143,7 +141,7 @@ impl Dispatcher {
             early.insert(letter.number, (letter, message));
             while let Some((letter, message)) = early.remove(&(heard + 1)) {
                 heard += 1;
-                if let Some(outcome) = self.take(errand, &letter, replier).await? {
+                if let Some(outcome) = self.take(claimed, &letter, replier).await? {
                     return Ok((outcome, message));
                 }
                 let _ = promptly(message.ack()).await;
@@ -155,26 +153,26 @@ impl Dispatcher {
 
     async fn take(
         &self,
-        errand: &Errand,
+        claimed: &ClaimedJob,
         letter: &Letter,
         replier: &Replier,
     ) -> Result<Option<Outcome>> {
-        let (job, number) = (errand.job.id, letter.number);
-        let signal = |signal| self.tell(job, Word::Signal(number, signal));
+        let (job, number) = (claimed.job.id, letter.number);
+        let signal = |signal| self.tell(job, JobUpdate::Signal(number, signal));
         let news = self.fleet.unpack(&letter.parcel).await?;
         // Its letter is about to leave the stream, and the next supervisor must not wait for it.
-        if matches!(news, News::WantsKit | News::WantsCommits { .. } | News::Signal(Signal::Idle)) {
-            self.tell(job, Word::Heard(number)).await.ok_or(Error::CalledOff)?;
+        if matches!(news, News::WantsRunFiles | News::WantsCommits { .. }) {
+            self.tell(job, JobUpdate::Heard(number)).await.ok_or(Error::CalledOff)?;
         }
         let response = match news {
-            News::WantsKit => Response::Kit(block_in_place(|| {
-                Kit::gather(&self.terms.run_folder, self.terms.sends_ignored)
+            News::WantsRunFiles => Response::RunFiles(block_in_place(|| {
+                RunFiles::gather(&self.settings.run_folder, self.settings.sends_ignored)
             })?),
             News::WantsCommits { wanted, known } => {
-                Response::Bundle(self.send_commits(&errand.job, &wanted, &known).await?)
+                Response::Bundle(self.send_commits(&claimed.job, &wanted, &known).await?)
             }
             News::Saved { commit, bundle, set_aside } => {
-                let snapshot = self.receive_work(errand, commit, &bundle, set_aside).await?;
+                let snapshot = self.receive_work(claimed, commit, &bundle, set_aside).await?;
                 let answer = signal(Signal::Saved(snapshot)).await.ok_or(Error::CalledOff)?;
                 self.fleet.discard(&bundle).await;
                 Response::Answer(answer)
@@ -182,20 +180,12 @@ impl Dispatcher {
             News::Signal(Signal::Saved(_)) => {
                 return Err(Error::Invalid("its snapshot came with no commits".to_owned()));
             }
-            // Its answer comes with the next mail, and other letters must not wait for that.
-            News::Signal(Signal::Idle) => {
-                let (answer, replier) = (signal(Signal::Idle), replier.clone());
-                tokio::spawn(async move {
-                    replier.reply(number, &Response::Answer(answer.await?)).await.ok()
-                });
-                return Ok(None);
-            }
             News::Signal(other) => Response::Answer(signal(other).await.ok_or(Error::CalledOff)?),
             News::Ended { outcome, is_saved, tree, logs } => {
                 if !is_saved {
-                    drop(self.tell(job, Word::Unsaved));
+                    drop(self.tell(job, JobUpdate::Unsaved));
                 }
-                return block_in_place(|| self.verify(errand, outcome, tree, logs)).map(Some);
+                return block_in_place(|| self.verify(claimed, outcome, tree, logs)).map(Some);
             }
         };
         if letter.wants_reply {
@@ -205,13 +195,13 @@ impl Dispatcher {
     }
 
     /// Returns when the worker no longer holds the job, and has left nothing in the stream.
-    async fn await_loss(&self, errand: &Errand, cancel: &CancellationToken) {
-        let Errand { job, claim } = errand;
+    async fn await_loss(&self, claimed: &ClaimedJob, cancel: &CancellationToken) {
+        let ClaimedJob { job, claim } = claimed;
         let letters = wire::news(&self.origin.key(), job.id);
         let (mut misses, mut last_look) = (0, Instant::now());
         loop {
             sleep(BEAT).await;
-            match self.fleet.presence_of(&claim.station).await {
+            match self.fleet.presence_of(&claim.process).await {
                 Ok(presence) => {
                     let is_held = presence.is_some_and(|own| own.claims.contains(&claim.id));
                     (misses, last_look) = (if is_held { 0 } else { misses + 1 }, Instant::now());

@@ -27,10 +27,10 @@ use crate::presence::{BEAT, Presence};
 use crate::queue::consumer_config;
 use crate::storage::Parcel;
 use crate::wire::{self, Claim, Letter, Order, Origin, Reply};
-use crate::{Error, Fleet, Result, kit, locked, nats, new_id};
+use crate::{Error, Fleet, Result, locked, nats, new_id, run_files};
 
 /// What the board is told about a job.
-pub enum Word {
+pub enum JobUpdate {
     /// From the letter of this number.
     Signal(u32, Signal),
     /// The letter of this number was taken, and had nothing for the board.
@@ -44,10 +44,10 @@ pub enum Word {
 }
 
 /// Delivers a word to the board. The answer is sent once its effect is stored.
-pub type Desk = Arc<dyn Fn(JobId, Word, oneshot::Sender<Answer>) + Send + Sync>;
+pub type BoardCallback = Arc<dyn Fn(JobId, JobUpdate, oneshot::Sender<Answer>) + Send + Sync>;
 
 /// What a run asks of the fleet.
-pub struct Terms {
+pub struct DispatchSettings {
     pub run_folder: PathBuf,
     pub project_folder: PathBuf,
     pub labels: Vec<String>,
@@ -56,7 +56,7 @@ pub struct Terms {
 
 /// A job and who has it. It is kept in a file, for the next supervisor.
 #[derive(Serialize, Deserialize)]
-struct Errand {
+struct ClaimedJob {
     job: Job,
     claim: Claim,
 }
@@ -68,10 +68,10 @@ pub struct Dispatcher {
     fleet: Fleet,
     id: String,
     origin: Origin,
-    terms: Terms,
+    settings: DispatchSettings,
     /// For the run's repository. It runs nothing.
     local: Arc<Worker>,
-    desk: Desk,
+    callback: BoardCallback,
     unclaimed: Mutex<HashMap<JobId, mpsc::UnboundedSender<Bid>>>,
     /// By claim.
     mailboxes: Mutex<HashMap<String, mpsc::UnboundedSender<(Letter, Message)>>>,
@@ -83,21 +83,26 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(fleet: Fleet, terms: Terms, local: Arc<Worker>, desk: Desk) -> Result<Arc<Self>> {
-        fs::create_dir_all(terms.run_folder.join("errands"))?;
+    pub fn new(
+        fleet: Fleet,
+        settings: DispatchSettings,
+        local: Arc<Worker>,
+        callback: BoardCallback,
+    ) -> Result<Arc<Self>> {
+        fs::create_dir_all(settings.run_folder.join("errands"))?;
         let origin = Origin {
-            project: project_id(&terms.project_folder)?,
+            project: project_id(&settings.project_folder)?,
             run: local.run.as_str().into(),
-            folder: terms.run_folder.display().to_string(),
+            folder: settings.run_folder.display().to_string(),
             foundation: local.repo.foundation()?,
         };
         Ok(Arc::new(Self {
             fleet,
             id: new_id(),
             origin,
-            terms,
+            settings,
             local,
-            desk,
+            callback,
             unclaimed: Mutex::default(),
             mailboxes: Mutex::default(),
             open_queues: Mutex::default(),
@@ -109,7 +114,7 @@ impl Dispatcher {
 
     /// Whether the run has copies of ignored files that its workers do not get.
     pub fn withholds_ignored(&self) -> bool {
-        !self.terms.sends_ignored && self.terms.run_folder.join(kit::IGNORED).exists()
+        !self.settings.sends_ignored && self.settings.run_folder.join(run_files::IGNORED).exists()
     }
 
     /// Starts to listen. Follows every [`recall`](Self::recall), whose letters it would drop.
@@ -141,7 +146,7 @@ impl Dispatcher {
         let (id, order) = (job.id, Order { job, origin: self.origin.clone(), recap });
         match self.place(&order, &cancel).await {
             Ok((claim, mailbox)) => {
-                self.follow(Errand { job: order.job, claim }, 0, mailbox, &cancel, true).await
+                self.follow(ClaimedJob { job: order.job, claim }, 0, mailbox, &cancel, true).await
             }
             Err(Error::CalledOff | Error::Nats(_)) => self.end(id, Outcome::Interrupted).await,
             Err(error) => self.end(id, Outcome::Fault(error.with_hint())).await,
@@ -157,14 +162,15 @@ impl Dispatcher {
         heard: u32,
         tip: Option<&CommitId>,
     ) -> Option<impl Future<Output = ()> + use<>> {
-        let errand: Errand = serde_json::from_slice(&fs::read(self.errand_file(job)).ok()?).ok()?;
+        let claimed: ClaimedJob =
+            serde_json::from_slice(&fs::read(self.errand_file(job)).ok()?).ok()?;
         // The person may have committed on the branch meanwhile.
         let is_current =
-            !matches!(&errand.job.work, Work::Check(check) if Some(&check.onto) != tip);
-        let (this, mailbox) = (Arc::clone(self), self.mailbox(&errand.claim));
+            !matches!(&claimed.job.work, Work::Check(check) if Some(&check.onto) != tip);
+        let (this, mailbox) = (Arc::clone(self), self.mailbox(&claimed.claim));
         let cancel = CancellationToken::new();
         cancel.cancel();
-        Some(async move { this.follow(errand, heard, mailbox, &cancel, is_current).await })
+        Some(async move { this.follow(claimed, heard, mailbox, &cancel, is_current).await })
     }
 
     fn mailbox(&self, claim: &Claim) -> Mailbox {
@@ -174,24 +180,24 @@ impl Dispatcher {
     }
 
     fn errand_file(&self, job: JobId) -> PathBuf {
-        self.terms.run_folder.join("errands").join(format!("{job}.json"))
+        self.settings.run_folder.join("errands").join(format!("{job}.json"))
     }
 
-    fn record(&self, errand: &Errand) -> Result<()> {
-        let mut file = fs::File::create(self.errand_file(errand.job.id))?;
-        file.write_all(&serde_json::to_vec(errand)?)?;
+    fn record(&self, claimed: &ClaimedJob) -> Result<()> {
+        let mut file = fs::File::create(self.errand_file(claimed.job.id))?;
+        file.write_all(&serde_json::to_vec(claimed)?)?;
         Ok(file.sync_all()?)
     }
 
     /// Gives `None` if the board has not stored it.
-    fn tell(&self, job: JobId, word: Word) -> impl Future<Output = Option<Answer>> + use<> {
+    fn tell(&self, job: JobId, update: JobUpdate) -> impl Future<Output = Option<Answer>> + use<> {
         let (reply, answer) = oneshot::channel();
-        (self.desk)(job, word, reply);
+        (self.callback)(job, update, reply);
         async { answer.await.ok() }
     }
 
     async fn end(&self, job: JobId, outcome: Outcome) {
-        if self.tell(job, Word::Ended(outcome)).await.is_some() {
+        if self.tell(job, JobUpdate::Ended(outcome)).await.is_some() {
             let _ = fs::remove_file(self.errand_file(job));
         }
     }

@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Dispatcher, Errand, Mailbox, Word};
+use super::{ClaimedJob, Dispatcher, JobUpdate, Mailbox};
 use crate::connection::{holds, promptly};
 use crate::presence::BEAT;
 use crate::storage::Parcel;
@@ -43,17 +43,19 @@ impl Dispatcher {
             return Err(Error::CalledOff);
         };
         let parcel = self.fleet.pack(order).await?;
-        block_in_place(|| self.record(&Errand { job: order.job.clone(), claim: claim.clone() }))?;
+        block_in_place(|| {
+            self.record(&ClaimedJob { job: order.job.clone(), claim: claim.clone() })
+        })?;
         let mailbox = self.mailbox(&claim);
         self.fleet.send(&reply, &Some(parcel)).await;
-        drop(self.tell(job, Word::Stranded(None)));
+        drop(self.tell(job, JobUpdate::Stranded(None)));
         Ok((claim, mailbox))
     }
 
     /// `subject` is where the ticket is.
     async fn keep_queued(&self, order: &Order, subject: &mut Option<String>) {
         let (start, mut told) = (Instant::now(), None);
-        let mut needs = Needs::of(&order.job, &wire::version(), &self.terms.labels);
+        let mut needs = Needs::of(&order.job, &wire::version(), &self.settings.labels);
         // As on one machine, a server that the project does not define is passed over.
         needs.mcp_servers.retain(|name| self.local.mcp_servers.contains_key(name));
         let keeper = match &order.job.work {
@@ -77,7 +79,7 @@ impl Dispatcher {
             let why = look.await.unwrap_or_else(|error| Some(error.to_string()));
             if why != told {
                 told.clone_from(&why);
-                drop(self.tell(order.job.id, Word::Stranded(why)));
+                drop(self.tell(order.job.id, JobUpdate::Stranded(why)));
             }
             sleep(BEAT).await;
         }

@@ -19,7 +19,7 @@ use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use self::relay::Relay;
 use self::session::{News, Session};
-use crate::{Error, Stage};
+use crate::{Error, JobContext};
 
 const AUTHENTICATION_REQUIRED: i32 = -32000;
 
@@ -31,13 +31,14 @@ pub fn find(agent: &Agent) -> Result<String, Error> {
     Ok(format!("the ACP agent at {}", path.display()))
 }
 
-pub async fn run(agent: &Agent, stage: &Stage<'_>) -> Result<Ending, Error> {
+pub async fn run(agent: &Agent, context: &JobContext<'_>) -> Result<Ending, Error> {
     find(agent)?;
-    let errors = stage.control.join("stderr");
-    let mut command = stage.keeper.command(stage.cell.launcher(&stage.control.join("shell"))?);
+    let errors = context.control.join("stderr");
+    let mut command =
+        context.keeper.command(context.sandbox.launcher(&context.control.join("shell"))?);
     command
         .arg(agent.command.as_deref().unwrap_or_default())
-        .current_dir(&stage.folder)
+        .current_dir(&context.folder)
         .env_remove(rota_sandbox::helper::TRUSTED);
     command
         .stdin(Stdio::piped())
@@ -71,7 +72,7 @@ pub async fn run(agent: &Agent, stage: &Stage<'_>) -> Result<Ending, Error> {
         .connect_with(
             ByteStreams::new(stdin.compat_write(), stdout.compat()),
             async |connection: ConnectionTo<agent_client_protocol::Agent>| {
-                Session::new(stage, agent, connection, news).play(relay.server()).await
+                Session::new(context, agent, connection, news).play(relay.server()).await
             },
         );
     let result = tokio::select! {

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use crate::Stage;
+use crate::JobContext;
 use crate::referee::{Next, Referee, Rpc, TEAM_PREFIX, ToolCall, rpc_result};
 
 const START_TIME: Duration = Duration::from_secs(120);
@@ -45,7 +45,7 @@ struct Bookmark {
 }
 
 pub struct Session<'a> {
-    stage: &'a Stage<'a>,
+    context: &'a JobContext<'a>,
     agent: &'a Agent,
     connection: ConnectionTo<Peer>,
     news: mpsc::UnboundedReceiver<News>,
@@ -61,18 +61,18 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(
-        stage: &'a Stage<'a>,
+        context: &'a JobContext<'a>,
         agent: &'a Agent,
         connection: ConnectionTo<Peer>,
         news: mpsc::UnboundedReceiver<News>,
     ) -> Self {
         let (bookmark, total_usd, text, running) = Default::default();
         Self {
-            stage,
+            context,
             agent,
             connection,
             news,
-            referee: Referee::new(stage),
+            referee: Referee::new(context),
             bookmark,
             total_usd,
             text,
@@ -82,7 +82,7 @@ impl<'a> Session<'a> {
     }
 
     pub async fn play(mut self, team_tools: McpServer) -> Result<Ending, Error> {
-        let stage = self.stage;
+        let context = self.context;
         let (connection, servers) = (self.connection.clone(), vec![team_tools]);
         let opening = async {
             connection
@@ -90,11 +90,11 @@ impl<'a> Session<'a> {
                 .block_task()
                 .await?;
             if let Conversation::Continue(saved) | Conversation::Fork(saved) =
-                &stage.job.conversation
+                &context.job.conversation
                 && let Ok(bookmark) = serde_json::from_str::<Bookmark>(saved)
                 && connection
                     .send_request(
-                        LoadSessionRequest::new(bookmark.session.clone(), &stage.folder)
+                        LoadSessionRequest::new(bookmark.session.clone(), &context.folder)
                             .mcp_servers(servers.clone()),
                     )
                     .block_task()
@@ -104,7 +104,7 @@ impl<'a> Session<'a> {
                 return Ok::<_, Error>((bookmark, true));
             }
             let session = connection
-                .send_request(NewSessionRequest::new(&stage.folder).mcp_servers(servers))
+                .send_request(NewSessionRequest::new(&context.folder).mcp_servers(servers))
                 .block_task()
                 .await?;
             Ok((Bookmark { session: session.session_id.to_string(), booked_usd: 0.0 }, false))
@@ -121,16 +121,16 @@ impl<'a> Session<'a> {
         (self.bookmark, self.is_live) = (bookmark, true);
         self.save_bookmark();
 
-        let goes_on = is_loaded && matches!(stage.job.conversation, Conversation::Continue(_));
-        let role = if is_loaded { "" } else { &stage.job.system_prompt };
+        let goes_on = is_loaded && matches!(context.job.conversation, Conversation::Continue(_));
+        let role = if is_loaded { "" } else { &context.job.system_prompt };
         let mut message = [
             role,
-            &stage.first_message(goes_on.then_some(&history)),
-            &prompt::working_directory(&stage.folder),
+            &context.first_message(goes_on.then_some(&history)),
+            &prompt::working_directory(&context.folder),
         ]
         .join("\n\n");
         loop {
-            stage.link.show(Activity::Told { text: message.clone() });
+            context.link.show(Activity::Told { text: message.clone() });
             let stop = match self.turn(message.trim()).await? {
                 Ok(stop) => stop,
                 Err(ending) => return Ok(ending),
@@ -163,7 +163,7 @@ impl<'a> Session<'a> {
             Err(ending) => {
                 let has_last_word = self.agent.ends_its_turn
                     && self.referee.is_over()
-                    && !self.stage.cancel.is_cancelled();
+                    && !self.context.cancel.is_cancelled();
                 let mut last = tokio::time::timeout(
                     if has_last_word { LAST_WORD_TIME } else { Duration::ZERO },
                     &mut response,
@@ -187,7 +187,7 @@ impl<'a> Session<'a> {
 
     /// Takes the agent's news until `work` is done, or until there is a reason to stop.
     async fn serve_until<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Ending> {
-        let (mut work, limits) = (std::pin::pin!(work), self.stage.job.limits);
+        let (mut work, limits) = (std::pin::pin!(work), self.context.job.limits);
         loop {
             if self.is_live && self.referee.is_over() && self.running.is_empty() {
                 return Err(Ending::Yielded);
@@ -199,7 +199,7 @@ impl<'a> Session<'a> {
             };
             tokio::select! {
                 biased;
-                () = self.stage.cancel.cancelled() => return Err(Ending::Yielded),
+                () = self.context.cancel.cancelled() => return Err(Ending::Yielded),
                 () = sleep_until(self.referee.deadline) => return Err(self.referee.out_of_time()),
                 Some(news) = self.news.recv() => self.take(news).await,
                 done = &mut work => return Ok(done),
@@ -227,9 +227,9 @@ impl<'a> Session<'a> {
             SessionUpdate::AgentMessageChunk(chunk) => self.text.push_str(text_of(&chunk.content)),
             SessionUpdate::ToolCall(call) => {
                 self.referee.said(&std::mem::take(&mut self.text));
-                self.stage.link.show(Activity::Called {
+                self.context.link.show(Activity::Called {
                     tool: format!("{:?}", call.kind),
-                    input: self.stage.relative(&call.title),
+                    input: self.context.relative(&call.title),
                 });
                 self.running.extend(is_open(call.status).then(|| call.tool_call_id.to_string()));
             }
@@ -258,7 +258,7 @@ impl<'a> Session<'a> {
                 vec![("Bash", json!({ "command": command }))]
             }
             (Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move), _) => {
-                let tool = if self.stage.job.policy.offers("Edit") { "Edit" } else { "Write" };
+                let tool = if self.context.job.policy.offers("Edit") { "Edit" } else { "Write" };
                 fields
                     .locations
                     .iter()
@@ -272,7 +272,7 @@ impl<'a> Session<'a> {
         for (tool, input) in &calls {
             is_allowed &= self
                 .referee
-                .judge(&ToolCall { id: &id, tool, input, cwd: &self.stage.folder }, false)
+                .judge(&ToolCall { id: &id, tool, input, cwd: &self.context.folder }, false)
                 .await
                 .is_ok();
         }
@@ -295,7 +295,7 @@ impl<'a> Session<'a> {
             Rpc::Call { tool, arguments } => (tool, arguments),
         };
         let (id, name) = (uuid::Uuid::new_v4().to_string(), format!("{TEAM_PREFIX}{tool}"));
-        let call = ToolCall { id: &id, tool: &name, input: &arguments, cwd: &self.stage.folder };
+        let call = ToolCall { id: &id, tool: &name, input: &arguments, cwd: &self.context.folder };
         let said = match self.referee.judge(&call, true).await {
             Ok(_) => self.referee.team_call(&id, &tool, arguments.clone(), false).await,
             Err(refusal) => Err(refusal),
@@ -316,7 +316,7 @@ impl<'a> Session<'a> {
             ..Tokens::default()
         });
         let total = self.total_usd.filter(|total| *total > 0.0);
-        let model = self.agent.model.clone().unwrap_or_else(|| self.stage.job.runner.clone());
+        let model = self.agent.model.clone().unwrap_or_else(|| self.context.job.runner.clone());
         let cost = match (total, tokens, &self.agent.model) {
             (Some(total), ..) => Cost::Stated(
                 (total - std::mem::replace(&mut self.bookmark.booked_usd, total)).max(0.0),
@@ -338,7 +338,7 @@ impl<'a> Session<'a> {
 
     fn save_bookmark(&mut self) {
         self.referee.conversation.clone_from(&self.bookmark.session);
-        self.stage.link.tell(Signal::Conversation(json!(self.bookmark).to_string()));
+        self.context.link.tell(Signal::Conversation(json!(self.bookmark).to_string()));
     }
 }
 

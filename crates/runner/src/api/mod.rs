@@ -18,7 +18,7 @@ use self::history::{Entry, History};
 use self::model::{Failure, Model, Reply};
 use self::servers::Servers;
 use crate::referee::{Next, Referee, Said, TEAM_PREFIX, ToolCall};
-use crate::{Error, REFUSAL, Stage};
+use crate::{Error, JobContext, REFUSAL};
 
 /// The share of the context window at which a conversation is compacted.
 const FULL_PERCENT: u64 = 80;
@@ -30,7 +30,7 @@ const OPENING_FILE_BYTES: u64 = 12 << 10;
 pub struct Api([OnceLock<genai::Client>; 2]);
 
 struct Job<'a> {
-    stage: &'a Stage<'a>,
+    context: &'a JobContext<'a>,
     referee: Referee<'a>,
     history: History,
     model: Model<'a>,
@@ -50,40 +50,42 @@ impl Api {
         Ok((route, key.unwrap_or_else(|| "none".to_owned())))
     }
 
-    pub async fn run(&self, config: &Runners, stage: &Stage<'_>) -> Result<Ending, Error> {
-        let (route, key) = Self::route(config, stage.job.model.as_deref())?;
+    pub async fn run(&self, config: &Runners, context: &JobContext<'_>) -> Result<Ending, Error> {
+        let (route, key) = Self::route(config, context.job.model.as_deref())?;
         let is_local = model::is_local(&route.url);
         let shared = &self.0[usize::from(is_local)];
         let client = match shared.get() {
             Some(client) => client,
             None => model::client(is_local).map(|client| shared.get_or_init(|| client))?,
         };
-        let (history, text) = History::open(&stage.conversations, &stage.job.conversation)?;
-        let mut referee = Referee::new(stage);
+        let (history, text) = History::open(&context.conversations, &context.job.conversation)?;
+        let mut referee = Referee::new(context);
         (referee.conversation, referee.transcript) = (history.id.clone(), history.path());
 
-        let Some(servers) = stage.cancel.run_until_cancelled(Servers::start(stage)).await else {
+        let Some(servers) = context.cancel.run_until_cancelled(Servers::start(context)).await
+        else {
             return Ok(Ending::Yielded);
         };
-        let team = stage.job.team_tools.iter().map(|tool| {
+        let team = context.job.team_tools.iter().map(|tool| {
             Tool::new(tool.name.as_str())
                 .with_description(&tool.description)
                 .with_schema(tool.schema.clone())
         });
-        let tools = tools::offered(&stage.job.policy).chain(team).chain(servers.tools()).collect();
+        let tools =
+            tools::offered(&context.job.policy).chain(team).chain(servers.tools()).collect();
         let model =
-            Model { client, route, key, tools, has_long_cache: config.has_long_cache, stage };
-        let mut job = Job { stage, referee, history, model, servers };
+            Model { client, route, key, tools, has_long_cache: config.has_long_cache, context };
+        let mut job = Job { context, referee, history, model, servers };
 
         let goes_on =
-            matches!(stage.job.conversation, Conversation::Continue(_)) && !text.is_empty();
+            matches!(context.job.conversation, Conversation::Continue(_)) && !text.is_empty();
         let files = if text.is_empty() { job.small_files() } else { String::new() };
         job.say(format!(
             "{}{files}\n\n{}",
-            stage.first_message(goes_on.then_some(&text)),
-            prompt::working_directory(&stage.folder)
+            context.first_message(goes_on.then_some(&text)),
+            prompt::working_directory(&context.folder)
         ))?;
-        stage.link.tell(Signal::Conversation(job.history.id.clone()));
+        context.link.tell(Signal::Conversation(job.history.id.clone()));
         let ending = job.converse().await;
         job.servers.stop().await;
         ending
@@ -92,23 +94,23 @@ impl Api {
 
 impl Job<'_> {
     fn say(&mut self, text: String) -> std::io::Result<()> {
-        self.stage.link.show(Activity::Told { text: text.clone() });
+        self.context.link.show(Activity::Told { text: text.clone() });
         self.history.push(Entry::Told(text))
     }
 
     /// The task's own files, as `Read` gives them, so that the first reply can edit.
     fn small_files(&mut self) -> String {
-        let (stage, mut room) = (self.stage, OPENING_FILE_BYTES);
-        let files = stage
+        let (context, mut room) = (self.context, OPENING_FILE_BYTES);
+        let files = context
             .job
             .files
             .iter()
-            .filter(|path| stage.job.policy.writes.is_some() && self.referee.may_show(path));
+            .filter(|path| context.job.policy.writes.is_some() && self.referee.may_show(path));
         let show = |path: &String| {
             let size =
-                stage.folder.join(path).metadata().ok().filter(std::fs::Metadata::is_file)?.len();
+                context.folder.join(path).metadata().ok().filter(std::fs::Metadata::is_file)?.len();
             room = room.checked_sub(size)?;
-            Some(prompt::file(path, &tools::read(path, stage, &mut self.history).ok()?))
+            Some(prompt::file(path, &tools::read(path, context, &mut self.history).ok()?))
         };
         files.filter_map(show).collect()
     }
@@ -123,7 +125,7 @@ impl Job<'_> {
             let asked =
                 self.model.ask(self.history.entries(), compacts.then_some(prompt::SUMMARIZE));
             let Reply { content, tokens, is_cut_off, is_refusal } = match self
-                .stage
+                .context
                 .cancel
                 .run_until_cancelled(tokio::time::timeout_at(self.referee.deadline, asked))
                 .await
@@ -158,7 +160,7 @@ impl Job<'_> {
             let mut text = content.joined_texts().unwrap_or_default();
             let calls: Vec<ModelCall> = content.tool_calls().into_iter().cloned().collect();
             if compacts {
-                self.stage
+                self.context
                     .link
                     .show(Activity::Noted { text: "its conversation was compacted".to_owned() });
                 let summary = std::mem::take(&mut text);
@@ -198,12 +200,12 @@ impl Job<'_> {
         order.sort_by_key(|call| call.fn_name == REPORT);
         let mut extras = Vec::new();
         for ModelCall { call_id: id, fn_name: name, fn_arguments: input, .. } in order {
-            let is_team_tool = self.stage.job.team_tools.iter().any(|tool| tool.name == *name);
+            let is_team_tool = self.context.job.team_tools.iter().any(|tool| tool.name == *name);
             let tool = if is_team_tool { format!("{TEAM_PREFIX}{name}") } else { name.clone() };
-            let call = ToolCall { id, tool: &tool, input, cwd: &self.stage.folder };
+            let call = ToolCall { id, tool: &tool, input, cwd: &self.context.folder };
             let said: Said = match self.referee.judge(&call, calls.len() == 1).await {
                 // What is not run is told as interrupted when the conversation goes on.
-                _ if self.stage.cancel.is_cancelled() => return Ok(()),
+                _ if self.context.cancel.is_cancelled() => return Ok(()),
                 Err(refusal) => Err(refusal),
                 Ok(_) if !input.is_object() && !input.is_null() && input != "" => {
                     Err("The arguments are not a JSON object.".to_owned())
@@ -219,11 +221,17 @@ impl Job<'_> {
                         .await
                 }
                 Ok(_) if name.starts_with("mcp__") => {
-                    self.servers.call(name, input, self.stage, self.referee.deadline).await
+                    self.servers.call(name, input, self.context, self.referee.deadline).await
                 }
                 Ok(permit) => {
-                    tools::run(&call, permit, self.stage, &mut self.history, self.referee.deadline)
-                        .await
+                    tools::run(
+                        &call,
+                        permit,
+                        self.context,
+                        &mut self.history,
+                        self.referee.deadline,
+                    )
+                    .await
                 }
             };
             let response = said.as_ref().ok().map(|text| Value::from(text.as_str()));
@@ -231,7 +239,7 @@ impl Job<'_> {
             let (Ok(text) | Err(text)) = said;
             self.history.push(Entry::Result {
                 id: id.clone(),
-                text: tools::cut(text, self.stage),
+                text: tools::cut(text, self.context),
                 is_error,
             })?;
             extras.push(self.referee.after(&call, response.as_ref()).await);

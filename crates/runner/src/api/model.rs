@@ -17,7 +17,7 @@ use rota_core::text::headline;
 use serde_json::json;
 
 use super::history::Entry;
-use crate::Stage;
+use crate::JobContext;
 
 const RETRIES: u32 = 3;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
@@ -40,7 +40,7 @@ pub struct Model<'a> {
     pub key: String,
     pub tools: Vec<Tool>,
     pub has_long_cache: bool,
-    pub stage: &'a Stage<'a>,
+    pub context: &'a JobContext<'a>,
 }
 
 pub struct Reply {
@@ -105,7 +105,7 @@ impl Model<'_> {
                     Ending::UsageLimit { resets_at: then.as_millis() as i64 }
                 })));
             }
-            self.stage.link.show(Activity::Noted { text: format!("{cause}; trying again") });
+            self.context.link.show(Activity::Noted { text: format!("{cause}; trying again") });
             tokio::time::sleep(delay).await;
             retries += 1;
         }
@@ -113,7 +113,7 @@ impl Model<'_> {
 
     fn request(&self, entries: &[Entry], question: Option<&str>) -> ChatRequest {
         let is_anthropic = self.route.dialect == Dialect::Anthropic;
-        let mut messages = vec![ChatMessage::system(self.stage.job.system_prompt.as_str())];
+        let mut messages = vec![ChatMessage::system(self.context.job.system_prompt.as_str())];
         for entry in entries.iter().chain(&question.map(|text| Entry::Told(text.to_owned()))) {
             let (role, parts) = match entry {
                 Entry::Told(text) => (ChatRole::User, vec![ContentPart::Text(text.clone())]),
@@ -194,7 +194,7 @@ impl Model<'_> {
                 .iter()
                 .any(|family| self.route.model.contains(family));
         let effort = self
-            .stage
+            .context
             .job
             .effort
             .as_deref()
@@ -203,13 +203,13 @@ impl Model<'_> {
         ChatOptions {
             reasoning_effort: effort,
             // The library would ask for summaries, which OpenAI gives only to verified accounts.
-            extra_body: (is_responses && reasons).then(|| match &self.stage.job.effort {
+            extra_body: (is_responses && reasons).then(|| match &self.context.job.effort {
                 Some(effort) => json!({ "reasoning": { "effort": effort } }),
                 None => json!({ "reasoning": {} }),
             }),
             // Without a key, the library turns caching off for OpenAI's newer models.
             prompt_cache_key: (is_responses || self.route.model.starts_with("gpt-"))
-                .then(|| format!("rota-{}", rota_core::text::head(&self.stage.job.role, 50))),
+                .then(|| format!("rota-{}", rota_core::text::head(&self.context.job.role, 50))),
             max_tokens: is_anthropic.then_some(MAX_OUTPUT_TOKENS),
             ..options
         }
@@ -226,7 +226,7 @@ impl Model<'_> {
             auth: AuthData::from_single(&self.key),
             model: ModelIden::new(kind, self.route.model.as_str()),
         };
-        let silence = self.stage.job.limits.silence;
+        let silence = self.context.job.limits.silence;
         let silent = |_| {
             Miss::Final(Failure::Ends(Ending::Stalled(format!(
                 "was silent for {} s",

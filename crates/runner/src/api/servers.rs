@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::process::Child;
 use tokio::time::Instant;
 
-use crate::Stage;
+use crate::JobContext;
 use crate::referee::Said;
 
 const START_TIME: Duration = Duration::from_secs(30);
@@ -35,13 +35,13 @@ pub struct Servers {
 
 impl Servers {
     /// A server that does not start is noted, and the job goes on without it.
-    pub async fn start(stage: &Stage<'_>) -> Self {
+    pub async fn start(context: &JobContext<'_>) -> Self {
         let mut servers = Self::default();
-        for (name, definition) in &stage.mcp_servers {
+        for (name, definition) in &context.mcp_servers {
             let added =
-                tokio::time::timeout(START_TIME, servers.add(name, definition, stage)).await;
+                tokio::time::timeout(START_TIME, servers.add(name, definition, context)).await;
             if let Err(error) = added.unwrap_or_else(|timeout| Err(timeout.into())) {
-                stage.link.show(Activity::Noted {
+                context.link.show(Activity::Noted {
                     text: format!("the MCP server {name} is not available: {error}"),
                 });
             }
@@ -53,11 +53,11 @@ impl Servers {
         &mut self,
         name: &str,
         definition: &Value,
-        stage: &Stage<'_>,
+        context: &JobContext<'_>,
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         let text = |value: &Value| {
             shellexpand::env_with_context_no_errors(value.as_str().unwrap_or_default(), |name| {
-                stage.host.env.get(name)
+                context.host.env.get(name)
             })
             .into_owned()
         };
@@ -70,7 +70,7 @@ impl Servers {
                 .collect::<Vec<_>>()
         };
         let client = if definition["command"].is_string() {
-            let mut command = stage.keeper.command(text(&definition["command"]));
+            let mut command = context.keeper.command(text(&definition["command"]));
             command
                 .args(definition["args"].as_array().into_iter().flatten().map(text))
                 .envs(pairs("env"))
@@ -100,7 +100,7 @@ impl Servers {
             .into_iter()
             .map(|tool| (mcp_tool_name(name, &tool.name), (self.clients.len(), tool)));
         self.tools
-            .extend(tools.filter(|(name, _)| stage.job.policy.offers(name)).collect::<Vec<_>>());
+            .extend(tools.filter(|(name, _)| context.job.policy.offers(name)).collect::<Vec<_>>());
         self.clients.push(client);
         Ok(())
     }
@@ -117,14 +117,14 @@ impl Servers {
         &self,
         name: &str,
         input: &Value,
-        stage: &Stage<'_>,
+        context: &JobContext<'_>,
         deadline: Instant,
     ) -> Said {
         let (client, tool) =
             self.tools.get(name).ok_or_else(|| format!("There is no tool called {name}."))?;
         let request = CallToolRequestParams::new(tool.name.clone())
             .with_arguments(input.as_object().cloned().unwrap_or_default());
-        let result = stage
+        let result = context
             .cancel
             .run_until_cancelled(tokio::time::timeout_at(
                 deadline,

@@ -10,7 +10,7 @@ use rota_core::job::Conversation;
 use serde_json::json;
 
 use super::Claude;
-use crate::Stage;
+use crate::JobContext;
 
 /// Every call that it would ask about comes to Rota.
 pub const PERMISSION_MODE: &str = "default";
@@ -35,22 +35,22 @@ const FIXED: [&str; 13] = [
 /// `id` names the conversation if it is a new one.
 pub fn build(
     claude: &Claude,
-    stage: &Stage<'_>,
+    context: &JobContext<'_>,
     conversation: &Conversation,
     id: &str,
     launcher: &Path,
 ) -> io::Result<Command> {
-    let job = stage.job;
-    let env = environment(stage, launcher);
+    let job = context.job;
+    let env = environment(context, launcher);
     let write = |name: &str, text: String| {
-        let file = stage.control.join(name);
+        let file = context.control.join(name);
         fs::write(&file, text).map(|()| file)
     };
     // These outrank the user's settings, whose own `env` could otherwise remove the sandbox.
-    let settings = json!({ "disableAllHooks": true, "sandbox": { "enabled": false }, "env": env, "permissions": { "deny": denied_reads(stage) } });
+    let settings = json!({ "disableAllHooks": true, "sandbox": { "enabled": false }, "env": env, "permissions": { "deny": denied_reads(context) } });
 
-    let mut command = stage.keeper.command(&claude.program);
-    command.current_dir(&stage.folder).envs(&env).env_remove(rota_sandbox::helper::TRUSTED);
+    let mut command = context.keeper.command(&claude.program);
+    command.current_dir(&context.folder).envs(&env).env_remove(rota_sandbox::helper::TRUSTED);
     // Rota may itself be run from a Claude Code session.
     command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_ENTRYPOINT");
     command
@@ -61,10 +61,10 @@ pub fn build(
     command.arg("--system-prompt-file").arg(write("system.md", job.system_prompt.clone())?);
     command.args(job.model.iter().map(|model| format!("--model={model}")));
     command.args(job.effort.iter().map(|effort| format!("--effort={effort}")));
-    if !stage.mcp_servers.is_empty() {
+    if !context.mcp_servers.is_empty() {
         command
             .arg("--mcp-config")
-            .arg(write("mcp.json", json!({ "mcpServers": stage.mcp_servers }).to_string())?);
+            .arg(write("mcp.json", json!({ "mcpServers": context.mcp_servers }).to_string())?);
     }
     match conversation {
         Conversation::New => command.args(["--session-id", id]),
@@ -77,14 +77,14 @@ pub fn build(
 }
 
 /// With these, its own searches leave the files out.
-pub fn denied_reads(stage: &Stage<'_>) -> Vec<String> {
-    let rule = |pattern| format!("Read(/{}/{pattern})", stage.tree.display());
-    stage.job.policy.unreadable.patterns().iter().map(rule).collect()
+pub fn denied_reads(context: &JobContext<'_>) -> Vec<String> {
+    let rule = |pattern| format!("Read(/{}/{pattern})", context.tree.display());
+    context.job.policy.unreadable.patterns().iter().map(rule).collect()
 }
 
-fn environment(stage: &Stage<'_>, launcher: &Path) -> BTreeMap<&'static str, String> {
+fn environment(context: &JobContext<'_>, launcher: &Path) -> BTreeMap<&'static str, String> {
     let path = |path: &Path| path.display().to_string();
-    let job_time = stage.job.limits.time.as_millis();
+    let job_time = context.job.limits.time.as_millis();
     let switches = [
         // Rota gives each role its own part of CLAUDE.md, from the person's checkout.
         "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
@@ -95,10 +95,10 @@ fn environment(stage: &Stage<'_>, launcher: &Path) -> BTreeMap<&'static str, Str
     ];
     let values = [
         ("CLAUDE_CODE_SHELL_PREFIX", path(launcher)),
-        ("CLAUDE_CODE_TMPDIR", path(&stage.temp)),
+        ("CLAUDE_CODE_TMPDIR", path(&context.temp)),
         // Its own git runs unconfined, so it must not find a `.git` that an agent wrote.
-        ("GIT_DIR", path(&stage.git_view)),
-        ("GIT_WORK_TREE", path(&stage.tree)),
+        ("GIT_DIR", path(&context.git_view)),
+        ("GIT_WORK_TREE", path(&context.tree)),
         // Longer outages are waited out by the board, with no process held.
         ("CLAUDE_CODE_MAX_RETRIES", "2".to_owned()),
         // Bounds what one reply can spend past a cap.

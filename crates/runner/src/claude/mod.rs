@@ -16,7 +16,7 @@ use rota_core::text::headline;
 use semver::Version;
 
 use self::session::{Session, Stop};
-use crate::{Error, Stage};
+use crate::{Error, JobContext};
 
 /// The version whose protocol Rota is tested against. Older ones let a call through when the
 /// check of it fails, and treat relayed text as commands.
@@ -74,14 +74,14 @@ impl Claude {
         }
     }
 
-    pub async fn run(&self, stage: &Stage<'_>) -> Result<Ending, Error> {
-        let mut conversation = stage.job.conversation.clone();
+    pub async fn run(&self, context: &JobContext<'_>) -> Result<Ending, Error> {
+        let mut conversation = context.job.conversation.clone();
         loop {
-            match Session::play(self, stage, &conversation).await {
+            match Session::play(self, context, &conversation).await {
                 Ok(ending) | Err(Stop::Ended(ending)) => return Ok(ending),
                 Err(Stop::Fault(error)) => return Err(error),
                 Err(Stop::ConversationLost) => {
-                    stage.link.show(Activity::Noted {
+                    context.link.show(Activity::Noted {
                         text: "its conversation is gone, so a new one starts".to_owned(),
                     });
                     conversation = Conversation::New;

@@ -9,11 +9,11 @@ use std::path::PathBuf;
 use fs_err as fs;
 use serde_json::Value;
 
-use crate::Stage;
+use crate::JobContext;
 
 /// Claude Code keeps a transcript under the folder in which its conversation began.
-pub fn path(stage: &Stage<'_>, id: &str) -> PathBuf {
-    let projects = stage.host.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects");
+pub fn path(context: &JobContext<'_>, id: &str) -> PathBuf {
+    let projects = context.host.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects");
     let folders = std::fs::read_dir(projects).into_iter().flatten().flatten();
     folders
         .map(|folder| folder.path().join(format!("{id}.jsonl")))
@@ -22,29 +22,29 @@ pub fn path(stage: &Stage<'_>, id: &str) -> PathBuf {
 }
 
 /// The first message of a job that goes on with the conversation `id`.
-pub fn next_message(stage: &Stage<'_>, id: &str) -> String {
-    let answered = fs::read_to_string(record(stage, id)).unwrap_or_default();
-    let is_needed = !answered.is_empty() || !stage.job.mail.is_empty();
-    let history = if is_needed { history(stage, id) } else { String::new() };
+pub fn next_message(context: &JobContext<'_>, id: &str) -> String {
+    let answered = fs::read_to_string(record(context, id)).unwrap_or_default();
+    let is_needed = !answered.is_empty() || !context.job.mail.is_empty();
+    let history = if is_needed { history(context, id) } else { String::new() };
     let lost = answered.lines().filter(|json| !history.contains(json.trim_matches('"')));
     let lost = lost.filter_map(|json| serde_json::from_str::<String>(json).ok());
-    lost.chain([stage.first_message(Some(&history))]).collect::<Vec<_>>().join("\n\n")
+    lost.chain([context.first_message(Some(&history))]).collect::<Vec<_>>().join("\n\n")
 }
 
 /// Only rows with a `uuid` are replayed. Each is written anew, so that its escapes are ours.
-fn history(stage: &Stage<'_>, id: &str) -> String {
-    let bytes = fs::read(path(stage, id)).unwrap_or_default();
+fn history(context: &JobContext<'_>, id: &str) -> String {
+    let bytes = fs::read(path(context, id)).unwrap_or_default();
     let rows = bytes.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Value>);
     rows.filter(|row| row["uuid"].is_string()).map(|row| row.to_string()).collect()
 }
 
 /// Keeps messages that the model has answered.
-pub fn keep(stage: &Stage<'_>, id: &str, messages: Vec<String>) -> io::Result<()> {
+pub fn keep(context: &JobContext<'_>, id: &str, messages: Vec<String>) -> io::Result<()> {
     if messages.is_empty() {
         return Ok(());
     }
-    fs::create_dir_all(&stage.conversations)?;
-    let mut file = fs::OpenOptions::new().create(true).append(true).open(record(stage, id))?;
+    fs::create_dir_all(&context.conversations)?;
+    let mut file = fs::OpenOptions::new().create(true).append(true).open(record(context, id))?;
     for message in messages {
         file.write_all(format!("{}\n", Value::from(message)).as_bytes())?;
     }
@@ -52,10 +52,10 @@ pub fn keep(stage: &Stage<'_>, id: &str, messages: Vec<String>) -> io::Result<()
 }
 
 /// For when Claude Code has had the time to write it all.
-pub fn release(stage: &Stage<'_>, id: &str) -> io::Result<()> {
-    rota_sandbox::files::remove(&record(stage, id))
+pub fn release(context: &JobContext<'_>, id: &str) -> io::Result<()> {
+    rota_sandbox::files::remove(&record(context, id))
 }
 
-fn record(stage: &Stage<'_>, id: &str) -> PathBuf {
-    stage.conversations.join(format!("{id}.told"))
+fn record(context: &JobContext<'_>, id: &str) -> PathBuf {
+    context.conversations.join(format!("{id}.told"))
 }

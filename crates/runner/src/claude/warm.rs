@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::process::Process;
-use crate::Stage;
+use crate::JobContext;
 
 /// An idle process holds a lot of memory.
 const KEPT: Duration = Duration::from_secs(15);
@@ -20,14 +20,14 @@ pub struct Warm(Mutex<HashMap<PathBuf, Idle>>);
 
 struct Idle {
     process: Process,
-    outfit: String,
+    start_options: String,
     since: Instant,
 }
 
 /// All that a process is given only at its start. `None` if it must not outlast its job.
-pub fn outfit(stage: &Stage<'_>) -> Option<String> {
-    let (job, folder) = (stage.job, std::fs::metadata(&stage.folder).ok()?);
-    (stage.cell.ends_stragglers() && stage.mcp_servers.is_empty()).then(|| {
+pub fn start_options(context: &JobContext<'_>) -> Option<String> {
+    let (job, folder) = (context.job, std::fs::metadata(&context.folder).ok()?);
+    (context.sandbox.ends_stragglers() && context.mcp_servers.is_empty()).then(|| {
         json!([
             job.system_prompt,
             job.model,
@@ -46,19 +46,29 @@ impl Warm {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The folder's process, if it has this outfit. Any other is ended.
-    pub async fn take(&self, stage: &Stage<'_>, outfit: Option<&str>) -> Option<Process> {
-        let mut idle = self.all().remove(&stage.folder)?;
-        if Some(idle.outfit.as_str()) == outfit && idle.process.is_alive() {
+    /// The folder's process, if it has this set of options. Any other is ended.
+    pub async fn take(
+        &self,
+        context: &JobContext<'_>,
+        start_options: Option<&str>,
+    ) -> Option<Process> {
+        let mut idle = self.all().remove(&context.folder)?;
+        if Some(idle.start_options.as_str()) == start_options && idle.process.is_alive() {
             return Some(idle.process);
         }
         idle.process.end(false).await;
         None
     }
 
-    pub fn keep(self: &Arc<Self>, stage: &Stage<'_>, outfit: String, process: Process) {
-        let (folder, warm) = (stage.folder.clone(), Arc::downgrade(self));
-        let other = self.all().insert(folder, Idle { process, outfit, since: Instant::now() });
+    pub fn keep(
+        self: &Arc<Self>,
+        context: &JobContext<'_>,
+        start_options: String,
+        process: Process,
+    ) {
+        let (folder, warm) = (context.folder.clone(), Arc::downgrade(self));
+        let other =
+            self.all().insert(folder, Idle { process, start_options, since: Instant::now() });
         tokio::spawn(async move {
             if let Some(other) = other {
                 other.process.end(false).await;

@@ -62,7 +62,7 @@ impl Referee<'_> {
             && matches!(tool, "Edit" | "Write")
             && let Place::Tree(path) =
                 self.place(cwd, input["file_path"].as_str().unwrap_or_default())
-            && let Err(error) = (self.stage.on_write)(&path)
+            && let Err(error) = (self.context.on_write)(&path)
         {
             verdict = Err(error.to_string());
         }
@@ -70,7 +70,7 @@ impl Referee<'_> {
             self.refused.push(call.id.to_owned());
         }
         let (tool, input) = (team_tool.unwrap_or(tool).to_owned(), self.summary(input));
-        self.stage.link.show(match &verdict {
+        self.context.link.show(match &verdict {
             Ok(_) => Activity::Called { tool, input },
             Err(reason) => Activity::Refused { tool, input, reason: reason.clone() },
         });
@@ -104,14 +104,14 @@ impl Referee<'_> {
 
     /// Whether a `Read` of the file would go through, with no hook to ask.
     pub fn may_show(&self, path: &str) -> bool {
-        self.stage.job.hooks.iter().all(|hook| {
+        self.context.job.hooks.iter().all(|hook| {
             !matches!(hook.moment, Moment::PreToolUse | Moment::PostToolUse)
                 || !hook.matches("Read")
-        }) && self.apply_policy("Read", &json!({ "file_path": path }), &self.stage.folder).is_ok()
+        }) && self.apply_policy("Read", &json!({ "file_path": path }), &self.context.folder).is_ok()
     }
 
     fn apply_policy(&self, tool: &str, input: &Value, cwd: &Path) -> Result<Permit, String> {
-        let policy = &self.stage.job.policy;
+        let policy = &self.context.job.policy;
         let text = |key: &str| input[key].as_str().unwrap_or_default();
         let judge_path =
             |path: &str| policy.judge(&Call::File { tool, path, place: self.place(cwd, path) });
@@ -138,9 +138,9 @@ impl Referee<'_> {
     }
 
     pub(super) fn place(&self, cwd: &Path, path: &str) -> Place {
-        let path = self.stage.absolute(cwd, path);
+        let path = self.context.absolute(cwd, path);
         // A tool may drop `..` before it follows links, or after; both must lead to one place.
-        let place = self.stage.cell.place(&path);
+        let place = self.context.sandbox.place(&path);
         let resolve = rota_sandbox::files::resolve;
         match place {
             _ if resolve(&without_dots(&path)) != resolve(&path) => Place::Outside,
@@ -164,7 +164,7 @@ impl Referee<'_> {
             .iter()
             .find_map(|key| input[key].as_str())
             .map_or_else(|| input.to_string(), str::to_owned);
-        self.stage.relative(head(&text, LOGGED_BYTES))
+        self.context.relative(head(&text, LOGGED_BYTES))
     }
 }
 

@@ -1,21 +1,16 @@
 //! What follows when an agent's turn is over: its job ends, or it is told something and goes on.
 
-use std::time::Duration;
-
 use rota_core::hooks::{Moment, Say};
-use rota_core::job::{Answer, Ending, Signal};
+use rota_core::job::{Ending, Signal};
 use rota_core::prompt::{self, WAIT};
 use rota_core::report::{Contract, evidence};
 use rota_core::text::headline;
 use serde_json::json;
-use tokio::time::Instant;
 
 use super::Referee;
 
 /// As in Claude Code, a hook cannot keep an agent going for ever.
 const MAX_HOOK_BLOCKS: u32 = 8;
-/// How long a waiting agent's process is kept.
-const PARKING_TIME: Duration = Duration::from_secs(60);
 
 pub enum Next {
     End(Ending),
@@ -25,7 +20,7 @@ pub enum Next {
 impl Referee<'_> {
     /// `text` is the agent's last message, if the turn ended with one.
     pub async fn end_of_turn(&mut self, text: String) -> Next {
-        match self.conclude(self.stage.relative(&text)).await {
+        match self.conclude(self.context.relative(&text)).await {
             Next::Say(text) => match self.limit() {
                 Some(ending) => Next::End(ending),
                 None => Next::Say(self.with_mail(text).await),
@@ -44,7 +39,7 @@ impl Referee<'_> {
     }
 
     async fn conclude(&mut self, mut text: String) -> Next {
-        let job = self.stage.job;
+        let job = self.context.job;
         if self.ending.is_none() && job.team_tools.iter().any(|tool| tool.name == WAIT) {
             let _ = self.wait(true).await;
         }
@@ -62,12 +57,12 @@ impl Referee<'_> {
                 .map_or_else(Next::Say, |_| Next::End(Ending::Yielded));
         }
         if std::mem::take(&mut self.is_waiting) && !self.has_reported {
-            return self.park().await;
+            return Next::End(Ending::Yielded);
         }
         let is_text = job.contract == Contract::Text;
         if is_text && !text.trim().is_empty() {
             let faults = tokio::task::block_in_place(|| {
-                evidence::check_text(&mut text, job.cites, self.stage)
+                evidence::check_text(&mut text, job.cites, self.context)
             });
             let objection = match self.objection_to(&faults) {
                 None => self.complete(true).await,
@@ -88,7 +83,7 @@ impl Referee<'_> {
 
     /// Runs the hooks for the end of a task, and returns what one of them objects.
     async fn complete(&mut self, is_done: bool) -> Option<String> {
-        let job = self.stage.job;
+        let job = self.context.job;
         let fields = json!({ "task_id": job.task, "task_subject": headline(&job.brief, 200), "task_description": job.brief });
         let may_block = self.hook_blocks < MAX_HOOK_BLOCKS;
         self.hook_blocks += 1;
@@ -98,34 +93,14 @@ impl Referee<'_> {
             Say::Pass
         } {
             Say::Block(reason) if may_block => return Some(reason),
-            Say::Block(reason) | Say::Broken(reason) => self.stage.link.tell(Signal::Doubt(reason)),
+            Say::Block(reason) | Say::Broken(reason) => {
+                self.context.link.tell(Signal::Doubt(reason))
+            }
             Say::Pass => {}
         }
         match self.run_hooks(Moment::TeammateIdle, "", json!({})).await {
             Say::Block(reason) if may_block => Some(reason),
             _ => None,
         }
-    }
-
-    /// An agent with no files to go stale stays for a while, so that mail wakes it at once.
-    async fn park(&mut self) -> Next {
-        if !self.stage.job.policy.tools.is_empty()
-            || self.stage.job.policy.writes.is_some()
-            || self.is_halted
-        {
-            return Next::End(Ending::Yielded);
-        }
-        let woken = self
-            .stage
-            .cancel
-            .run_until_cancelled(tokio::time::timeout(
-                PARKING_TIME,
-                self.stage.link.ask(Signal::Idle),
-            ))
-            .await;
-        let Some(Ok(Some(Answer::Text(mail)))) = woken else { return Next::End(Ending::Yielded) };
-        (self.replies, self.was_reminded, self.deadline) =
-            (0, false, Instant::now() + self.stage.job.limits.time);
-        Next::Say(mail)
     }
 }

@@ -12,7 +12,7 @@ use crate::Captured;
 impl Referee<'_> {
     /// Runs each hook of the moment that matches `tool`. An objection counts before a failure.
     pub(super) async fn run_hooks(&self, moment: Moment, tool: &str, mut fields: Value) -> Say {
-        let (stage, job) = (self.stage, self.stage.job);
+        let (context, job) = (self.context, self.context.job);
         // Rota's `fetch` is what the role knows as WebFetch.
         let tool = if tool == "mcp__rota__fetch" { "WebFetch" } else { tool };
         let hooks = job.hooks.iter().filter(|hook| {
@@ -24,7 +24,7 @@ impl Referee<'_> {
         let mut result = Say::Pass;
         for hook in hooks {
             let common = json!({
-                "session_id": self.conversation, "transcript_path": self.transcript, "cwd": stage.folder, "permission_mode": "default",
+                "session_id": self.conversation, "transcript_path": self.transcript, "cwd": context.folder, "permission_mode": "default",
                 "prompt_id": self.conversation, "hook_event_name": moment, "agent_id": job.task, "agent_type": job.role,
                 "teammate_name": job.task, "team_name": job.run,
             });
@@ -39,11 +39,11 @@ impl Referee<'_> {
             match say {
                 Say::Pass => {}
                 Say::Block(reason) => {
-                    stage.link.show(Activity::Noted { text: reason.clone() });
+                    context.link.show(Activity::Noted { text: reason.clone() });
                     return Say::Block(reason);
                 }
                 Say::Broken(reason) => {
-                    stage.link.show(Activity::Noted { text: reason.clone() });
+                    context.link.show(Activity::Noted { text: reason.clone() });
                     result = Say::Broken(reason);
                 }
             }
@@ -52,22 +52,22 @@ impl Referee<'_> {
     }
 
     async fn run_hook(&self, hook: &Hook, input: &Value) -> io::Result<Captured> {
-        let stage = self.stage;
+        let context = self.context;
         let mut command = if hook.is_projects {
-            let mut cell = stage.cell.clone();
-            cell.set("CLAUDE_PROJECT_DIR", &stage.tree);
-            cell.set(SCRIPTS_VARIABLE, &stage.hook_scripts);
-            stage.keeper.command(cell.launcher(&stage.control.join("hook"))?)
+            let mut sandbox = context.sandbox.clone();
+            sandbox.set("CLAUDE_PROJECT_DIR", &context.tree);
+            sandbox.set(SCRIPTS_VARIABLE, &context.hook_scripts);
+            context.keeper.command(sandbox.launcher(&context.control.join("hook"))?)
         } else {
-            let mut command = stage.keeper.command("bash");
+            let mut command = context.keeper.command("bash");
             command
                 .arg("-c")
-                .env("CLAUDE_PROJECT_DIR", &stage.tree)
-                .env("GIT_DIR", &stage.git_view)
-                .env("GIT_WORK_TREE", &stage.tree);
+                .env("CLAUDE_PROJECT_DIR", &context.tree)
+                .env("GIT_DIR", &context.git_view)
+                .env("GIT_WORK_TREE", &context.tree);
             command
         };
-        command.arg(&hook.command).current_dir(&stage.folder);
-        Captured::of(command, input.to_string().into_bytes(), hook.timeout, stage.cancel).await
+        command.arg(&hook.command).current_dir(&context.folder);
+        Captured::of(command, input.to_string().into_bytes(), hook.timeout, context.cancel).await
     }
 }

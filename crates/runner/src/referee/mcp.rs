@@ -32,7 +32,7 @@ impl Referee<'_> {
                 "serverInfo": { "name": SERVER, "version": env!("CARGO_PKG_VERSION") },
             }),
             "tools/list" => {
-                let tools = self.stage.job.team_tools.iter().map(|tool| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema }));
+                let tools = self.context.job.team_tools.iter().map(|tool| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema }));
                 json!({ "tools": tools.collect::<Vec<_>>() })
             }
             method if method == "ping" || method.starts_with("notifications/") => json!({}),

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 pub use self::calls::{ToolCall, split_glob};
 pub use self::ending::Next;
 pub use self::mcp::{Rpc, SERVER, rpc_result};
-use crate::Stage;
+use crate::JobContext;
 
 /// How team tools are named to an agent under Claude Code, and to hooks everywhere.
 pub const TEAM_PREFIX: &str = "mcp__rota__";
@@ -30,7 +30,7 @@ const LOGGED_BYTES: usize = 4_000;
 pub type Said = Result<String, String>;
 
 pub struct Referee<'a> {
-    stage: &'a Stage<'a>,
+    context: &'a JobContext<'a>,
     pub deadline: Instant,
     replies: u32,
     last_call: (String, Value),
@@ -59,10 +59,10 @@ pub struct Referee<'a> {
 }
 
 impl<'a> Referee<'a> {
-    pub fn new(stage: &'a Stage<'a>) -> Self {
+    pub fn new(context: &'a JobContext<'a>) -> Self {
         Self {
-            stage,
-            deadline: Instant::now() + stage.job.limits.time,
+            context,
+            deadline: Instant::now() + context.job.limits.time,
             replies: 0,
             last_call: Default::default(),
             repeats: 0,
@@ -91,7 +91,7 @@ impl<'a> Referee<'a> {
     pub fn out_of_time(&self) -> Ending {
         Ending::Exhausted(format!(
             "reached its time limit of {} s",
-            self.stage.job.limits.time.as_secs()
+            self.context.job.limits.time.as_secs()
         ))
     }
 
@@ -104,13 +104,13 @@ impl<'a> Referee<'a> {
         (self.replies, self.has_unseen_failure) = (self.replies + 1, false);
         self.refused.clear();
         self.is_halted |=
-            self.stage.link.ask(Signal::Usage { model, tokens, cost }).await != Some(Answer::Go);
+            self.context.link.ask(Signal::Usage { model, tokens, cost }).await != Some(Answer::Go);
         self.ending = self.ending.take().or_else(|| self.limit());
     }
 
     /// The ending that leaves no room for another reply, if there is one.
     fn limit(&self) -> Option<Ending> {
-        let turns = self.stage.job.limits.turns;
+        let turns = self.context.job.limits.turns;
         if self.is_halted {
             return Some(Ending::Yielded);
         }
@@ -120,13 +120,13 @@ impl<'a> Referee<'a> {
 
     pub fn said(&self, text: &str) {
         if !text.trim().is_empty() {
-            self.stage.link.show(Activity::Said { text: head(text, LOGGED_BYTES).to_owned() });
+            self.context.link.show(Activity::Said { text: head(text, LOGGED_BYTES).to_owned() });
         }
     }
 
     /// Puts something to the board on the agent's behalf.
     async fn ask(&self, signal: Signal) -> Said {
-        match self.stage.link.ask(signal).await {
+        match self.context.link.ask(signal).await {
             Some(Answer::Text(text)) => Ok(text),
             Some(Answer::Go) => Ok("Received.".to_owned()),
             Some(Answer::Refused(reason)) => Err(reason),

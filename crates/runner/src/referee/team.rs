@@ -31,7 +31,7 @@ impl Referee<'_> {
         }
         let answer = self.carry_out(tool, arguments, is_last).await;
         if let Err(reason) = &answer {
-            self.stage.link.show(Activity::Refused {
+            self.context.link.show(Activity::Refused {
                 tool: tool.to_owned(),
                 input: String::new(),
                 reason: reason.clone(),
@@ -49,7 +49,7 @@ impl Referee<'_> {
                 .ok_or_else(|| format!("`{key}` is missing, or is not text."))
         };
         match self
-            .stage
+            .context
             .job
             .team_tools
             .iter()
@@ -85,7 +85,7 @@ impl Referee<'_> {
             RECALL => self.ask(Signal::Recall { query: text("query")? }).await,
             FETCH => {
                 crate::web::read(
-                    self.stage,
+                    self.context,
                     &text("url")?,
                     arguments["offset"].as_u64().unwrap_or(0) as usize,
                 )
@@ -107,20 +107,21 @@ impl Referee<'_> {
 
     async fn report(&mut self, arguments: Value, is_last: bool) -> Said {
         let mut arguments: Value =
-            serde_json::from_str(&self.stage.relative(&arguments.to_string())).unwrap_or(arguments);
-        let contract = self.stage.job.contract;
+            serde_json::from_str(&self.context.relative(&arguments.to_string()))
+                .unwrap_or(arguments);
+        let contract = self.context.job.contract;
         if self.has_unseen_failure && arguments["status"] == "done" {
             self.has_unseen_failure = false;
             return Err(prompt::FAILED_EDIT.to_owned());
         }
         if !matches!(contract, Contract::Change | Contract::Plan | Contract::Status) {
             let faults =
-                tokio::task::block_in_place(|| evidence::check(&mut arguments, self.stage));
+                tokio::task::block_in_place(|| evidence::check(&mut arguments, self.context));
             self.objection_to(&faults).map_or(Ok(()), Err)?;
         }
         let is_final = is_last
             && !self
-                .stage
+                .context
                 .job
                 .hooks
                 .iter()
@@ -140,7 +141,7 @@ impl Referee<'_> {
             && self.limit().is_none()
             && !std::mem::replace(&mut self.was_told_of_citations, true);
         if objects {
-            self.stage.link.show(Activity::Noted {
+            self.context.link.show(Activity::Noted {
                 text: format!("{}: {}", evidence::REFUSAL, faults.join("; ")),
             });
         }
@@ -171,16 +172,17 @@ impl Referee<'_> {
             reason: String,
         }
         let request = Request::deserialize(arguments).map_err(|error| error.to_string())?;
-        let path =
-            rota_sandbox::files::resolve(&self.stage.absolute(&self.stage.folder, &request.path));
+        let path = rota_sandbox::files::resolve(
+            &self.context.absolute(&self.context.folder, &request.path),
+        );
         let shown = path.display().to_string();
-        let access = match (request.access.as_str(), self.stage.cell.place(&path)) {
+        let access = match (request.access.as_str(), self.context.sandbox.place(&path)) {
             ("network", _) => Access::Network,
             ("read" | "write", _) if request.path.is_empty() => {
                 return Err("Name the `path`.".to_owned());
             }
             ("read", Place::Outside) => Access::Read(shown),
-            ("write", Place::Tree(path)) if self.stage.job.policy.writes.is_some() => {
+            ("write", Place::Tree(path)) if self.context.job.policy.writes.is_some() => {
                 Access::Change(path)
             }
             ("write", Place::Outside | Place::Readable) => Access::Write(shown),
@@ -191,20 +193,20 @@ impl Referee<'_> {
             }
             _ => return Err("`access` is one of network, read and write.".to_owned()),
         };
-        self.stage.link.ask(Signal::Request { access, reason: request.reason }).await;
+        self.context.link.ask(Signal::Request { access, reason: request.reason }).await;
         self.ending = Some(Ending::Yielded);
         Ok("The person has been asked. You will be told the answer.".to_owned())
     }
 
     fn own_file(&self, path: &str, deletes: bool) -> Result<PathBuf, String> {
-        let scope = self.stage.job.policy.writes.as_ref();
-        match self.place(&self.stage.folder, path) {
+        let scope = self.context.job.policy.writes.as_ref();
+        match self.place(&self.context.folder, path) {
             Place::Tree(own)
                 if scope.is_some_and(|scope| {
                     if deletes { scope.allows_deleting(&own) } else { scope.allows(&own) }
                 }) && !own.split('/').any(|part| part == ".git") =>
             {
-                Ok(self.stage.tree.join(own))
+                Ok(self.context.tree.join(own))
             }
             _ if deletes => {
                 Err(format!("Your role may not delete {path}. Move it instead, or leave it."))

@@ -5,7 +5,7 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
-use rota_core::job::{Candidate, CheckJob, CheckResult, CheckRun, Checked, Site};
+use rota_core::job::{CheckJob, CheckResult, CheckRun, Checked, MergeInput, Site};
 use rota_core::text::some_of;
 use rota_core::{CommitId, TaskId, detect};
 use rota_sandbox::fail_point;
@@ -19,7 +19,7 @@ type HookPatches = BTreeMap<TaskId, Vec<u8>>;
 
 /// The candidates that merged, each as a commit on the one before.
 struct Chain<'a> {
-    commits: Vec<(&'a Candidate, CommitId)>,
+    commits: Vec<(&'a MergeInput, CommitId)>,
     tip: CommitId,
     /// The files in conflict, if the first candidate does not merge.
     conflicts: Vec<String>,

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use rota_core::CommitId;
 use rota_core::job::{CheckResult, CheckRun, Site};
-use rota_sandbox::Cell;
-use rota_workspace::{Purpose, Repo, Slot};
+use rota_sandbox::SandboxSpec;
+use rota_workspace::{Purpose, Repo, Worktree};
 use tokio_util::sync::CancellationToken;
 
 use crate::shell::{Exit, Finished};
@@ -46,7 +46,7 @@ pub(super) struct CheckSession<'a> {
     pub site: &'a Site,
     cancel: &'a CancellationToken,
     /// It is taken at the first command whose result is not known.
-    slot: Option<Slot>,
+    worktree: Option<Worktree>,
     tolerates_setup: bool,
     /// The setup that failed, in a job that goes on without it.
     pub tolerated_setup: Option<CheckRun>,
@@ -65,7 +65,7 @@ impl<'a> CheckSession<'a> {
         tolerates_setup: bool,
         cancel: &'a CancellationToken,
     ) -> Self {
-        Self { worker, site, cancel, slot: None, tolerates_setup, tolerated_setup: None }
+        Self { worker, site, cancel, worktree: None, tolerates_setup, tolerated_setup: None }
     }
 
     /// Returns how the command ended, and the patch of what a hook that passed has staged.
@@ -76,15 +76,15 @@ impl<'a> CheckSession<'a> {
         log: PathBuf,
     ) -> Result<(Finished, Vec<u8>), Stop> {
         let (worker, site, cancel) = (self.worker, self.site, self.cancel);
-        let (slot, cell) = self.prepare(target).await?;
+        let (worktree, sandbox) = self.prepare(target).await?;
         let script = if target.view == View::Committing {
-            format!("({command}) && {}", Slot::staged_patch_script(&target.tree))
+            format!("({command}) && {}", Worktree::staged_patch_script(&target.tree))
         } else {
             command.to_owned()
         };
-        let finished = worker.shell(&script, slot, site, &cell, log, cancel).await?;
+        let finished = worker.shell(&script, worktree, site, &sandbox, log, cancel).await?;
         let staged = if target.view == View::Committing && finished.exit == Exit::Passed {
-            slot.staged_patch()?
+            worktree.staged_patch()?
         } else {
             Vec::new()
         };
@@ -92,32 +92,34 @@ impl<'a> CheckSession<'a> {
     }
 
     /// Checks `target` out, and runs setup unless what it made is still there, unchanged.
-    pub async fn prepare(&mut self, target: &Target) -> Result<(&Slot, Cell), Stop> {
+    pub async fn prepare(&mut self, target: &Target) -> Result<(&Worktree, SandboxSpec), Stop> {
         let (worker, site) = (self.worker, self.site);
-        let slot = match self.slot.take() {
-            Some(slot) => slot,
+        let worktree = match self.worktree.take() {
+            Some(worktree) => worktree,
             None => blocking(|| worker.acquire(Purpose::Check, "check"))?,
         };
-        let slot = self.slot.insert(slot);
+        let worktree = self.worktree.insert(worktree);
         let setup = blocking(|| worker.setup_for(site, &target.tree))?;
         let key = setup.as_ref().map_or(&worker.run, |setup| &setup.key);
         let log = |attempt: u32| worker.checks.join(format!("setup-{}-{attempt}.log", digest(key)));
         let mut attempt = 0;
         loop {
             attempt += 1;
-            let (is_set_up, cell) = blocking(|| {
-                // Making a cell writes settings to the home folder, which the restore must see.
-                let cell = |slot: &Slot| worker.cell(slot, site, &site.grants, Purpose::Check);
-                let before = cell(slot);
-                let is_set_up = slot.restore(&worker.repo, &target.head, &target.tree, key)?;
-                Ok((is_set_up, if is_set_up { before? } else { cell(slot)? }))
+            let (is_set_up, sandbox) = blocking(|| {
+                // Making a sandbox writes settings to the home folder, which the restore must see.
+                let sandbox = |worktree: &Worktree| {
+                    worker.sandbox_for(worktree, site, &site.grants, Purpose::Check)
+                };
+                let before = sandbox(worktree);
+                let is_set_up = worktree.restore(&worker.repo, &target.head, &target.tree, key)?;
+                Ok((is_set_up, if is_set_up { before? } else { sandbox(worktree)? }))
             })?;
             if is_set_up {
-                return Ok((slot, cell));
+                return Ok((worktree, sandbox));
             }
             let Some(setup) = &setup else {
-                blocking(|| Ok(slot.record_check_setup(Some(key))?))?;
-                return Ok((slot, cell));
+                blocking(|| Ok(worktree.record_check_setup(Some(key))?))?;
+                return Ok((worktree, sandbox));
             };
             let finished = match worker.hang_of(key) {
                 Some(known) => known,
@@ -125,9 +127,9 @@ impl<'a> CheckSession<'a> {
                     worker
                         .shell(
                             &setup.command,
-                            slot,
+                            worktree,
                             site,
-                            &cell.with_network(),
+                            &sandbox.with_network(),
                             log(attempt),
                             self.cancel,
                         )
@@ -135,10 +137,10 @@ impl<'a> CheckSession<'a> {
                 }
             };
             blocking(|| {
-                Ok(slot.record_check_setup((finished.exit == Exit::Passed).then_some(key))?)
+                Ok(worktree.record_check_setup((finished.exit == Exit::Passed).then_some(key))?)
             })?;
             match finished.exit {
-                Exit::Passed => return Ok((slot, cell)),
+                Exit::Passed => return Ok((worktree, sandbox)),
                 // A download can fail by chance.
                 Exit::Failed if attempt == 1 && !self.tolerates_setup => continue,
                 Exit::Failed => {}
@@ -150,7 +152,7 @@ impl<'a> CheckSession<'a> {
                 ));
             }
             self.tolerated_setup = Some(finished.into_run(&setup.command, CheckResult::Tolerated));
-            return Ok((slot, cell));
+            return Ok((worktree, sandbox));
         }
     }
 }

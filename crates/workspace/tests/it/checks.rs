@@ -1,6 +1,6 @@
 //! Each command of a check starts from a fresh checkout with its setup.
 
-use rota_workspace::{Purpose, Slot};
+use rota_workspace::{Purpose, Worktree};
 
 use crate::project::*;
 
@@ -9,11 +9,11 @@ const SETUP: &str = "mkdir -p deps; echo dep > deps/a; echo tool > ../home/tool
 const LOOK: &str = "find . ../home ../caches ! -name .git -printf '%p %y %m\n' | sort; cat src/a deps/a ../home/tool ../caches/*/*/*/*/dep/a";
 
 /// Returns whether setup had to run.
-fn prepare(project: &Project, slot: &mut Slot, commit: &str, key: &str) -> bool {
-    let is_set_up = slot.restore(&project.repo, &commit.into(), commit, key).unwrap();
+fn prepare(project: &Project, worktree: &mut Worktree, commit: &str, key: &str) -> bool {
+    let is_set_up = worktree.restore(&project.repo, &commit.into(), commit, key).unwrap();
     if !is_set_up {
-        sh(&slot.tree(), SETUP);
-        slot.record_check_setup(Some(key)).unwrap();
+        sh(&worktree.tree(), SETUP);
+        worktree.record_check_setup(Some(key)).unwrap();
     }
     !is_set_up
 }
@@ -21,9 +21,9 @@ fn prepare(project: &Project, slot: &mut Slot, commit: &str, key: &str) -> bool 
 #[test]
 fn nothing_that_a_command_leaves_reaches_the_next() {
     let project = Project::new("mkdir src; echo a > src/a; echo 'deps\n*.out' > .gitignore");
-    let mut slot = project.pool.acquire(Purpose::Check, "check").unwrap();
-    assert!(prepare(&project, &mut slot, &project.base, "key"));
-    let fresh = sh(&slot.tree(), LOOK);
+    let mut worktree = project.pool.acquire(Purpose::Check, "check").unwrap();
+    assert!(prepare(&project, &mut worktree, &project.base, "key"));
+    let fresh = sh(&worktree.tree(), LOOK);
     for (leaving, spoils_setup) in [
         ("echo b > src/a; touch -d 2001-01-01 src/a", false),
         ("chmod 400 src/a; chmod 700 src", false),
@@ -33,9 +33,13 @@ fn nothing_that_a_command_leaves_reaches_the_next() {
         ("rm ../home/tool", true),
         ("sed -i s/source/patched/ ../caches/*/*/*/*/dep/a", true),
     ] {
-        sh(&slot.tree(), leaving);
-        assert_eq!(prepare(&project, &mut slot, &project.base, "key"), spoils_setup, "{leaving}");
-        assert_eq!(sh(&slot.tree(), LOOK), fresh, "{leaving}");
+        sh(&worktree.tree(), leaving);
+        assert_eq!(
+            prepare(&project, &mut worktree, &project.base, "key"),
+            spoils_setup,
+            "{leaving}"
+        );
+        assert_eq!(sh(&worktree.tree(), LOOK), fresh, "{leaving}");
     }
 }
 
@@ -43,14 +47,14 @@ fn nothing_that_a_command_leaves_reaches_the_next() {
 fn setup_is_kept_for_another_tree_only_under_the_same_key() {
     let project = Project::new("touch a");
     let other = project.work(None, "echo b > b").commit;
-    let mut slot = project.pool.acquire(Purpose::Check, "check").unwrap();
-    slot.restore(&project.repo, &project.base, &project.base, "key").unwrap();
-    sh(&slot.tree(), "touch removed-dependency");
-    slot.record_check_setup(Some("key")).unwrap();
-    assert!(!prepare(&project, &mut slot, &other, "key"));
-    assert_eq!(sh(&slot.tree(), "ls"), "a\nb\nremoved-dependency");
-    assert!(prepare(&project, &mut slot, &other, "another key"));
-    assert_eq!(sh(&slot.tree(), "ls"), "a\nb\ndeps");
+    let mut worktree = project.pool.acquire(Purpose::Check, "check").unwrap();
+    worktree.restore(&project.repo, &project.base, &project.base, "key").unwrap();
+    sh(&worktree.tree(), "touch removed-dependency");
+    worktree.record_check_setup(Some("key")).unwrap();
+    assert!(!prepare(&project, &mut worktree, &other, "key"));
+    assert_eq!(sh(&worktree.tree(), "ls"), "a\nb\nremoved-dependency");
+    assert!(prepare(&project, &mut worktree, &other, "another key"));
+    assert_eq!(sh(&worktree.tree(), "ls"), "a\nb\ndeps");
 }
 
 #[test]
@@ -59,14 +63,16 @@ fn of_cargos_output_only_compiled_dependencies_reach_another_tree() {
         r#"printf '[[package]]\nname = "own"\n[[package]]\nname = "dep"\nsource = "registry"\n' > Cargo.lock"#,
     );
     let other = project.work(None, "echo b > b").commit;
-    let mut slot = project.pool.acquire(Purpose::Check, "check").unwrap();
-    prepare(&project, &mut slot, &project.base, "key");
+    let mut worktree = project.pool.acquire(Purpose::Check, "check").unwrap();
+    prepare(&project, &mut worktree, &project.base, "key");
     sh(
-        &slot.tree(),
+        &worktree.tree(),
         "mkdir -p target/{doc,debug/{deps,{.fingerprint,build}/{own,dep}-1}}; touch target/debug/{old-program,deps/lib}",
     );
-    prepare(&project, &mut slot, &other, "another key");
-    let left =
-        sh(&slot.tree(), r"cd target; find . -mindepth 1 \( -type f -o -empty \) | LC_ALL=C sort");
+    prepare(&project, &mut worktree, &other, "another key");
+    let left = sh(
+        &worktree.tree(),
+        r"cd target; find . -mindepth 1 \( -type f -o -empty \) | LC_ALL=C sort",
+    );
     assert_eq!(left, "./debug/.fingerprint/dep-1\n./debug/build/dep-1\n./debug/deps/lib");
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rota_core::CommitId;
 use rota_core::job::Snapshot;
-use rota_workspace::{Checkout, JobStart, Pool, Purpose, Repo, Slot, Start, Unsaved};
+use rota_workspace::{Checkout, JobStart, Pool, Purpose, Repo, Start, Unsaved, Worktree};
 use tempfile::TempDir;
 
 pub struct Project {
@@ -51,12 +51,12 @@ impl Project {
     }
 
     /// A worktree in which a job has begun.
-    pub fn begin(&self, earlier: Option<&Snapshot>) -> (Slot, Unsaved) {
-        let (mut slot, base) =
+    pub fn begin(&self, earlier: Option<&Snapshot>) -> (Worktree, Unsaved) {
+        let (mut worktree, base) =
             (self.pool.acquire(Purpose::Agent, "task").unwrap(), self.repo.tip().unwrap());
-        let (tree, conflict) = slot.check_out_work(&self.repo, &base, earlier).unwrap();
+        let (tree, conflict) = worktree.check_out_work(&self.repo, &base, earlier).unwrap();
         // Files that are written in one tick of the kernel's clock have the same time.
-        sh(slot.path(), "touch tick; until touch tock; test tock -nt tick; do :; done");
+        sh(worktree.path(), "touch tick; until touch tock; test tock -nt tick; do :; done");
         self.jobs.set(self.jobs.get() + 1);
         let start = JobStart {
             task: &"task".into(),
@@ -66,16 +66,16 @@ impl Project {
             conflict,
             earlier,
         };
-        let unsaved = slot.mark_unsaved(&self.repo, start).unwrap();
-        (slot, unsaved)
+        let unsaved = worktree.mark_unsaved(&self.repo, start).unwrap();
+        (worktree, unsaved)
     }
 
     /// The snapshot of a job that runs `script`.
     pub fn work(&self, earlier: Option<&Snapshot>, script: &str) -> Snapshot {
-        let (slot, unsaved) = self.begin(earlier);
-        sh(&slot.tree(), script);
-        let snapshot = slot.snapshot(&self.repo, &unsaved).unwrap();
-        slot.mark_saved().unwrap();
+        let (worktree, unsaved) = self.begin(earlier);
+        sh(&worktree.tree(), script);
+        let snapshot = worktree.snapshot(&self.repo, &unsaved).unwrap();
+        worktree.mark_saved().unwrap();
         snapshot
     }
 

@@ -57,18 +57,27 @@ fn random_edits_are_saved_as_git_would_commit_them() {
         let project = Project::new(&random_edits(12, random));
         for _ in 0..10 {
             let edits = random_edits(6, random);
-            let (slot, unsaved) = project.begin(None);
+            let (worktree, unsaved) = project.begin(None);
             // Ignored files of earlier jobs may stay in a worktree, but not in the comparison.
-            sh(&slot.tree(), &format!("git clean -qffdx; {edits}"));
+            sh(&worktree.tree(), &format!("git clean -qffdx; {edits}"));
             let by_git = sh(
                 &project.root,
                 &format!(
                     "git reset -q --hard; git clean -qffdx; {edits}; set -e; git add -A; git write-tree"
                 ),
             );
-            let checkpoint = slot.checkpoint(&project.repo, &unsaved, None).unwrap();
-            let snapshot = slot.snapshot(&project.repo, &unsaved).unwrap();
-            slot.mark_saved().unwrap();
+            let checkpoint = worktree.checkpoint(&project.repo, &unsaved, None).unwrap();
+            let snapshot = worktree.snapshot(&project.repo, &unsaved).unwrap();
+            worktree.mark_saved().unwrap();
+            let counts = snapshot
+                .changes
+                .iter()
+                .map(|it| format!("{}\t{}\t{}\0", it.added, it.removed, it.path));
+            let numstat = project
+                .repo
+                .diff(&project.base, &by_git, &["--numstat", "--no-renames", "-z"])
+                .unwrap();
+            assert_eq!(counts.collect::<String>(), String::from_utf8_lossy(&numstat));
             for commit in
                 [checkpoint.map_or(project.base.clone(), |saved| saved.commit), snapshot.commit]
             {
@@ -83,11 +92,11 @@ fn a_tools_folder_stays_out_unless_it_is_the_projects_own() {
     let project = Project::new(
         "mkdir -p test/node_modules/old tools; echo old | tee test/node_modules/old/a tools/gen.py",
     );
-    let (slot, unsaved) = project.begin(None);
-    sh(&slot.tree(), "echo new | tee test/node_modules/old/a tools/gen.py tools/pyvenv.cfg; mkdir -p test/node_modules/new node_modules/x env/bin
+    let (worktree, unsaved) = project.begin(None);
+    sh(&worktree.tree(), "echo new | tee test/node_modules/old/a tools/gen.py tools/pyvenv.cfg; mkdir -p test/node_modules/new node_modules/x env/bin
         touch test/node_modules/new/a node_modules/x/a env/pyvenv.cfg env/bin/python");
-    let checkpoint = slot.checkpoint(&project.repo, &unsaved, None).unwrap().unwrap();
-    for snapshot in [checkpoint, slot.snapshot(&project.repo, &unsaved).unwrap()] {
+    let checkpoint = worktree.checkpoint(&project.repo, &unsaved, None).unwrap().unwrap();
+    for snapshot in [checkpoint, worktree.snapshot(&project.repo, &unsaved).unwrap()] {
         assert_eq!(
             changed(&snapshot),
             [
@@ -166,13 +175,14 @@ fn after_a_restart_damaged_files_go_back_and_sound_work_stays() {
     );
     let script = ": > emptied; head -c 7 /dev/zero > zeroed; echo more >> edited; echo new > new; rm deleted; mv d e; : > .gitignore; touch out";
     let recover = |script: &str, has_restarted: bool| {
-        let (slot, _) = project.begin(None);
-        sh(&slot.tree(), script);
+        let (worktree, _) = project.begin(None);
+        sh(&worktree.tree(), script);
         if has_restarted {
-            sh(slot.path(), r#"sed -i 's/"mount":"/&earlier/' unsaved.json; : > index"#);
+            sh(worktree.path(), r#"sed -i 's/"mount":"/&earlier/' unsaved.json; : > index"#);
         }
-        let recovered = slot.recover(&project.repo, &slot.unsaved().unwrap().unwrap()).unwrap();
-        slot.mark_saved().unwrap();
+        let recovered =
+            worktree.recover(&project.repo, &worktree.unsaved().unwrap().unwrap()).unwrap();
+        worktree.mark_saved().unwrap();
         recovered
     };
     let killed = recover(script, false);

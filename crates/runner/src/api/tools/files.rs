@@ -9,7 +9,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::SHOWN_BYTES;
-use crate::Stage;
+use crate::JobContext;
 use crate::api::history::{Entry, History};
 use crate::referee::Said;
 
@@ -47,9 +47,9 @@ struct File {
 }
 
 impl File {
-    fn open(path: &str, stage: &Stage<'_>) -> Result<Self, String> {
-        let path = rota_sandbox::files::resolve(&stage.absolute(&stage.folder, path));
-        let name = stage.relative(&path.to_string_lossy());
+    fn open(path: &str, context: &JobContext<'_>) -> Result<Self, String> {
+        let path = rota_sandbox::files::resolve(&context.absolute(&context.folder, path));
+        let name = context.relative(&path.to_string_lossy());
         let bytes = match path.metadata() {
             Err(_) => None,
             Ok(metadata) if !metadata.is_file() => {
@@ -116,8 +116,8 @@ fn is_wide(bytes: &[u8]) -> bool {
         .is_some_and(|(encoding, _)| encoding != encoding_rs::UTF_8)
 }
 
-pub fn read(call: &Read, stage: &Stage<'_>, history: &mut History) -> Said {
-    let file = File::open(&call.file_path, stage)?;
+pub fn read(call: &Read, context: &JobContext<'_>, history: &mut History) -> Said {
+    let file = File::open(&call.file_path, context)?;
     let bytes = file.existing()?;
     let (text, _) = decode(bytes);
     if rota_core::text::head(&text, 8_000).contains('\0') {
@@ -147,8 +147,8 @@ pub fn read(call: &Read, stage: &Stage<'_>, history: &mut History) -> Said {
     Ok(shown)
 }
 
-pub fn edit(call: &Edit, stage: &Stage<'_>, history: &mut History) -> Said {
-    let file = File::open(&call.file_path, stage)?;
+pub fn edit(call: &Edit, context: &JobContext<'_>, history: &mut History) -> Said {
+    let file = File::open(&call.file_path, context)?;
     let bytes = file.existing()?;
     file.ensure_unchanged(history)?;
     if call.old_string.is_empty() || call.old_string == call.new_string {
@@ -202,8 +202,8 @@ fn miss(text: &str, wanted: &str) -> String {
     })
 }
 
-pub fn write(call: &Write, stage: &Stage<'_>, history: &mut History) -> Said {
-    let file = File::open(&call.file_path, stage)?;
+pub fn write(call: &Write, context: &JobContext<'_>, history: &mut History) -> Said {
+    let file = File::open(&call.file_path, context)?;
     file.ensure_unchanged(history)?;
     let bytes = file.bytes.as_deref().unwrap_or_default();
     if !bytes.is_empty() && bytes != call.content.as_bytes() && history.seen(&file.name).is_none() {

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::history::History;
 use crate::referee::{Said, ToolCall};
-use crate::{Captured, Stage};
+use crate::{Captured, JobContext};
 
 /// How much of a result goes to the model.
 const SHOWN_BYTES: usize = 30_000;
@@ -82,28 +82,28 @@ pub fn offered(policy: &Policy) -> impl Iterator<Item = Tool> {
 pub async fn run(
     call: &ToolCall<'_>,
     permit: Permit,
-    stage: &Stage<'_>,
+    context: &JobContext<'_>,
     history: &mut History,
     deadline: Instant,
 ) -> Said {
     if call.tool == "Bash" {
-        return shell(arguments(call)?, permit, stage, deadline).await;
+        return shell(arguments(call)?, permit, context, deadline).await;
     }
     tokio::task::block_in_place(|| match call.tool {
-        "Read" => files::read(&arguments(call)?, stage, history),
-        "Edit" => files::edit(&arguments(call)?, stage, history),
-        "Write" => files::write(&arguments(call)?, stage, history),
-        "Grep" => search::grep(&arguments(call)?, stage),
-        "Glob" => search::glob(&arguments(call)?, stage),
+        "Read" => files::read(&arguments(call)?, context, history),
+        "Edit" => files::edit(&arguments(call)?, context, history),
+        "Write" => files::write(&arguments(call)?, context, history),
+        "Grep" => search::grep(&arguments(call)?, context),
+        "Glob" => search::glob(&arguments(call)?, context),
         other => Err(format!("This runner has no {other} tool.")),
     })
 }
 
-pub fn read(path: &str, stage: &Stage<'_>, history: &mut History) -> Said {
+pub fn read(path: &str, context: &JobContext<'_>, history: &mut History) -> Said {
     let input = json!({ "file_path": path });
     files::read(
-        &arguments(&ToolCall { id: "", tool: "Read", input: &input, cwd: &stage.folder })?,
-        stage,
+        &arguments(&ToolCall { id: "", tool: "Read", input: &input, cwd: &context.folder })?,
+        context,
         history,
     )
 }
@@ -121,7 +121,7 @@ struct Shell {
 async fn shell(
     Shell { command: script, timeout }: Shell,
     permit: Permit,
-    stage: &Stage<'_>,
+    context: &JobContext<'_>,
     deadline: Instant,
 ) -> Said {
     // Some models fill in a zero for what they mean to leave out.
@@ -129,11 +129,12 @@ async fn shell(
         .filter(|ms| *ms > 0)
         .map_or(SHELL_TIME, Duration::from_millis)
         .min(deadline - Instant::now());
-    let cell = if permit == Permit::Install { &stage.cell.with_network() } else { &stage.cell };
+    let sandbox =
+        if permit == Permit::Install { &context.sandbox.with_network() } else { &context.sandbox };
     let run = async {
-        let mut command = stage.keeper.command(cell.launcher(&stage.control.join("shell"))?);
-        command.arg(format!("exec 2>&1\n{script}")).current_dir(&stage.folder);
-        Captured::of(command, Vec::new(), time, stage.cancel).await
+        let mut command = context.keeper.command(sandbox.launcher(&context.control.join("shell"))?);
+        command.arg(format!("exec 2>&1\n{script}")).current_dir(&context.folder);
+        Captured::of(command, Vec::new(), time, context.cancel).await
     };
     let ran = run.await.map_err(|error| format!("The command could not be run: {error}"))?;
     let output = ran.stdout + &ran.stderr;
@@ -145,12 +146,12 @@ async fn shell(
 }
 
 /// Keeps both ends of a long result, and saves the whole where the agent can read it.
-pub fn cut(text: String, stage: &Stage<'_>) -> String {
+pub fn cut(text: String, context: &JobContext<'_>) -> String {
     if text.len() <= SHOWN_BYTES {
         return if text.is_empty() { "(no output)".to_owned() } else { text };
     }
     let name = format!("output-{}.txt", &uuid::Uuid::new_v4().simple().to_string()[..8]);
-    let saved = rota_sandbox::files::vacate(&stage.temp, name.as_ref())
+    let saved = rota_sandbox::files::vacate(&context.temp, name.as_ref())
         .and_then(|file| fs_err::write(&file, &text).map(|()| file));
     let place =
         saved.map(|file| format!("; the whole is in {}", file.display())).unwrap_or_default();

@@ -10,7 +10,7 @@ use ignore::overrides::OverrideBuilder;
 use ignore::types::TypesBuilder;
 use serde::Deserialize;
 
-use crate::Stage;
+use crate::JobContext;
 use crate::referee::Said;
 
 const SHOWN_RESULTS: usize = 250;
@@ -42,9 +42,9 @@ pub struct Glob {
     path: Option<String>,
 }
 
-fn root(stage: &Stage<'_>, path: Option<&str>) -> Result<PathBuf, String> {
+fn root(context: &JobContext<'_>, path: Option<&str>) -> Result<PathBuf, String> {
     let root =
-        rota_sandbox::files::resolve(&stage.absolute(&stage.folder, path.unwrap_or_default()));
+        rota_sandbox::files::resolve(&context.absolute(&context.folder, path.unwrap_or_default()));
     if root.exists() { Ok(root) } else { Err(format!("There is no {}.", path.unwrap_or_default())) }
 }
 
@@ -57,8 +57,11 @@ fn walk(root: &Path) -> WalkBuilder {
     walk
 }
 
-fn files<'a>(walk: &WalkBuilder, stage: &'a Stage<'_>) -> impl Iterator<Item = PathBuf> + use<'a> {
-    let (tree, unreadable) = (&stage.tree, &stage.job.policy.unreadable);
+fn files<'a>(
+    walk: &WalkBuilder,
+    context: &'a JobContext<'_>,
+) -> impl Iterator<Item = PathBuf> + use<'a> {
+    let (tree, unreadable) = (&context.tree, &context.job.policy.unreadable);
     walk.build()
         .flatten()
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
@@ -76,10 +79,10 @@ fn listing(results: impl Iterator<Item = String>, limit: usize) -> String {
     if lines.is_empty() { "Nothing was found.".to_owned() } else { lines.join("\n") }
 }
 
-pub fn glob(call: &Glob, stage: &Stage<'_>) -> Said {
+pub fn glob(call: &Glob, context: &JobContext<'_>) -> Said {
     let (folder, pattern) = crate::referee::split_glob(&call.pattern);
     let root = root(
-        stage,
+        context,
         Some(&Path::new(call.path.as_deref().unwrap_or_default()).join(folder).to_string_lossy()),
     )?;
     // As in Claude Code, a pattern with no folder in it matches at any depth.
@@ -90,9 +93,9 @@ pub fn glob(call: &Glob, stage: &Stage<'_>) -> Said {
         .build()
         .map_err(|error| error.to_string())?
         .compile_matcher();
-    let found = files(&walk(&root), stage)
+    let found = files(&walk(&root), context)
         .filter(|file| file.strip_prefix(&root).is_ok_and(|inner| matcher.is_match(inner)));
-    Ok(listing(found.map(|file| stage.relative(&file.to_string_lossy())), SHOWN_RESULTS))
+    Ok(listing(found.map(|file| context.relative(&file.to_string_lossy())), SHOWN_RESULTS))
 }
 
 /// One file's matches.
@@ -132,8 +135,8 @@ impl Sink for Found<'_> {
     }
 }
 
-pub fn grep(call: &Grep, stage: &Stage<'_>) -> Said {
-    let (root, is_multiline) = (root(stage, call.path.as_deref())?, call.multiline == Some(true));
+pub fn grep(call: &Grep, context: &JobContext<'_>) -> Said {
+    let (root, is_multiline) = (root(context, call.path.as_deref())?, call.multiline == Some(true));
     let mut matcher = RegexMatcherBuilder::new();
     matcher
         .case_insensitive(call.ignores_case == Some(true))
@@ -168,7 +171,7 @@ pub fn grep(call: &Grep, stage: &Stage<'_>) -> Said {
     }
     let limit = call.head_limit.filter(|limit| *limit > 0).unwrap_or(SHOWN_RESULTS);
     let search = |file: PathBuf| {
-        let name = stage.relative(&file.to_string_lossy());
+        let name = context.relative(&file.to_string_lossy());
         let mut found = Found { name: &name, count: 0, lines: Vec::new(), room: limit };
         let _ = searcher.search_path(&matcher, &file, &mut found);
         match call.output_mode.as_deref() {
@@ -178,5 +181,5 @@ pub fn grep(call: &Grep, stage: &Stage<'_>) -> Said {
             _ => vec![name.clone()],
         }
     };
-    Ok(listing(files(&walk, stage).flat_map(search), limit))
+    Ok(listing(files(&walk, context).flat_map(search), limit))
 }

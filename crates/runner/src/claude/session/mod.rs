@@ -19,7 +19,7 @@ use super::process::Process;
 use super::protocol::{self, Block, Hook, Incoming, RateLimit, Reply, Stream, System, TurnEnd};
 use super::{Claude, command, transcript, warm};
 use crate::referee::{Next, Referee, SERVER, TEAM_PREFIX};
-use crate::{Error, Stage};
+use crate::{Error, JobContext};
 
 /// The least time that a process gets to start, however short the limit on silence.
 const START_TIME: Duration = Duration::from_secs(60);
@@ -38,7 +38,7 @@ impl<E: Into<Error>> From<E> for Stop {
 }
 
 pub struct Session<'a> {
-    stage: &'a Stage<'a>,
+    context: &'a JobContext<'a>,
     process: Process,
     referee: Referee<'a>,
     meter: Meter,
@@ -61,28 +61,29 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub async fn play(
         claude: &Claude,
-        stage: &'a Stage<'a>,
+        context: &'a JobContext<'a>,
         conversation: &Conversation,
     ) -> Result<Ending, Stop> {
-        let launcher = stage.cell.launcher(&stage.control.join("shell"))?;
-        let outfit = warm::outfit(stage).filter(|_| *conversation == Conversation::New);
-        let (is_warm, process) = match claude.warm.take(stage, outfit.as_deref()).await {
+        let launcher = context.sandbox.launcher(&context.control.join("shell"))?;
+        let start_options =
+            warm::start_options(context).filter(|_| *conversation == Conversation::New);
+        let (is_warm, process) = match claude.warm.take(context, start_options.as_deref()).await {
             Some(process) => (true, process),
             None => {
                 let command = command::build(
                     claude,
-                    stage,
+                    context,
                     conversation,
                     &Uuid::new_v4().to_string(),
                     &launcher,
                 )?;
-                (false, Process::spawn(command, stage.control.join("stderr"))?)
+                (false, Process::spawn(command, context.control.join("stderr"))?)
             }
         };
         let mut session = Self {
-            stage,
+            context,
             process,
-            referee: Referee::new(stage),
+            referee: Referee::new(context),
             meter: Meter::default(),
             launcher,
             is_resumed: *conversation != Conversation::New,
@@ -95,31 +96,31 @@ impl<'a> Session<'a> {
             limit_resets_at: None,
         };
         let message = match conversation {
-            Conversation::Continue(id) => transcript::next_message(stage, id),
-            _ => stage.first_message(None),
+            Conversation::Continue(id) => transcript::next_message(context, id),
+            _ => context.first_message(None),
         };
         let result = session.converse(&message, is_warm).await;
         if let Some((model, tokens)) = session.meter.close() {
-            stage.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
+            context.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
         }
-        let is_spare =
-            matches!(result, Ok(Ending::Yielded | Ending::Text(_))) && !stage.cancel.is_cancelled();
-        match outfit.filter(|_| is_spare) {
-            Some(outfit) if session.process.clear(&session.referee.conversation).await => {
-                claude.warm.keep(stage, outfit, session.process)
+        let is_spare = matches!(result, Ok(Ending::Yielded | Ending::Text(_)))
+            && !context.cancel.is_cancelled();
+        match start_options.filter(|_| is_spare) {
+            Some(start_options) if session.process.clear(&session.referee.conversation).await => {
+                claude.warm.keep(context, start_options, session.process)
             }
             _ => session.process.end(result.is_ok()).await,
         }
         if result.is_ok() {
-            transcript::release(stage, &session.referee.conversation)?;
+            transcript::release(context, &session.referee.conversation)?;
         }
         result
     }
 
     async fn initialize(&mut self) -> Result<(), Stop> {
-        let has_team_tools = !self.stage.job.team_tools.is_empty();
+        let has_team_tools = !self.context.job.team_tools.is_empty();
         let ready = self
-            .ask(protocol::initialize(has_team_tools, self.stage.job.limits.time.as_secs() + 1))
+            .ask(protocol::initialize(has_team_tools, self.context.job.limits.time.as_secs() + 1))
             .await?;
         if ready["hooks_applied"] != true || ready["hook_on_failure_supported"] != true {
             return Err(
@@ -147,7 +148,7 @@ impl<'a> Session<'a> {
 
     fn say(&mut self, text: &str) {
         self.unanswered.push(text.to_owned());
-        self.stage.link.show(Activity::Told { text: text.to_owned() });
+        self.context.link.show(Activity::Told { text: text.to_owned() });
         self.process.send(&protocol::user_message(text));
     }
 
@@ -169,7 +170,7 @@ impl<'a> Session<'a> {
 
     /// A server's tools are known only once it runs. Those that the role lacks are then denied.
     async fn withhold_mcp_tools(&mut self) -> Result<(), Stop> {
-        if self.stage.mcp_servers.is_empty() {
+        if self.context.mcp_servers.is_empty() {
             return Ok(());
         }
         let servers = loop {
@@ -180,16 +181,16 @@ impl<'a> Session<'a> {
                     .iter()
                     .any(|server| server["name"] == **name && server["status"] != "pending")
             };
-            if self.stage.mcp_servers.keys().all(is_up) {
+            if self.context.mcp_servers.keys().all(is_up) {
                 break servers;
             }
             tokio::time::sleep(Duration::from_millis(25)).await;
         };
-        let mut denied = command::denied_reads(self.stage);
+        let mut denied = command::denied_reads(self.context);
         for server in servers.iter().filter(|server| server["name"] != SERVER) {
             let name = server["name"].as_str().unwrap_or_default();
             if server["status"] != "connected" {
-                self.stage.link.show(Activity::Noted {
+                self.context.link.show(Activity::Noted {
                     text: format!("the MCP server {name} is not available: {}", server["status"]),
                 });
             }
@@ -198,7 +199,7 @@ impl<'a> Session<'a> {
                 .into_iter()
                 .flatten()
                 .map(|tool| mcp_tool_name(name, tool["name"].as_str().unwrap_or_default()));
-            denied.extend(tools.filter(|tool| !self.stage.job.policy.offers(tool)));
+            denied.extend(tools.filter(|tool| !self.context.job.policy.offers(tool)));
         }
         // These read any server's resources, and come unasked with a server that has some.
         denied.extend(
@@ -209,7 +210,7 @@ impl<'a> Session<'a> {
     }
 
     async fn next(&mut self) -> Result<Incoming, Stop> {
-        let limits = self.stage.job.limits;
+        let limits = self.context.job.limits;
         // A long build is not a stall.
         let silence = match (self.running.is_empty(), self.has_begun) {
             (false, _) => limits.time,
@@ -218,7 +219,7 @@ impl<'a> Session<'a> {
         };
         let incoming = tokio::select! {
             biased;
-            () = self.stage.cancel.cancelled() => Err(Ending::Yielded),
+            () = self.context.cancel.cancelled() => Err(Ending::Yielded),
             () = sleep_until(self.referee.deadline) => Err(self.referee.out_of_time()),
             incoming = self.process.next() => Ok(incoming),
             () = tokio::time::sleep(silence) => Err(Ending::Stalled(format!("was silent for {} s", silence.as_secs()))),
@@ -238,7 +239,7 @@ impl<'a> Session<'a> {
                 self.has_begun = true;
                 self.verify(&cwd, &tools, &permission_mode)?;
                 self.referee.conversation.clone_from(&session_id);
-                self.stage.link.ask(Signal::Conversation(session_id)).await;
+                self.context.link.ask(Signal::Conversation(session_id)).await;
             }
             Incoming::System(System::ApiRetry { error_status, error }) => {
                 self.close_reply().await;
@@ -248,7 +249,7 @@ impl<'a> Session<'a> {
                     "the API failed ({status}, {}); trying again",
                     error.unwrap_or_default()
                 );
-                self.stage.link.show(Activity::Noted { text });
+                self.context.link.show(Activity::Noted { text });
             }
             Incoming::StreamEvent { event: Stream::MessageStart { message } } => {
                 self.open_reply(&message).await?
@@ -292,17 +293,18 @@ impl<'a> Session<'a> {
         tools: &[String],
         permission_mode: &str,
     ) -> Result<(), Error> {
-        let is_extra =
-            |tool: &&String| !tool.starts_with(TEAM_PREFIX) && !self.stage.job.policy.offers(tool);
+        let is_extra = |tool: &&String| {
+            !tool.starts_with(TEAM_PREFIX) && !self.context.job.policy.offers(tool)
+        };
         let mut team_tools =
-            self.stage.job.team_tools.iter().map(|tool| format!("{TEAM_PREFIX}{}", tool.name));
+            self.context.job.team_tools.iter().map(|tool| format!("{TEAM_PREFIX}{}", tool.name));
         let problem = if let Some(extra) = tools.iter().find(is_extra) {
             format!("it offers the tool {extra}, which the role does not have")
         } else if let Some(missing) = team_tools.find(|tool| !tools.contains(tool)) {
             format!("it does not offer {missing}")
         } else if permission_mode != command::PERMISSION_MODE {
             format!("its permission mode is {permission_mode}")
-        } else if cwd != self.stage.folder {
+        } else if cwd != self.context.folder {
             format!("it works in {}", cwd.display())
         } else {
             return Ok(());
@@ -314,7 +316,7 @@ impl<'a> Session<'a> {
         self.close_reply().await;
         self.calls.clear();
         let answered = std::mem::take(&mut self.unanswered);
-        transcript::keep(self.stage, &self.referee.conversation, answered)?;
+        transcript::keep(self.context, &self.referee.conversation, answered)?;
         let was_over = self.referee.is_over();
         self.meter.start(reply);
         // Calls that Claude Code rejects by itself pass no hook, so no hook could end its turn.
@@ -356,7 +358,7 @@ impl<'a> Session<'a> {
         }
         for window in limit.unified_windows.into_values() {
             if let (Some(used), Some(seconds)) = (window.utilization, window.resets_at) {
-                self.stage
+                self.context
                     .link
                     .tell(Signal::Window { used, resets_at: seconds.saturating_mul(1_000) });
             }
@@ -366,11 +368,11 @@ impl<'a> Session<'a> {
     async fn end_turn(&mut self, end: TurnEnd) -> Result<Next, Stop> {
         self.close_reply().await;
         self.running.clear();
-        if !self.stage.job.hooks.is_empty() && self.referee.transcript.as_os_str().is_empty() {
-            self.referee.transcript = transcript::path(self.stage, &self.referee.conversation);
+        if !self.context.job.hooks.is_empty() && self.referee.transcript.as_os_str().is_empty() {
+            self.referee.transcript = transcript::path(self.context, &self.referee.conversation);
         }
         for (model, tokens) in self.meter.remainder(&end.model_usage_since_last_result) {
-            self.stage.link.tell(Signal::SideUsage { model, tokens });
+            self.context.link.tell(Signal::SideUsage { model, tokens });
         }
         let text = end.result.unwrap_or_else(|| end.errors.join("; "));
         if !end.is_error {

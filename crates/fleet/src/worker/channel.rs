@@ -14,7 +14,7 @@ use crate::storage::Parcel;
 use crate::wire::{Claim, Letter, News, Reply, Response};
 use crate::{Error, Fleet, Result, locked};
 
-pub(super) struct Line {
+pub(super) struct Channel {
     pub fleet: Fleet,
     claim: Claim,
     subject: String,
@@ -30,7 +30,7 @@ pub(super) struct Line {
 /// A letter that is in the stream.
 pub(super) struct Question(Letter, oneshot::Receiver<Parcel>);
 
-impl Line {
+impl Channel {
     pub fn new(fleet: Fleet, claim: Claim, subject: String, cancel: CancellationToken) -> Self {
         let (sent, awaited, unanswered) = (0.into(), Mutex::default(), cancel.child_token());
         Self { fleet, claim, subject, sent, awaited, cancel, unanswered }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use rota_core::job::AgentJob;
 use rota_core::prompt;
 use rota_core::report::evidence::Sources;
-use rota_sandbox::{Cell, Host, Keeper};
+use rota_sandbox::{Host, Keeper, SandboxSpec};
 use tokio_util::sync::CancellationToken;
 
 use crate::Link;
 
-pub struct Stage<'a> {
+pub struct JobContext<'a> {
     pub job: &'a AgentJob,
     /// The first message of a new conversation.
     pub opening: String,
@@ -27,7 +27,7 @@ pub struct Stage<'a> {
     pub web_cache: PathBuf,
     /// Where the `api` runner keeps the run's conversations.
     pub conversations: PathBuf,
-    pub cell: Cell,
+    pub sandbox: SandboxSpec,
     /// The definitions of the MCP servers that the job may use.
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// Reads a file, by its path from the root, as the job was given it.
@@ -40,7 +40,7 @@ pub struct Stage<'a> {
     pub cancel: &'a CancellationToken,
 }
 
-impl Stage<'_> {
+impl JobContext<'_> {
     /// What the job starts by saying. `history` is that of a conversation that goes on; mail that
     /// it holds arrived before a crash, and is not given twice.
     pub(crate) fn first_message(&self, history: Option<&str>) -> String {
@@ -72,7 +72,7 @@ impl Stage<'_> {
     }
 }
 
-impl Sources for Stage<'_> {
+impl Sources for JobContext<'_> {
     fn file(&self, path: &str) -> Option<String> {
         let read = |from: &PathBuf| {
             (self.committed)(

@@ -15,16 +15,16 @@ use fs_err as fs;
 use rota_core::CommitId;
 use rota_core::job::{Conversation, Snapshot};
 use rota_runner::Runners;
-use rota_worker::{Folders, SLOTS, Worker};
+use rota_worker::{Folders, WORKTREES, Worker};
 use rota_workspace::{Pool, Repo, Sender};
 use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
-use super::Station;
-use super::line::Line;
+use super::FleetWorker;
+use super::channel::Channel;
 use crate::connection::RETENTION;
-use crate::kit::{REPO, SHALLOW};
+use crate::run_files::{REPO, SHALLOW};
 use crate::wire::{News, Origin, Response};
 use crate::{Error, Result, digest, locked};
 
@@ -36,45 +36,50 @@ const NAMED_COMMITS: usize = 32;
 /// Has a file for each conversation that the run has begun here.
 const BEGUN: &str = "begun";
 
-type Seat = Arc<OnceCell<Arc<Bench>>>;
+type RunCacheEntry = Arc<OnceCell<Arc<RunCache>>>;
 
 #[derive(Default)]
-pub(super) struct Benches {
+pub(super) struct RunCaches {
     /// By run, with the time of the last use.
-    open: Mutex<HashMap<String, (Seat, Instant)>>,
+    open: Mutex<HashMap<String, (RunCacheEntry, Instant)>>,
     /// By project. It is held while history is added.
     histories: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
-pub(super) struct Bench {
+pub(super) struct RunCache {
     pub worker: Arc<Worker>,
     pub folder: PathBuf,
     /// The commits whose whole history is here, oldest first.
     known: tokio::sync::Mutex<Vec<CommitId>>,
 }
 
-impl Benches {
+impl RunCaches {
     pub fn close_idle(&self) {
-        locked(&self.open).retain(|_, (seat, used_at)| {
-            let is_used = Arc::strong_count(seat) > 1
-                || seat.get().is_some_and(|bench| Arc::strong_count(bench) > 1);
+        locked(&self.open).retain(|_, (entry, used_at)| {
+            let is_used = Arc::strong_count(entry) > 1
+                || entry.get().is_some_and(|run_cache| Arc::strong_count(run_cache) > 1);
             is_used || used_at.elapsed() < IDLE_LIFE
         });
     }
 }
 
-impl Station {
-    pub(super) async fn bench(&self, origin: &Origin, line: &Line) -> Result<Arc<Bench>> {
-        let seat = {
-            let mut open = locked(&self.benches.open);
-            let entry = open.entry(origin.key()).or_insert((Seat::default(), Instant::now()));
+impl FleetWorker {
+    pub(super) async fn run_cache(
+        &self,
+        origin: &Origin,
+        channel: &Channel,
+    ) -> Result<Arc<RunCache>> {
+        let entry = {
+            let mut open = locked(&self.run_caches.open);
+            let entry =
+                open.entry(origin.key()).or_insert((RunCacheEntry::default(), Instant::now()));
             entry.1 = Instant::now();
             Arc::clone(&entry.0)
         };
-        seat.get_or_try_init(|| self.open_bench(origin, line)).await.cloned()
+        entry.get_or_try_init(|| self.open_run_cache(origin, channel)).await.cloned()
     }
 
-    async fn open_bench(&self, origin: &Origin, line: &Line) -> Result<Arc<Bench>> {
+    async fn open_run_cache(&self, origin: &Origin, channel: &Channel) -> Result<Arc<RunCache>> {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
         };
@@ -83,20 +88,21 @@ impl Station {
         else {
             return Err(Error::Invalid("the run is not named as Rota names runs".to_owned()));
         };
-        let project = self.outfit.folder.join(&origin.project);
+        let project = self.setup.folder.join(&origin.project);
         let folder = project.join("runs").join(origin.run.as_str());
-        let Response::Kit(kit) = line.ask(&News::WantsKit).await? else {
+        let Response::RunFiles(run_files) = channel.ask(&News::WantsRunFiles).await? else {
             return Err(out_of_turn());
         };
 
-        let turn =
-            Arc::clone(locked(&self.benches.histories).entry(origin.project.clone()).or_default());
+        let turn = Arc::clone(
+            locked(&self.run_caches.histories).entry(origin.project.clone()).or_default(),
+        );
         let _turn = turn.lock().await;
         let (history, repo, mut known) = block_in_place(|| {
             remove_old_runs(&project);
             fs::create_dir_all(&folder)?;
             std::fs::File::open(&folder)?.set_modified(std::time::SystemTime::now())?;
-            kit.lay_out(&folder)?;
+            run_files.lay_out(&folder)?;
             // What is whole in a shallow clone is not whole once that has been deepened.
             let shallow = fs::read(folder.join(REPO).join(SHALLOW)).ok();
             let path = shallow
@@ -109,40 +115,42 @@ impl Station {
             let known = history.kept()?;
             Ok::<_, Error>((history, repo, known))
         })?;
-        fetch(&history, &origin.foundation, &mut known, line).await?;
+        fetch(&history, &origin.foundation, &mut known, channel).await?;
         block_in_place(|| {
             history.keep(&origin.foundation)?;
-            let outfit = &self.outfit;
+            let setup = &self.setup;
             let worker = Worker::new(
                 &origin.run,
                 &Folders { run: &folder, project: &project },
                 repo,
-                outfit.sandbox.clone(),
-                Runners::new(&outfit.settings),
-                outfit.mcp_servers.clone(),
-                &outfit.exe,
+                setup.sandbox.clone(),
+                Runners::new(&setup.settings),
+                setup.mcp_servers.clone(),
+                &setup.exe,
             )?;
             let known = origin.foundation.clone().into();
-            Ok(Arc::new(Bench { worker: Arc::new(worker), folder, known }))
+            Ok(Arc::new(RunCache { worker: Arc::new(worker), folder, known }))
         })
     }
 
     /// Frees the worktrees that a killed worker left. Their files go under a ref on this machine.
     pub(super) fn tidy_up(&self) -> Result<()> {
-        for project in folders_in(&self.outfit.folder) {
-            for slot in Pool::new(&project.join(SLOTS)).idle() {
-                let slot = slot?;
-                let Some(unsaved) = slot.unsaved()? else { continue };
+        for project in folders_in(&self.setup.folder) {
+            for worktree in Pool::new(&project.join(WORKTREES)).idle() {
+                let worktree = worktree?;
+                let Some(unsaved) = worktree.unsaved()? else { continue };
                 let run = project.join("runs").join(&unsaved.run);
                 // Waits for the dead worker's processes.
-                rota_sandbox::Keeper::new(&self.outfit.exe, &run.join("processes"))?;
+                rota_sandbox::Keeper::new(&self.setup.exe, &run.join("processes"))?;
                 let saved = Repo::open(&run.join(REPO)).and_then(|repo| {
                     repo.clear_locks()?;
-                    slot.recover(&repo, &unsaved)
+                    worktree.recover(&repo, &unsaved)
                 });
                 match saved {
-                    Ok(_) => slot.mark_saved()?,
-                    Err(error) => self.log(format!("Leaving {}: {error}", slot.path().display())),
+                    Ok(_) => worktree.mark_saved()?,
+                    Err(error) => {
+                        self.log(format!("Leaving {}: {error}", worktree.path().display()))
+                    }
                 }
             }
             remove_old_runs(&project);
@@ -151,7 +159,7 @@ impl Station {
     }
 }
 
-impl Bench {
+impl RunCache {
     pub fn note_conversation(&self, id: &str) -> Result<()> {
         fs::create_dir_all(self.folder.join(BEGUN))?;
         Ok(fs::write(self.folder.join(BEGUN).join(digest(id)), "")?)
@@ -163,17 +171,17 @@ impl Bench {
             if self.folder.join(BEGUN).join(digest(id)).exists())
     }
 
-    pub async fn fetch(&self, commits: &[CommitId], line: &Line) -> Result<()> {
-        fetch(&self.worker.repo, commits, &mut *self.known.lock().await, line).await
+    pub async fn fetch(&self, commits: &[CommitId], channel: &Channel) -> Result<()> {
+        fetch(&self.worker.repo, commits, &mut *self.known.lock().await, channel).await
     }
 
     /// Puts the snapshot's commit in the object store.
-    pub async fn send(&self, snapshot: Snapshot, line: &Line) -> Result<News> {
+    pub async fn send(&self, snapshot: Snapshot, channel: &Channel) -> Result<News> {
         let Snapshot { base, commit, set_aside, .. } = snapshot;
         let file = NamedTempFile::new_in(&self.folder)?;
         let wanted = std::slice::from_ref(&commit);
         block_in_place(|| self.worker.repo.bundle(file.path(), wanted, &[base]))?;
-        let bundle = line.fleet.upload(file.path()).await?;
+        let bundle = channel.fleet.upload(file.path()).await?;
         self.known.lock().await.push(commit.clone());
         Ok(News::Saved { commit, bundle, set_aside })
     }
@@ -183,7 +191,7 @@ async fn fetch(
     repo: &Repo,
     commits: &[CommitId],
     all: &mut Vec<CommitId>,
-    line: &Line,
+    channel: &Channel,
 ) -> Result<()> {
     let wanted: Vec<CommitId> =
         commits.iter().filter(|commit| !all.contains(commit)).cloned().collect();
@@ -193,10 +201,11 @@ async fn fetch(
     let latest = all.iter().skip(1).rev().take(NAMED_COMMITS);
     let known: Vec<CommitId> = all.first().into_iter().chain(latest).cloned().collect();
     let request = News::WantsCommits { wanted: wanted.clone(), known: known.clone() };
-    let Response::Bundle(name) = line.ask(&request).await? else { return Err(out_of_turn()) };
+    let Response::Bundle(name) = channel.ask(&request).await? else { return Err(out_of_turn()) };
     let file = NamedTempFile::new_in(repo.path())?;
-    let download = line.cancel.run_until_cancelled(line.fleet.download(&name, file.path())).await;
-    line.fleet.discard(&name).await;
+    let download =
+        channel.cancel.run_until_cancelled(channel.fleet.download(&name, file.path())).await;
+    channel.fleet.discard(&name).await;
     download.ok_or(Error::CalledOff)??;
     block_in_place(|| repo.unbundle(file.path(), &wanted, &known, Sender::Person))?;
     all.extend(wanted);

@@ -26,7 +26,7 @@ use crate::{Repo, Result};
 const LOCK: &str = "lock";
 const EXCLUDE: &str = "info/exclude";
 
-pub struct Slot {
+pub struct Worktree {
     pub(crate) path: PathBuf,
     number: u32,
     lock: Arc<std::fs::File>,
@@ -50,7 +50,7 @@ pub struct Conflict {
     pub(crate) tree: String,
 }
 
-impl Slot {
+impl Worktree {
     pub(crate) fn lock(path: PathBuf, number: u32) -> Result<Option<Self>> {
         let lock = Arc::new(fs::File::create(path.join(LOCK))?.into_file());
         match lock.try_lock() {
@@ -100,7 +100,7 @@ impl Slot {
         self.path.join("tmp")
     }
 
-    /// The download caches of a slot that checks run in. No agent can write there.
+    /// The download caches of a worktree that checks run in. No agent can write there.
     pub fn caches(&self) -> PathBuf {
         self.path.join("caches")
     }
@@ -117,7 +117,7 @@ impl Slot {
         self.path.join(format!("index-{position}"))
     }
 
-    /// A value that lasts for as long as the slot's ignored files do.
+    /// A value that lasts for as long as the worktree's ignored files do.
     pub(crate) fn memo(&self, name: &str) -> String {
         fs::read_to_string(self.path.join("memos").join(name)).unwrap_or_default()
     }
@@ -126,7 +126,7 @@ impl Slot {
         Ok(put(&self.path, &format!("memos/{name}"), value)?)
     }
 
-    /// Deletes all but the slot's lock.
+    /// Deletes all but the worktree's lock.
     pub fn empty(&self) -> Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
@@ -280,7 +280,7 @@ impl Slot {
     }
 }
 
-impl Drop for Slot {
+impl Drop for Worktree {
     /// Closing is not enough: a child between its fork and its exec shares the lock.
     fn drop(&mut self) {
         let _ = self.lock.unlock();

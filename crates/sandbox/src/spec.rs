@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use crate::files::{link, prune, put, resolve};
 use crate::{Error, Host, environment, probe};
 
-/// The launcher's name. It is a link to Rota's binary, with its cell in a file beside it.
+/// The launcher's name. It is a link to Rota's binary, with its sandbox in a file beside it.
 pub(crate) const LAUNCHER: &str = "rota-confine";
-const CELL_FILE: &str = "cell.json";
+const SPEC_FILE: &str = "cell.json";
 
 /// The confinement that this machine has.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ pub struct Sandbox {
 
 /// The folders that a job works in.
 #[derive(Clone, Debug)]
-pub struct Room {
+pub struct JobFolders {
     pub number: u32,
     pub tree: PathBuf,
     /// The project's folder in the tree.
@@ -44,7 +44,7 @@ pub struct Room {
 
 /// The innermost of `read`, `write` and `hidden` that holds a path decides about it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Cell {
+pub struct SandboxSpec {
     pub(crate) kind: Option<SandboxKind>,
     pub(crate) exe: PathBuf,
     pub(crate) tree: PathBuf,
@@ -58,7 +58,7 @@ pub struct Cell {
     pub(crate) inherited: Vec<String>,
 }
 
-/// What a path is to a cell, weakest first.
+/// What a path is to a sandbox, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
     Hidden,
@@ -82,7 +82,7 @@ impl Sandbox {
         probe::guarantees(self.kind)
     }
 
-    pub fn cell(&self, room: &Room, grants: &Grants) -> io::Result<Cell> {
+    pub fn spec(&self, folders: &JobFolders, grants: &Grants) -> io::Result<SandboxSpec> {
         let granted =
             |paths: &[String]| paths.iter().map(|path| self.host.expand(path)).collect::<Vec<_>>();
         let (read, write) = (granted(&grants.read), granted(&grants.write));
@@ -99,27 +99,27 @@ impl Sandbox {
                 )));
             }
         }
-        let own = vec![room.tree.clone(), room.home.clone(), room.temp.clone()];
-        let mut cell = Cell {
+        let own = vec![folders.tree.clone(), folders.home.clone(), folders.temp.clone()];
+        let mut spec = SandboxSpec {
             kind: self.kind,
             exe: self.exe.clone(),
-            tree: room.tree.clone(),
-            read: [self.host.readable(), room.read.clone(), read].concat(),
-            write: [own, room.write.clone(), write].concat(),
+            tree: folders.tree.clone(),
+            read: [self.host.readable(), folders.read.clone(), read].concat(),
+            write: [own, folders.write.clone(), write].concat(),
             hidden: self.host.hidden(),
             network: grants.network,
             services: grants.services.clone(),
-            ..Cell::default()
+            ..SandboxSpec::default()
         };
-        environment::furnish(&mut cell, &self.host, room, grants)?;
-        for paths in [&mut cell.read, &mut cell.write, &mut cell.hidden] {
+        environment::fill_in(&mut spec, &self.host, folders, grants)?;
+        for paths in [&mut spec.read, &mut spec.write, &mut spec.hidden] {
             paths.retain(|path| path.exists());
         }
-        Ok(cell)
+        Ok(spec)
     }
 }
 
-impl Cell {
+impl SandboxSpec {
     /// Whether all that a command has started ends with it.
     pub fn ends_stragglers(&self) -> bool {
         self.kind == Some(SandboxKind::Bubblewrap)
@@ -133,17 +133,17 @@ impl Cell {
         self.env.insert(name.to_owned(), value.as_ref().to_string_lossy().into_owned());
     }
 
-    /// Makes a program in `folder` that runs its one argument as a shell script in this cell.
+    /// Makes a program in `folder` that runs its one argument as a shell script in this sandbox.
     pub fn launcher(&self, folder: &Path) -> io::Result<PathBuf> {
-        prune(folder, &[CELL_FILE, LAUNCHER])?;
-        put(folder, CELL_FILE, serde_json::to_vec(self)?)?;
+        prune(folder, &[SPEC_FILE, LAUNCHER])?;
+        put(folder, SPEC_FILE, serde_json::to_vec(self)?)?;
         let launcher = folder.join(LAUNCHER);
         link(&self.exe, &launcher)?;
         Ok(launcher)
     }
 
     pub(crate) fn of_launcher(launcher: &Path) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(launcher.with_file_name(CELL_FILE))?)?)
+        Ok(serde_json::from_slice(&fs::read(launcher.with_file_name(SPEC_FILE))?)?)
     }
 
     /// Where an absolute path leads, for tools that run outside the sandbox and must obey it.
@@ -206,7 +206,7 @@ mod tests {
             most: Some(writing("data")),
             ..Sandbox::none(Path::new("rota"), Host::current(Vec::new()))
         };
-        let room = Room {
+        let folders = JobFolders {
             number: 0,
             tree: at("tree"),
             folder: at("tree"),
@@ -216,7 +216,7 @@ mod tests {
             read: Vec::new(),
             write: Vec::new(),
         };
-        assert!(sandbox.cell(&room, &writing("data/real")).is_ok());
-        assert!(sandbox.cell(&room, &writing("data/link")).is_err());
+        assert!(sandbox.spec(&folders, &writing("data/real")).is_ok());
+        assert!(sandbox.spec(&folders, &writing("data/link")).is_err());
     }
 }

@@ -1,4 +1,4 @@
-//! Makes a slot fit to work in: its sandbox, and the project's setup.
+//! Makes a worktree fit to work in: its sandbox, and the project's setup.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
@@ -7,8 +7,8 @@ use rota_core::detect;
 use rota_core::job::{AgentJob, Site};
 use rota_core::policy::Grants;
 use rota_core::runners::{API, CLAUDE};
-use rota_sandbox::{Cell, Room};
-use rota_workspace::{Conflict, Purpose, Slot};
+use rota_sandbox::{JobFolders, SandboxSpec};
+use rota_workspace::{Conflict, Purpose, Worktree};
 use tokio_util::sync::CancellationToken;
 
 use crate::shell::{Exit, Finished};
@@ -23,11 +23,11 @@ pub(crate) struct Setup {
 }
 
 /// A worktree that is ready for an agent.
-pub(crate) struct Desk {
-    pub slot: Slot,
+pub(crate) struct PreparedWorktree {
+    pub worktree: Worktree,
     pub tree: String,
     pub conflict: Option<Conflict>,
-    pub cell: Cell,
+    pub sandbox: SandboxSpec,
 }
 
 /// Whether nothing that the job can do changes its worktree.
@@ -42,77 +42,78 @@ pub(crate) fn may_share(work: &AgentJob) -> bool {
 }
 
 impl Worker {
-    pub(crate) fn desk(&self, site: &Site, work: &AgentJob) -> Result<Arc<Desk>> {
+    pub(crate) fn prepare(&self, site: &Site, work: &AgentJob) -> Result<Arc<PreparedWorktree>> {
         if !may_share(work) {
-            return self.new_desk(site, work);
+            return self.prepare_own(site, work);
         }
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-        shared.retain(|_, desk| desk.strong_count() > 0);
+        shared.retain(|_, prepared| prepared.strong_count() > 0);
         let known = shared.entry(format!("{} {:?}", work.onto, work.policy.grants)).or_default();
         known
             .upgrade()
-            .map_or_else(|| self.new_desk(site, work), Ok)
-            .inspect(|desk| *known = Arc::downgrade(desk))
+            .map_or_else(|| self.prepare_own(site, work), Ok)
+            .inspect(|prepared| *known = Arc::downgrade(prepared))
     }
 
-    fn new_desk(&self, site: &Site, work: &AgentJob) -> Result<Arc<Desk>> {
-        let mut slot = self.acquire(Purpose::Agent, &work.task)?;
-        let (tree, conflict) = slot.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
-        // An ACP agent's conversations must outlast the slot's home.
+    fn prepare_own(&self, site: &Site, work: &AgentJob) -> Result<Arc<PreparedWorktree>> {
+        let mut worktree = self.acquire(Purpose::Agent, &work.task)?;
+        let (tree, conflict) =
+            worktree.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
+        // An ACP agent's conversations must outlast the worktree's home.
         let agent = self.runners.config.agent(&work.runner);
         let folders = agent
             .iter()
             .flat_map(|agent| &agent.write)
             .map(|folder| self.sandbox.host.expand(folder));
         folders.filter(|folder| !folder.exists()).try_for_each(fs_err::create_dir_all)?;
-        let cell = self.cell(&slot, site, &work.policy.grants, Purpose::Agent)?;
-        Ok(Arc::new(Desk { slot, tree, conflict, cell }))
+        let sandbox = self.sandbox_for(&worktree, site, &work.policy.grants, Purpose::Agent)?;
+        Ok(Arc::new(PreparedWorktree { worktree, tree, conflict, sandbox }))
     }
 
-    pub(crate) fn acquire(&self, purpose: Purpose, user: &str) -> Result<Slot> {
+    pub(crate) fn acquire(&self, purpose: Purpose, user: &str) -> Result<Worktree> {
         Ok(self.pool.acquire(purpose, &format!("{} {user}", self.run))?)
     }
 
-    /// The project's folder in the slot. If the tree lacks it, it is made.
-    pub(crate) fn folder(&self, slot: &Slot, site: &Site) -> Result<PathBuf> {
-        let folder: PathBuf = slot.tree().join(&site.folder).components().collect();
+    /// The project's folder in the worktree. If the tree lacks it, it is made.
+    pub(crate) fn folder(&self, worktree: &Worktree, site: &Site) -> Result<PathBuf> {
+        let folder: PathBuf = worktree.tree().join(&site.folder).components().collect();
         if !folder.is_dir() || rota_sandbox::files::resolve(&folder) != folder {
-            rota_sandbox::files::vacate(&slot.tree(), &Path::new(&site.folder).join(".git"))?;
+            rota_sandbox::files::vacate(&worktree.tree(), &Path::new(&site.folder).join(".git"))?;
         }
         Ok(folder)
     }
 
-    pub(crate) fn cell(
+    pub(crate) fn sandbox_for(
         &self,
-        slot: &Slot,
+        worktree: &Worktree,
         site: &Site,
         grants: &Grants,
         purpose: Purpose,
-    ) -> Result<Cell> {
-        let mut room = Room {
-            number: slot.number(),
-            tree: slot.tree(),
-            folder: self.folder(slot, site)?,
-            home: slot.home(),
-            temp: slot.temp(),
-            caches: if purpose == Purpose::Check { slot.caches() } else { self.caches.clone() },
+    ) -> Result<SandboxSpec> {
+        let mut folders = JobFolders {
+            number: worktree.number(),
+            tree: worktree.tree(),
+            folder: self.folder(worktree, site)?,
+            home: worktree.home(),
+            temp: worktree.temp(),
+            caches: if purpose == Purpose::Check { worktree.caches() } else { self.caches.clone() },
             read: [
                 self.repo.object_folders(),
                 vec![
                     self.repo.hooks(),
                     self.skills.clone(),
                     self.hook_scripts.clone(),
-                    slot.git_view(),
+                    worktree.git_view(),
                 ],
             ]
             .concat(),
             write: Vec::new(),
         };
         // Hooks stage and stash. The view is a copy that is thrown away.
-        room.write.extend((purpose == Purpose::Check).then(|| slot.git_view()));
-        let mut cell = self.sandbox.cell(&room, grants)?;
-        cell.set(crate::GIT_HOOKS, self.repo.hooks());
-        Ok(cell)
+        folders.write.extend((purpose == Purpose::Check).then(|| worktree.git_view()));
+        let mut sandbox = self.sandbox.spec(&folders, grants)?;
+        sandbox.set(crate::GIT_HOOKS, self.repo.hooks());
+        Ok(sandbox)
     }
 
     /// The setup that `tree` needs, if any.
@@ -133,21 +134,22 @@ impl Worker {
         Ok(Some(Setup { command, key, outputs }))
     }
 
-    /// Runs setup in an agent's slot.
+    /// Runs setup in an agent's worktree.
     pub(crate) async fn set_up(
         &self,
         setup: &Setup,
-        slot: &Slot,
+        worktree: &Worktree,
         site: &Site,
-        cell: &Cell,
+        sandbox: &SandboxSpec,
         cancel: &CancellationToken,
     ) -> Result<Finished> {
-        slot.forget_setup()?;
-        let log = self.checks.join(format!("setup-{}.log", slot.number()));
-        let finished =
-            self.shell(&setup.command, slot, site, &cell.with_network(), log, cancel).await?;
+        worktree.forget_setup()?;
+        let log = self.checks.join(format!("setup-{}.log", worktree.number()));
+        let finished = self
+            .shell(&setup.command, worktree, site, &sandbox.with_network(), log, cancel)
+            .await?;
         let stamp = if finished.exit == Exit::Passed { &setup.key } else { "" };
-        blocking(|| Ok(slot.record_setup(&self.repo, &setup.outputs, stamp)?))?;
+        blocking(|| Ok(worktree.record_setup(&self.repo, &setup.outputs, stamp)?))?;
         Ok(finished)
     }
 }

@@ -1,8 +1,8 @@
 //! The worker's side: it takes the jobs that it may, as many at once as it has places.
 
-mod bench;
-mod line;
-mod shift;
+mod channel;
+mod job;
+mod run_cache;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -17,14 +17,14 @@ use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::bench::Benches;
+use self::run_cache::RunCaches;
 use crate::connection::persist;
 use crate::presence::{BEAT, LEASE, Presence};
 use crate::queue::Queue;
 use crate::{Fleet, Result, locked, nats, new_id, wire};
 
 /// What a worker has, all of it from its own machine.
-pub struct Outfit {
+pub struct WorkerSetup {
     pub offer: Offer,
     pub jobs: usize,
     /// For its state. No other process may use it.
@@ -45,28 +45,28 @@ pub struct Controls {
     pub log: Arc<dyn Fn(String) + Send + Sync>,
 }
 
-pub struct Station {
+pub struct FleetWorker {
     fleet: Fleet,
     id: String,
-    outfit: Outfit,
+    setup: WorkerSetup,
     controls: Controls,
-    benches: Benches,
+    run_caches: RunCaches,
     /// What calls off the job of each claim that it holds.
     claims: Mutex<HashMap<String, CancellationToken>>,
 }
 
-impl Station {
+impl FleetWorker {
     /// Works until it is drained.
-    pub async fn serve(fleet: Fleet, outfit: Outfit, controls: Controls) -> Result<()> {
-        let (benches, claims) = (Benches::default(), Mutex::default());
-        let station = Arc::new(Self { fleet, id: new_id(), outfit, controls, benches, claims });
-        block_in_place(|| station.tidy_up())?;
-        persist(|| station.announce()).await?;
+    pub async fn serve(fleet: Fleet, setup: WorkerSetup, controls: Controls) -> Result<()> {
+        let (run_caches, claims) = (RunCaches::default(), Mutex::default());
+        let process = Arc::new(Self { fleet, id: new_id(), setup, controls, run_caches, claims });
+        block_in_place(|| process.tidy_up())?;
+        persist(|| process.announce()).await?;
         // In a task of its own, so that nothing else can hold it up.
-        let presence = tokio::spawn(Arc::clone(&station).stay_present());
-        let result = station.take_jobs().await;
+        let presence = tokio::spawn(Arc::clone(&process).stay_present());
+        let result = process.take_jobs().await;
         presence.abort();
-        station.fleet.leave(&station.id).await;
+        process.fleet.leave(&process.id).await;
         result
     }
 
@@ -75,7 +75,7 @@ impl Station {
     }
 
     async fn announce(&self) -> Result<()> {
-        let offer = (!self.controls.drain.is_cancelled()).then(|| self.outfit.offer.clone());
+        let offer = (!self.controls.drain.is_cancelled()).then(|| self.setup.offer.clone());
         let claims = locked(&self.claims).keys().cloned().collect();
         self.fleet.announce(&self.id, &Presence { offer, claims }).await
     }
@@ -100,16 +100,16 @@ impl Station {
 
     async fn take_jobs(self: &Arc<Self>) -> Result<()> {
         let mut bell = self.fleet.client.subscribe(wire::BELL).await.map_err(nats)?;
-        let places = Arc::new(Semaphore::new(self.outfit.jobs));
+        let places = Arc::new(Semaphore::new(self.setup.jobs));
         let (mut shifts, mut queues, mut listed_at) = (JoinSet::new(), Vec::new(), None::<Instant>);
-        self.log(format!("Worker {} is ready", self.outfit.offer.name));
+        self.log(format!("Worker {} is ready", self.setup.offer.name));
         let drain = &self.controls.drain;
         while let Some(Ok(place)) = drain.run_until_cancelled(places.clone().acquire_owned()).await
         {
             while shifts.try_join_next().is_some() {}
             if listed_at.is_none_or(|at| at.elapsed() > BEAT * 2) {
                 self.list_queues(&mut queues).await;
-                self.benches.close_idle();
+                self.run_caches.close_idle();
                 listed_at = Some(Instant::now());
             }
             if let Some(ticket) = self.next_ticket(&mut queues).await {
@@ -131,7 +131,7 @@ impl Station {
     async fn list_queues(&self, queues: &mut Vec<Queue>) {
         let new = self.fleet.list_queues(queues).await.unwrap_or_default();
         for Queue { needs, .. } in queues.iter().rev().take(new) {
-            if let Some(why) = self.outfit.offer.refusal(needs).filter(|_| needs.worker.is_none()) {
+            if let Some(why) = self.setup.offer.refusal(needs).filter(|_| needs.worker.is_none()) {
                 self.log(format!("Leaving some jobs to others: this worker {why}"));
             }
         }
@@ -140,7 +140,7 @@ impl Station {
     /// The queues take turns.
     async fn next_ticket(&self, queues: &mut [Queue]) -> Option<async_nats::jetstream::Message> {
         for position in 0..queues.len() {
-            if self.outfit.offer.refusal(&queues[position].needs).is_none()
+            if self.setup.offer.refusal(&queues[position].needs).is_none()
                 && let Some(ticket) = queues[position].take().await
             {
                 queues.rotate_left(position + 1);

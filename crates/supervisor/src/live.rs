@@ -7,24 +7,24 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use rota_core::board::{Board, HoldKind, Preview, RunState, Task, TaskState};
 use rota_core::event::{Event, Kind};
 use rota_core::job::Activity;
-pub use rota_store::Shift;
+pub use rota_store::JobRecord;
 
 use crate::{Home, Result, Status, clock};
 
 /// How many of a task's events a view shows. `rota log` has them all.
 const TRANSCRIPT: u32 = 2_000;
 
-/// A run at one moment. `status.tasks`, `board.tasks()` and `doings` are in the same order.
-pub struct Glance {
+/// A run at one moment. `status.tasks`, `board.tasks()` and `activities` are in the same order.
+pub struct RunView {
     pub status: Status,
     pub board: Board,
-    pub doings: Vec<Doing>,
+    pub activities: Vec<TaskActivity>,
     /// One that goes on was last seen now.
-    pub shifts: Vec<Shift>,
+    pub jobs: Vec<JobRecord>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Doing {
+pub struct TaskActivity {
     pub is_at_work: bool,
     /// An agent's latest action, or else the task's note.
     pub action: String,
@@ -42,11 +42,11 @@ pub fn local_time(at: rota_core::Millis, format: &str) -> String {
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
-impl Glance {
+impl RunView {
     /// The positions of the tasks that only a person can move.
     pub fn needs(&self) -> Vec<usize> {
         let needs = |task: &Task| task.hold.is_some() && task.state != TaskState::Cancelled;
-        (0..self.doings.len()).filter(|place| needs(&self.board.tasks()[*place])).collect()
+        (0..self.activities.len()).filter(|place| needs(&self.board.tasks()[*place])).collect()
     }
 
     /// The plan that a task has put up for approval.
@@ -66,14 +66,14 @@ impl Glance {
     }
 
     /// When to look again without a change: clocks run, and a killed supervisor announces nothing.
-    pub fn shelf_life(&self) -> Duration {
+    pub fn refresh_interval(&self) -> Duration {
         Duration::from_secs(if self.status.state == RunState::Running { 1 } else { 30 })
     }
 }
 
 impl Home {
     /// Has `on_change` called, from another thread, after each step of any run. Where the system
-    /// has no watches left, views go by [`Glance::shelf_life`] alone.
+    /// has no watches left, views go by [`RunView::shelf_life`] alone.
     pub fn subscribe(&self, on_change: impl Fn() + Send + 'static) -> Subscription {
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| event.kind.is_modify()) {
@@ -86,21 +86,21 @@ impl Home {
         Subscription { _watcher: watcher.and_then(watch).ok() }
     }
 
-    pub fn glance(&self, run: &str) -> Result<Glance> {
+    pub fn run_view(&self, run: &str) -> Result<RunView> {
         let was_live = self.is_supervised(run);
-        let (board, mut shifts) = (self.store.board(run)?, self.store.shifts(run)?);
+        let (board, mut jobs) = (self.store.board(run)?, self.store.jobs(run)?);
         let status =
             Status::new(self, board.run(), board.tasks(), was_live || self.is_supervised(run));
-        let mut doings = Vec::new();
+        let mut activities = Vec::new();
         for (task, shown) in board.tasks().iter().zip(&status.tasks) {
             let is_busy = matches!(shown.state, TaskState::Running | TaskState::Reviewing);
-            let shift = task
+            let record = task
                 .job()
                 .filter(|_| is_busy)
-                .and_then(|job| shifts.binary_search_by_key(&job, |shift| shift.job).ok());
+                .and_then(|job| jobs.binary_search_by_key(&job, |record| record.job).ok());
             let mut action = shown.reason.clone().unwrap_or_else(|| shown.note.clone());
-            if let Some(place) = shift {
-                shifts[place].last_seen_at = clock::now();
+            if let Some(place) = record {
+                jobs[place].last_seen_at = clock::now();
                 let is_action = |event: &Event| {
                     event.job == task.job()
                         && matches!(
@@ -116,16 +116,17 @@ impl Home {
                     self.store.last_events(run, task.id(), 8)?.into_iter().rfind(is_action);
                 action = latest.map_or("starting".to_owned(), |event| event.kind.to_string());
             }
-            doings.push(Doing { is_at_work: shift.is_some(), action, time_ms: 0 });
+            activities.push(TaskActivity { is_at_work: record.is_some(), action, time_ms: 0 });
         }
         let mut times: HashMap<&str, u64> = HashMap::new();
-        for shift in &shifts {
-            *times.entry(&shift.task).or_default() += shift.last_seen_at.abs_diff(shift.started_at);
+        for record in &jobs {
+            *times.entry(&record.task).or_default() +=
+                record.last_seen_at.abs_diff(record.started_at);
         }
-        for (doing, task) in doings.iter_mut().zip(board.tasks()) {
-            doing.time_ms = times.get(task.id().as_str()).copied().unwrap_or(0);
+        for (activity, task) in activities.iter_mut().zip(board.tasks()) {
+            activity.time_ms = times.get(task.id().as_str()).copied().unwrap_or(0);
         }
-        Ok(Glance { status, board, doings, shifts })
+        Ok(RunView { status, board, activities, jobs })
     }
 
     pub fn transcript(&self, run: &str, task: &str) -> Result<Vec<Event>> {

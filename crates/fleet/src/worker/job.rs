@@ -9,37 +9,37 @@ use async_nats::jetstream::Message;
 use rota_core::Advice;
 use rota_core::fleet::{Needs, conversation_on};
 use rota_core::job::{Activity, Answer, Checked, Conversation, Job, Outcome, Signal, Work};
-use rota_runner::{Link, Post};
+use rota_runner::{Link, SignalCallback};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::task::{JoinSet, block_in_place};
 use tokio_util::sync::CancellationToken;
 
-use super::Station;
-use super::bench::Bench;
-use super::line::Line;
+use super::FleetWorker;
+use super::channel::Channel;
+use super::run_cache::RunCache;
 use crate::connection::promptly;
 use crate::storage::Parcel;
 use crate::wire::{self, Claim, News, Order, Response, Ticket};
-use crate::{Error, Result, kit, locked, nats, new_id};
+use crate::{Error, Result, locked, nats, new_id, run_files};
 
 /// The most work that a killed worker takes with it.
 const CHECKPOINTS: Duration = Duration::from_secs(3);
 
 type Signals = mpsc::UnboundedReceiver<(Signal, Option<oneshot::Sender<Answer>>)>;
 
-impl Station {
+impl FleetWorker {
     pub(super) async fn work(self: Arc<Self>, ticket: Message, place: OwnedSemaphorePermit) {
         let (id, cancel) = (new_id(), self.controls.hand_over.child_token());
         locked(&self.claims).insert(id.clone(), cancel.clone());
         // In a task of its own, so that even a panic gives the claim up.
-        let shift = tokio::spawn(Arc::clone(&self).shift(ticket, id.clone(), cancel, place));
-        if let Ok(Err(error)) = shift.await {
+        let take_job = tokio::spawn(Arc::clone(&self).take_job(ticket, id.clone(), cancel, place));
+        if let Ok(Err(error)) = take_job.await {
             self.log(format!("Gave a job up: {}", error.with_hint()));
         }
         locked(&self.claims).remove(&id);
     }
 
-    async fn shift(
+    async fn take_job(
         self: Arc<Self>,
         message: Message,
         id: String,
@@ -51,7 +51,7 @@ impl Station {
         };
         let replies = promptly(self.fleet.client.subscribe(wire::replies(&id))).await?;
         let claim =
-            Claim { id, job, station: self.id.clone(), name: self.outfit.offer.name.clone() };
+            Claim { id, job, process: self.id.clone(), name: self.setup.offer.name.clone() };
         let order = self.claim(&supervisor, &claim).await?;
         let _ = promptly(message.ack()).await;
         let Some(order) = order else { return Ok(()) };
@@ -63,20 +63,21 @@ impl Station {
         let title = format!("job {job} of run {}: {title}", order.origin.run);
         self.log(format!("Took {title}"));
         let subject = wire::news(&order.origin.key(), job);
-        let line = Arc::new(Line::new(self.fleet.clone(), claim, subject, cancel));
+        let channel = Arc::new(Channel::new(self.fleet.clone(), claim, subject, cancel));
         let mut watchers = JoinSet::new();
-        let watched = Arc::clone(&line);
+        let watched = Arc::clone(&channel);
         watchers.spawn(async move {
             tokio::join!(watched.listen(replies), watched.watch_supervisor(&supervisor, spends))
         });
-        let ended = self.carry_out(order, &line, place).await.unwrap_or_else(|error| {
+        let ended = self.carry_out(order, &channel).await.unwrap_or_else(|error| {
             let outcome = match error {
                 Error::CalledOff | Error::Nats(_) => Outcome::Interrupted,
                 error => Outcome::Fault(error.with_hint()),
             };
             News::Ended { outcome, is_saved: false, tree: None, logs: Vec::new() }
         });
-        line.post(&ended, false).await?;
+        drop(place);
+        channel.post(&ended, false).await?;
         self.log(format!("Ended {title}"));
         Ok(())
     }
@@ -99,34 +100,33 @@ impl Station {
 
     /// The queue's word for what a job needs is the supervisor's, so the job itself is judged.
     fn admit(&self, job: &Job) -> Result<()> {
-        let offer = &self.outfit.offer;
+        let offer = &self.setup.offer;
         let mut needs = Needs::of(job, &offer.version, &[]);
         needs.mcp_servers.retain(|name| offer.mcp_servers.contains(name));
-        if matches!(job.work, Work::Land { .. }) || !kit::is_below(Path::new(&job.site.folder)) {
+        if matches!(job.work, Work::Land { .. })
+            || !run_files::is_below(Path::new(&job.site.folder))
+        {
             return Err(Error::Invalid("this is no job for a worker".to_owned()));
         }
         offer.refusal(&needs).map_or(Ok(()), |why| Err(Error::Invalid(format!("it {why}"))))
     }
 
-    async fn carry_out(
-        &self,
-        order: Order,
-        line: &Arc<Line>,
-        place: OwnedSemaphorePermit,
-    ) -> Result<News> {
+    async fn carry_out(&self, order: Order, channel: &Arc<Channel>) -> Result<News> {
         let Order { mut job, origin, recap } = order;
         self.admit(&job)?;
-        let bench = self.bench(&origin, line).await?;
-        bench.fetch(&job.commits(), line).await?;
+        let run_cache = self.run_cache(&origin, channel).await?;
+        run_cache.fetch(&job.commits(), channel).await?;
 
         let (sender, signals) = mpsc::unbounded_channel();
-        let post: Post = Arc::new(move |_, signal, reply| drop(sender.send((signal, reply))));
+        let post: SignalCallback =
+            Arc::new(move |_, signal, reply| drop(sender.send((signal, reply))));
         let mut link = Link::new(job.id, post);
         link.checkpoints = Some(CHECKPOINTS);
-        self.localize(&mut job, &origin.folder, &bench, &recap, &link);
+        self.localize(&mut job, &origin.folder, &run_cache, &recap, &link);
         let onto = if let Work::Check(check) = &job.work { Some(check.onto.clone()) } else { None };
-        let work = tokio::spawn(Arc::clone(&bench.worker).run(job, link, line.cancel.clone()));
-        let (outcome, is_saved) = tokio::join!(work, self.relay(signals, &bench, line, place));
+        let work =
+            tokio::spawn(Arc::clone(&run_cache.worker).run(job, link, channel.cancel.clone()));
+        let (outcome, is_saved) = tokio::join!(work, self.relay(signals, &run_cache, channel));
         let mut outcome =
             outcome.unwrap_or_else(|panic| Outcome::Fault(format!("a bug in Rota: {panic}")));
 
@@ -135,7 +135,7 @@ impl Station {
             (&mut outcome, onto)
         {
             let tip = merged.last().map_or(&onto, |(_, commit)| commit);
-            tree = Some(block_in_place(|| bench.worker.repo.tree_of(tip))?);
+            tree = Some(block_in_place(|| run_cache.worker.repo.tree_of(tip))?);
             for run in runs {
                 logs.push(fs_err::read_to_string(&run.log).unwrap_or_else(|_| run.output.clone()));
             }
@@ -144,18 +144,18 @@ impl Station {
     }
 
     /// Fits the job to this machine: the run's folder was `there`, and its conversation may be.
-    fn localize(&self, job: &mut Job, there: &str, bench: &Bench, recap: &str, link: &Link) {
-        let here = &bench.folder.display().to_string();
+    fn localize(&self, job: &mut Job, there: &str, run_cache: &RunCache, recap: &str, link: &Link) {
+        let here = &run_cache.folder.display().to_string();
         match &mut job.work {
             Work::Agent(work) => {
                 work.system_prompt = work.system_prompt.replace(there, here);
                 work.opening.text = work.opening.text.replace(there, here);
                 // A person's own hooks run unconfined only on their own machine.
                 work.hooks.iter_mut().for_each(|hook| hook.is_projects = true);
-                let name = &self.outfit.offer.name;
+                let name = &self.setup.offer.name;
                 let mut text = format!("runs on worker {name}");
                 work.conversation = match work.conversation.keeper() {
-                    Some((keeper, own)) if keeper == name && bench.has_begun(&own) => own,
+                    Some((keeper, own)) if keeper == name && run_cache.has_begun(&own) => own,
                     _ if work.conversation == Conversation::New => Conversation::New,
                     _ => {
                         text += ", which starts a new conversation from the saved work";
@@ -173,42 +173,34 @@ impl Station {
     async fn relay(
         &self,
         mut signals: Signals,
-        bench: &Bench,
-        line: &Arc<Line>,
-        place: OwnedSemaphorePermit,
+        run_cache: &RunCache,
+        channel: &Arc<Channel>,
     ) -> Result<bool> {
-        let (mut place, mut is_saved, mut questions) = (Some(place), false, JoinSet::new());
+        let (mut is_saved, mut questions) = (false, JoinSet::new());
         // The job must not go on unheard if this fails.
-        let guard = line.cancel.clone().drop_guard();
+        let guard = channel.cancel.clone().drop_guard();
         while let Some((signal, reply)) = signals.recv().await {
             while questions.try_join_next().is_some() {}
-            let is_idle = signal == Signal::Idle;
             let signal = match signal {
                 // The stream keeps it, so the worktree is free even while the supervisor is down.
                 Signal::Saved(snapshot) => {
-                    line.post(&bench.send(snapshot, line).await?, false).await?;
+                    channel.post(&run_cache.send(snapshot, channel).await?, false).await?;
                     is_saved = reply.map(|reply| reply.send(Answer::Go)).is_some();
                     continue;
                 }
                 Signal::Conversation(id) => {
-                    bench.note_conversation(&id)?;
-                    Signal::Conversation(conversation_on(&self.outfit.offer.name, &id))
+                    run_cache.note_conversation(&id)?;
+                    Signal::Conversation(conversation_on(&self.setup.offer.name, &id))
                 }
                 signal => signal,
             };
-            // A lead that sleeps must leave room for the tasks that it waits for.
-            place = place.filter(|_| !is_idle);
-            let question = line.post(&News::Signal(signal), reply.is_some()).await?;
+            let question = channel.post(&News::Signal(signal), reply.is_some()).await?;
             let Some(reply) = reply else { continue };
-            let (line, drain) = (Arc::clone(line), self.controls.drain.clone());
+            let channel = Arc::clone(channel);
             questions.spawn(async move {
-                let response = tokio::select! {
-                    response = line.response(question) => response,
-                    () = drain.cancelled(), if is_idle => Err(Error::CalledOff),
-                };
-                match response {
+                match channel.response(question).await {
                     Ok(Response::Answer(answer)) => drop(reply.send(answer)),
-                    _ => line.cancel.cancel(),
+                    _ => channel.cancel.cancel(),
                 }
             });
         }

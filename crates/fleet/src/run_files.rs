@@ -16,7 +16,7 @@ const PARTS: [&str; 5] =
 pub(crate) const IGNORED: &str = "repo.git/included";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Kit(Vec<File>);
+pub(crate) struct RunFiles(Vec<File>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct File {
@@ -25,7 +25,7 @@ struct File {
     hex: String,
 }
 
-impl Kit {
+impl RunFiles {
     pub fn gather(folder: &Path, has_ignored: bool) -> Result<Self> {
         let parts = PARTS.into_iter().chain(has_ignored.then_some(IGNORED));
         let entries = parts.flat_map(|part| walkdir::WalkDir::new(folder.join(part))).flatten();

@@ -5,14 +5,14 @@ use rota_core::Problem;
 use rota_core::fleet::{Offer, grants_on};
 use rota_core::role::BUILDER;
 use rota_core::runners::{API, CLAUDE};
-use rota_fleet::{Controls, Fleet, Outfit, Station};
+use rota_fleet::{Controls, Fleet, FleetWorker, WorkerSetup};
 
 use crate::home::make_private;
 use crate::project::Project;
-use crate::{Equipment, Error, Home, Result, equipment};
+use crate::{Error, Home, HostTools, Result, host_tools};
 
 /// What the owner of a machine asks of its worker.
-pub struct Duty {
+pub struct WorkerOptions {
     pub fleet: String,
     pub name: Option<String>,
     pub jobs: usize,
@@ -25,9 +25,9 @@ pub struct Duty {
 
 impl Home {
     /// Takes jobs until it is drained.
-    pub fn serve(&self, duty: Duty, controls: Controls) -> Result<()> {
+    pub fn serve(&self, options: WorkerOptions, controls: Controls) -> Result<()> {
         rota_workspace::git_version()?;
-        let name = duty.name.clone().map_or_else(|| self.worker_name(), Ok)?;
+        let name = options.name.clone().map_or_else(|| self.worker_name(), Ok)?;
         if name.is_empty() || slug::slugify(&name) != name {
             let problem = Problem::new(format!("`{name}` cannot name a worker"));
             return Err(problem.hint("use lower-case letters, digits and `-`").into());
@@ -39,20 +39,20 @@ impl Home {
             let problem = Problem::new(format!("worker {name} is already running here"));
             Error::Refused(problem.hint("give this one another `--name`"))
         })?;
-        let runtime = equipment::runtime()?;
-        let fleet = runtime.block_on(Fleet::connect(&duty.fleet))?;
+        let runtime = host_tools::runtime()?;
+        let fleet = runtime.block_on(Fleet::connect(&options.fleet))?;
 
         let mut own = Project::of_user(self)?;
-        own.share_mcp_servers(&duty.mcp_servers)?;
+        own.share_mcp_servers(&options.mcp_servers)?;
         let Project { settings, roles, mcp_servers, .. } = own;
-        let Equipment { mut sandbox, runners, exe, .. } =
-            Equipment::for_checks(self, &folder, &settings, duty.is_confined)?;
+        let HostTools { mut sandbox, runners, exe, .. } =
+            HostTools::for_checks(self, &folder, &settings, options.is_confined)?;
         let accepted = settings.runners.agents.iter().filter(|(_, agent)| agent.accept);
         let all = [CLAUDE, API].into_iter().chain(accepted.map(|(name, _)| name.as_str()));
         let all: Vec<String> = all.map(str::to_owned).collect();
         let mut offered = Vec::new();
-        let is_chosen = !duty.runners.is_empty();
-        for runner in if is_chosen { duty.runners } else { all } {
+        let is_chosen = !options.runners.is_empty();
+        for runner in if is_chosen { options.runners } else { all } {
             let Some(builder) = roles.get(BUILDER) else { continue };
             let mut role = builder.clone();
             role.runner = Some(runner.clone());
@@ -74,13 +74,14 @@ impl Home {
             name,
             version: rota_fleet::version(),
             runners: offered,
-            labels: duty.labels,
+            labels: options.labels,
             grants: settings.grants.clone(),
             forbidden_tools: settings.forbidden_tools.clone(),
             mcp_servers: mcp_servers.keys().cloned().collect(),
         };
-        let outfit = Outfit { offer, jobs: duty.jobs, folder, exe, settings, sandbox, mcp_servers };
-        Ok(runtime.block_on(Station::serve(fleet, outfit, controls))?)
+        let setup =
+            WorkerSetup { offer, jobs: options.jobs, folder, exe, settings, sandbox, mcp_servers };
+        Ok(runtime.block_on(FleetWorker::serve(fleet, setup, controls))?)
     }
 
     /// It outlasts a restart, as the worker's conversations do.

@@ -11,7 +11,7 @@ use rota_core::role::{Role, Roles};
 use rota_core::{CommitId, JobId};
 use serde_json::{Value, json};
 
-pub struct Bench {
+pub struct TestBoard {
     pub board: Board,
     /// The jobs that are out.
     pub jobs: Vec<Job>,
@@ -23,7 +23,7 @@ pub fn role(name: &str, keys: &str) -> Role {
         .unwrap()
 }
 
-impl Bench {
+impl TestBoard {
     pub fn new(plan: Draft, jobs: usize) -> Self {
         Self::with(plan, Settings { check: Some("check".into()), jobs, ..Settings::default() })
     }

@@ -15,7 +15,7 @@ use crate::{Home, Result};
 
 pub(crate) const MCP_FILE: &str = "mcp.json";
 
-pub struct Equipment {
+pub struct HostTools {
     pub sandbox: Sandbox,
     pub runners: Runners,
     pub(crate) exe: PathBuf,
@@ -23,7 +23,7 @@ pub struct Equipment {
     pub(crate) fleet: Option<(Fleet, Runtime)>,
 }
 
-impl Equipment {
+impl HostTools {
     /// For running checks in the project at `root`.
     pub fn for_checks(
         home: &Home,
@@ -55,9 +55,9 @@ impl Equipment {
         is_confined: bool,
     ) -> Result<Self> {
         let git = std::thread::spawn(rota_workspace::git_version);
-        let equipment = Self::for_checks(home, root, &board.run().settings, is_confined);
+        let host_tools = Self::for_checks(home, root, &board.run().settings, is_confined);
         git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        let mut equipment = equipment?;
+        let mut host_tools = host_tools?;
         if let Some(urls) = &board.run().settings.fleet {
             let runtime = runtime()?;
             let fleet = runtime.block_on(Fleet::connect(urls))?;
@@ -67,14 +67,14 @@ impl Equipment {
                 board
                     .set_default_runner([CLAUDE, API].into_iter().find(is_offered).map(Into::into));
             }
-            return Ok(Self { fleet: Some((fleet, runtime)), ..equipment });
+            return Ok(Self { fleet: Some((fleet, runtime)), ..host_tools });
         }
         if board.roles().iter().any(|role| role.runner.is_none()) {
-            equipment.runners.choose_default()?;
-            board.set_default_runner(equipment.runners.config.default.clone());
+            host_tools.runners.choose_default()?;
+            board.set_default_runner(host_tools.runners.config.default.clone());
         }
-        board.roles().into_iter().try_for_each(|role| equipment.runners.check(role).map(drop))?;
-        Ok(equipment)
+        board.roles().into_iter().try_for_each(|role| host_tools.runners.check(role).map(drop))?;
+        Ok(host_tools)
     }
 
     /// For the holder of the run's lock. Waits until an earlier holder's processes are gone.
