@@ -17,11 +17,11 @@ use crate::args::Supervision;
 
 const MARK: &str = "detached";
 const LOG: &str = "detached.log";
-/// The address may hold a password, which a command line would show to every user.
+/// Passes the fleet's address, since a command line would show its password to every user.
 const FLEET: &str = "ROTA_DETACHED_FLEET";
 const NO_SANDBOX: &str = "--no-sandbox";
 
-/// Returns once the new supervisor has the run.
+/// Starts a detached supervisor, and returns once it has taken the run.
 pub fn start(home: &Home, run: &RunId, options: &Supervision) -> Result<()> {
     let folder = home.run_folder(run);
     rota_sandbox::files::remove(&folder.join(MARK))?;
@@ -71,7 +71,10 @@ pub fn restart(home: &Home, run: &RunId) -> Result<bool> {
     let is_due = home.run_folder(run).join(MARK).exists()
         && !home.is_supervised(run)
         && home.status(run)?.state == RunState::Paused;
-    is_due.then(|| start_as_before(home, run)).transpose().map(|_| is_due)
+    if is_due {
+        start_as_before(home, run)?;
+    }
+    Ok(is_due)
 }
 
 fn start_as_before(home: &Home, run: &RunId) -> Result<()> {
@@ -80,7 +83,7 @@ fn start_as_before(home: &Home, run: &RunId) -> Result<()> {
     start(home, run, &Supervision { no_sandbox, ..Supervision::default() })
 }
 
-/// For the live views: gives a command, or with none resumes, and sees to it that the run goes on.
+/// Applies a live view's command, or resumes if there is none. Starts a supervisor if needed.
 pub fn act(
     home: &mut Home,
     run: &RunId,
@@ -93,8 +96,8 @@ pub fn act(
     Ok(done.unwrap_or_else(|| format!("Run {run} goes on")))
 }
 
-/// For a new supervisor: records whether it is detached. If so, the machine stays awake for as
-/// long as the returned process has its input.
+/// Records whether a new supervisor is detached. If it is, the returned process keeps the machine
+/// awake until its stdin is closed.
 pub fn mark(folder: &Path, options: &Supervision) -> io::Result<Option<Child>> {
     if !options.detached {
         return rota_sandbox::files::remove(&folder.join(MARK)).map(|()| None);

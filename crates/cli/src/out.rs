@@ -10,7 +10,7 @@ use rota_core::text::inert;
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 static FAILURE: OnceLock<std::io::Error> = OnceLock::new();
 
-/// A reader that has gone away is no error, and no failure here may end a run.
+/// Returns a write's error, unless it is a closed pipe. It never panics, which would end a run.
 fn write(mut stream: impl Write, bytes: &[u8]) -> Option<std::io::Error> {
     let error = stream.write_all(bytes).and_then(|()| stream.flush()).err()?;
     IS_CLOSED.store(true, Ordering::Relaxed);
@@ -18,7 +18,9 @@ fn write(mut stream: impl Write, bytes: &[u8]) -> Option<std::io::Error> {
 }
 
 fn to_stdout(bytes: &[u8]) {
-    write(std::io::stdout().lock(), bytes).map(|error| FAILURE.set(error));
+    if let Some(error) = write(std::io::stdout().lock(), bytes) {
+        let _ = FAILURE.set(error);
+    }
 }
 
 fn to_stderr(text: &str) {
@@ -79,7 +81,7 @@ pub fn progress(text: &str) {
     prompt(&format!("{}\n", text.trim_end_matches('\n')));
 }
 
-/// With no end of line.
+/// Prints to stderr with no newline.
 pub fn prompt(text: &str) {
     to_stderr(&inert(text));
 }

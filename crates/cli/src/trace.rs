@@ -87,14 +87,10 @@ impl Tracer {
         for event in events {
             let run = self.run.get_or_insert_with(|| {
                 let attributes = vec![KeyValue::new("rota.run", board.run().id.to_string())];
-                Context::new().with_span(start(
-                    &self.tracer,
-                    &Context::new(),
-                    "invoke_workflow",
-                    "rota",
-                    event.at,
-                    attributes,
-                ))
+                let root = Context::new();
+                let span =
+                    start(&self.tracer, &root, "invoke_workflow", "rota", event.at, attributes);
+                root.with_span(span)
             });
             let Some((id, task)) = event.job.zip(event.task.clone()) else { continue };
             if let Kind::Started { role, source, model, .. } = &event.kind {
@@ -104,17 +100,11 @@ impl Tracer {
                     KeyValue::new("rota.task", task.to_string()),
                     KeyValue::new("rota.role.source", source.clone()),
                 ];
-                attributes.extend(
-                    model.clone().map(|model| KeyValue::new("gen_ai.request.model", model)),
-                );
-                let context = run.with_span(start(
-                    &self.tracer,
-                    run,
-                    "invoke_agent",
-                    role,
-                    event.at,
-                    attributes,
-                ));
+                if let Some(model) = model {
+                    attributes.push(KeyValue::new("gen_ai.request.model", model.clone()));
+                }
+                let span = start(&self.tracer, run, "invoke_agent", role, event.at, attributes);
+                let context = run.with_span(span);
                 self.jobs.insert(id, OpenJob { task, context, last_seen_at: event.at });
             } else {
                 self.record_in_job(id, event);
@@ -123,9 +113,9 @@ impl Tracer {
         let is_over = |id: &JobId, job: &mut OpenJob| {
             board.task(&job.task).is_none_or(|task| task.job() != Some(*id))
         };
-        self.jobs
-            .extract_if(is_over)
-            .for_each(|(_, job)| job.context.span().end_with_timestamp(time(job.last_seen_at)));
+        for (_, job) in self.jobs.extract_if(is_over) {
+            job.context.span().end_with_timestamp(time(job.last_seen_at));
+        }
     }
 
     fn record_in_job(&mut self, id: JobId, event: &Event) {
@@ -152,7 +142,9 @@ impl Tracer {
                     "gen_ai.provider.name",
                     if model.contains("claude") { "anthropic" } else { "unknown" },
                 ));
-                attributes.extend(is_priced.then(|| KeyValue::new("rota.cost_usd", *cost_usd)));
+                if *is_priced {
+                    attributes.push(KeyValue::new("rota.cost_usd", *cost_usd));
+                }
                 start(&self.tracer, &job.context, "chat", model, since, attributes)
             }
             Kind::Activity(
@@ -160,10 +152,9 @@ impl Tracer {
                 | Activity::Refused { tool, input, .. }),
             ) => {
                 let mut attributes = vec![KeyValue::new("gen_ai.tool.name", tool.clone())];
-                attributes.extend(
-                    self.has_content
-                        .then(|| KeyValue::new("gen_ai.tool.call.arguments", input.clone())),
-                );
+                if self.has_content {
+                    attributes.push(KeyValue::new("gen_ai.tool.call.arguments", input.clone()));
+                }
                 let mut span =
                     start(&self.tracer, &job.context, "execute_tool", tool, event.at, attributes);
                 if matches!(activity, Activity::Refused { .. }) {
@@ -216,11 +207,9 @@ fn time(at: Millis) -> SystemTime {
 
 impl Drop for Tracer {
     fn drop(&mut self) {
-        self.jobs
-            .values()
-            .map(|job| &job.context)
-            .chain(&self.run)
-            .for_each(|context| context.span().end());
+        for context in self.jobs.values().map(|job| &job.context).chain(&self.run) {
+            context.span().end();
+        }
         if let Err(error) = self.provider.force_flush() {
             out::warning(&format!("some traces were not sent: {error}"));
         }

@@ -21,7 +21,7 @@ pub struct Needs {
     pub grants: Grants,
     pub tools: Vec<String>,
     pub mcp_servers: Vec<String>,
-    /// The name of the one worker that it is kept for.
+    /// The name of the only worker that may take the job, if it is reserved for one.
     pub worker: Option<String>,
 }
 
@@ -73,7 +73,7 @@ impl Offer {
         self.runners.iter().any(|(runner, _)| runner == name)
     }
 
-    /// Why the worker may not take such a job, to follow its name.
+    /// Why the worker may not take such a job, as a phrase that follows the worker's name.
     pub fn refusal(&self, needs: &Needs) -> Option<String> {
         if needs.version != self.version {
             return Some(format!("runs Rota {}, not {}", self.version, needs.version));
@@ -135,7 +135,7 @@ pub fn grants_on(runner: &str, runners: &Runners, mut grants: Grants) -> Grants 
     grants
 }
 
-/// How the board knows a conversation that is kept on a worker.
+/// The id under which the board stores a conversation that is kept on a worker.
 pub fn conversation_on(worker: &str, id: &str) -> String {
     format!("@{worker}/{id}")
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::role::{BUILDER, PLANNER, REVIEWER, Roles};
 
-/// A stretch of instructions.
+/// A part of a file of instructions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Section {
     /// The roles that it is for; empty for all.
@@ -53,7 +53,8 @@ pub fn sections(text: &str, roles: &Roles) -> Vec<Section> {
         let next = open.last().map(|(_, audience)| audience.clone()).unwrap_or_default();
         if next != current {
             push(&current, &text[start..offset]);
-            (start, current) = (offset, next);
+            start = offset;
+            current = next;
         }
     }
     push(&current, &text[start..]);

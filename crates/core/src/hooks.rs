@@ -39,7 +39,7 @@ pub struct Hook {
     condition: Option<String>,
     pub command: String,
     pub timeout: Duration,
-    /// The project's run in the sandbox. The person's own do not.
+    /// Whether the hook is the project's, and so runs in the sandbox. The person's own do not.
     pub is_projects: bool,
 }
 
@@ -61,10 +61,10 @@ pub fn parse(table: &Value, is_projects: bool) -> (Vec<Hook>, Vec<Problem>) {
             let meant = Moment::ALL
                 .iter()
                 .find(|moment| strsim::levenshtein(&format!("{moment:?}"), name) <= 2);
-            problems.extend(meant.map(|meant| {
-                Problem::new(format!("there is no hook `{name}`"))
-                    .hint(format!("did you mean `{meant:?}`?"))
-            }));
+            if let Some(meant) = meant {
+                let problem = Problem::new(format!("there is no hook `{name}`"));
+                problems.push(problem.hint(format!("did you mean `{meant:?}`?")));
+            }
             continue;
         };
         for group in as_list(groups) {
@@ -105,7 +105,7 @@ pub fn parse(table: &Value, is_projects: bool) -> (Vec<Hook>, Vec<Problem>) {
     (hooks, problems)
 }
 
-/// A guard must not be lost because one value stands where a list belongs.
+/// Reads a single value as a list of one, so that a hook or rule written that way still holds.
 pub(crate) fn as_list(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
@@ -114,7 +114,7 @@ pub(crate) fn as_list(value: &Value) -> &[Value] {
     }
 }
 
-/// With `args`, no shell is meant to read the words, and only the project's folder is filled in.
+/// Quotes one of a hook's `args` for the shell. Only `${CLAUDE_PROJECT_DIR}` is expanded.
 fn as_word(text: &str) -> String {
     let quote = |part: &str| {
         if part.is_empty() {
@@ -172,25 +172,18 @@ impl Hook {
         is_same_kind && (pattern.contains(['{', '[']) || subject.is_none_or(is_in))
     }
 
-    /// `code` is `None` if it timed out. Whatever it allows or rewrites is ignored.
+    /// Reads a hook's result. `code` is `None` on a timeout. Approvals and rewrites are ignored.
     pub fn read_result(&self, code: Option<i32>, stdout: &str, stderr: &str) -> Say {
         let json: Value = serde_json::from_str(stdout).unwrap_or_default();
         let decision = &json["hookSpecificOutput"];
         let block = |reason: &str| {
-            let reason =
-                Some(crate::text::head(reason.trim(), 8_000)).filter(|reason| !reason.is_empty());
-            Say::Block(format!(
-                "A {:?} hook objects: {}",
-                self.moment,
-                reason.unwrap_or("it gave no reason")
-            ))
+            let reason = crate::text::head(reason.trim(), 8_000);
+            let reason = if reason.is_empty() { "it gave no reason" } else { reason };
+            Say::Block(format!("A {:?} hook objects: {reason}", self.moment))
         };
         let broken = |how: String| {
-            Say::Broken(format!(
-                "the {:?} hook `{}` {how}",
-                self.moment,
-                crate::text::headline(&self.command, 80)
-            ))
+            let command = crate::text::headline(&self.command, 80);
+            Say::Broken(format!("the {:?} hook `{command}` {how}", self.moment))
         };
         match code {
             Some(2) => block(stderr),

@@ -87,51 +87,32 @@ pub fn role(role: &Role, text: &str) -> Vec<(&'static str, Problem)> {
         ("max-turns", "maxTurns"),
     ] {
         if has(wrong) {
-            flag(
-                "misread",
-                wrong,
-                Problem::new(format!("Claude Code ignores `{wrong}`"))
-                    .hint(format!("write `{right}`")),
-            );
+            let problem = Problem::new(format!("Claude Code ignores `{wrong}`"));
+            flag("misread", wrong, problem.hint(format!("write `{right}`")));
         }
     }
     let can_write = Policy::can_write(role, None);
     if has("memory") && !can_write {
-        flag(
-            "misread",
-            "memory",
-            Problem::new("`memory` gives this role Write and Edit in Claude Code")
-                .hint("remove it"),
-        );
+        let problem = Problem::new("`memory` gives this role Write and Edit in Claude Code");
+        flag("misread", "memory", problem.hint("remove it"));
     }
     let description = text.lines().nth(front.line_of("description") - 1).unwrap_or_default();
     if description.contains(" #")
         && !role.description.contains(" #")
         && !description.contains(['"', '\''])
     {
-        flag(
-            "misread",
-            "description",
-            Problem::new("the description ends at ` #`, which starts a comment")
-                .hint("put it in quotes"),
-        );
+        let problem = Problem::new("the description ends at ` #`, which starts a comment");
+        flag("misread", "description", problem.hint("put it in quotes"));
     }
     if front.keys.get("tools").is_some_and(|tools| tools.is_null() || tools.is_object()) {
-        flag(
-            "misread",
-            "tools",
-            Problem::new("this gives the role no tools at all")
-                .hint("write `tools: Read, Grep`, or `tools: []` for none"),
-        );
+        let problem = Problem::new("this gives the role no tools at all");
+        let hint = "write `tools: Read, Grep`, or `tools: []` for none";
+        flag("misread", "tools", problem.hint(hint));
     }
 
     if role.tools.is_none() && !has("tools") {
-        flag(
-            "no-tools",
-            "name",
-            Problem::new("with no `tools` line, the role gets every tool")
-                .hint("list those that it needs"),
-        );
+        let problem = Problem::new("with no `tools` line, the role gets every tool");
+        flag("no-tools", "name", problem.hint("list those that it needs"));
     }
     for (key, entries) in [
         ("tools", role.tools.as_deref().unwrap_or_default()),
@@ -139,12 +120,9 @@ pub fn role(role: &Role, text: &str) -> Vec<(&'static str, Problem)> {
     ] {
         for tool in entries.iter().map(|entry| ToolRule::parse(entry).tool) {
             if let Some((_, successor)) = OBSOLETE_TOOLS.iter().find(|(name, _)| *name == tool) {
-                flag(
-                    "obsolete-tool",
-                    key,
-                    Problem::new(format!("the tool `{tool}` is obsolete"))
-                        .hint(format!("use `{successor}`, or remove it")),
-                );
+                let problem = Problem::new(format!("the tool `{tool}` is obsolete"));
+                let hint = format!("use `{successor}`, or remove it");
+                flag("obsolete-tool", key, problem.hint(hint));
             } else if let Err(problem) = known_tool(&tool) {
                 flag("unknown-tool", key, problem);
             }
@@ -152,12 +130,8 @@ pub fn role(role: &Role, text: &str) -> Vec<(&'static str, Problem)> {
     }
     let words = format!("{} {}", role.description, role.prompt).to_lowercase();
     if can_write && READ_ONLY_CLAIMS.iter().any(|claim| words.contains(claim)) {
-        flag(
-            "not-read-only",
-            "tools",
-            Problem::new("the prompt says read-only, but the role can write")
-                .hint("take Edit and Write away"),
-        );
+        let problem = Problem::new("the prompt says read-only, but the role can write");
+        flag("not-read-only", "tools", problem.hint("take Edit and Write away"));
     }
     if role.delegates.len() > MAX_DELEGATES {
         let problem = Problem::new(format!(

@@ -23,7 +23,7 @@ pub fn denied(settings: &Value, anchors: &Anchors<'_>) -> Vec<ToolRule> {
         let entries = crate::hooks::as_list(&settings["permissions"][list]).iter();
         entries.filter_map(|entry| Some(ToolRule::parse(entry.as_str()?.trim())))
     };
-    // Nobody is there to be asked. For a whole tool, the sandbox stands in for the question.
+    // Nobody can be asked, so `ask` means deny. For a whole tool, the sandbox is guard enough.
     let asked = rules("ask").filter(|rule| rule.limit.is_some());
     rules("deny").chain(asked).flat_map(|rule| anchors.translate(rule)).collect()
 }
@@ -41,7 +41,7 @@ impl Anchors<'_> {
         patterns.iter().map(limit).collect()
     }
 
-    /// What lies outside the repository is closed anyway.
+    /// A rule's path as patterns from the root. Outside paths are dropped, being closed anyway.
     fn in_repository(&self, path: &str) -> Vec<String> {
         let absolute = match (path.strip_prefix("~/"), path.strip_prefix("//")) {
             (Some(rest), _) => self.home.join(rest),

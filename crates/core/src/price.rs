@@ -84,7 +84,7 @@ const ALIASES: [(&[&str], &str); 4] = [
     (&["haiku"], "claude-haiku-5-5"),
 ];
 
-/// The config's prices, over those of models newer than the `genai-prices` table, over that table.
+/// The config's prices. They outrank Rota's for new models, which outrank `genai-prices`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prices(pub BTreeMap<String, Rates>);
 
@@ -112,12 +112,12 @@ pub fn model_id(name: &str) -> &str {
 pub enum Cost {
     /// By the model's prices.
     Listed,
-    /// In USD, by the agent's own word.
+    /// The cost in USD, as the agent states it.
     Stated(f64),
     Unknown,
 }
 
-/// Cloud providers put a region before an id and a version after it.
+/// The rates of the newest models. Ids match in part, since clouds add a region and a version.
 fn newest(id: &str, tokens: &Tokens) -> Option<Rates> {
     let haiku = if tokens.prompt() > HAIKU_LONG_PROMPT {
         Rates::new(0.50, 2.50, 0.05)

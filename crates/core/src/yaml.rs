@@ -14,7 +14,9 @@ pub fn options() -> Options {
     options.strict_booleans = true;
     options.with_snippet = false;
     // Hundreds of tasks may well share one anchor. The limits on nodes and bytes still hold.
-    options.budget.iter_mut().for_each(|budget| budget.enforce_alias_anchor_ratio = false);
+    if let Some(budget) = &mut options.budget {
+        budget.enforce_alias_anchor_ratio = false;
+    }
     options
 }
 

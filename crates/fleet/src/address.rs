@@ -11,14 +11,14 @@ pub(crate) const HOW_TO_SIGN_IN: &str = "give credentials in NATS_CREDS, NATS_NK
      NATS_USER and NATS_PASSWORD, and certificates in NATS_CA, NATS_CERT and NATS_KEY";
 
 pub(crate) struct Address {
-    /// With no credentials in them.
+    /// The servers' URLs, with their credentials removed.
     pub servers: Vec<String>,
     pub is_loopback: bool,
     pub has_tls: bool,
     user: Option<String>,
     password: Option<String>,
     token: Option<String>,
-    /// These name files.
+    /// This field and those below it are paths of files.
     credentials: Option<String>,
     nkey: Option<String>,
     authority: Option<String>,
@@ -69,7 +69,7 @@ impl Address {
         [&self.user, &self.token, &self.credentials, &self.nkey].iter().any(|way| way.is_some())
     }
 
-    /// Whoever can reach an open server can run code on its workers.
+    /// Refuses an open server off loopback, since anyone who reaches it can run code on workers.
     pub fn ensure_guarded(&self, has_sign_in: bool) -> Result<()> {
         if self.is_loopback || self.has_tls || has_sign_in {
             return Ok(());
@@ -100,7 +100,7 @@ impl Address {
         if let Some((certificate, key)) = &self.certificate {
             options = options.add_client_certificate(certificate.into(), key.into());
         }
-        // A server on loopback may tell of others that are not.
+        // A server on loopback may advertise other servers that are not on loopback.
         if !self.has_tls && !self.has_credentials() {
             options = options.ignore_discovered_servers();
         }

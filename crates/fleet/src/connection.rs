@@ -36,7 +36,7 @@ pub struct Fleet {
 impl Fleet {
     /// Connects, and makes the streams if this is the server's first use.
     pub async fn connect(urls: &str) -> Result<Self> {
-        // The build has two providers, and then rustls picks neither.
+        // The build has two crypto providers, and rustls then picks neither by itself.
         let _ = async_nats::rustls::crypto::aws_lc_rs::default_provider().install_default();
         let env = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let address = Address::parse(urls, env)?;
@@ -113,7 +113,7 @@ impl Fleet {
         promptly(stored.into_future()).await.map(drop)
     }
 
-    /// For a message that is sent again if it is lost.
+    /// Publishes without storing or waiting. Use it only for a message that is resent if lost.
     pub(crate) async fn send(&self, subject: &str, message: &impl Serialize) {
         if let Ok(payload) = serde_json::to_vec(message) {
             let _ = promptly(self.client.publish(subject.to_owned(), payload.into())).await;

@@ -29,7 +29,7 @@ pub enum Error {
     Unreachable { address: String, cause: String },
     #[error("cannot set up JetStream on {address}: {cause}")]
     NoJetStream { address: String, cause: String },
-    /// It may pass by itself.
+    /// A failure that may be temporary, so it is worth a retry.
     #[error("the fleet's server does not answer: {0}")]
     Nats(String),
     #[error("{0}")]
@@ -82,7 +82,7 @@ fn new_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }
 
-/// The value is sound after a panic, since no change to it has two steps.
+/// Locks a mutex even if it is poisoned. That is safe, since no change here has two steps.
 fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! Who is there. Each process keeps renewing a key, which the server lets expire.
+//! Tracks which processes are alive. Each keeps renewing a key, which the server lets expire.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::{Fleet, Result};
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
 /// How often a key is renewed, and how often another's is looked at.
 pub(crate) const BEAT: Duration = Duration::from_millis(1500);
-/// So many looks in a row must miss a key, since its owner may be reconnecting too.
+/// A key counts as gone after this many misses in a row, since its owner may be reconnecting.
 pub(crate) const MISSES: u32 = 3;
 
 /// Other versions read this, so it may only gain fields.
@@ -40,7 +40,7 @@ impl Fleet {
         Ok(value.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
-    /// Those of the workers that take jobs.
+    /// The offers of the workers that are taking jobs.
     pub async fn offers(&self) -> Result<Vec<Offer>> {
         let ids: Vec<String> =
             promptly(promptly(self.presence.keys()).await?.try_collect()).await?;

@@ -42,7 +42,7 @@ impl Fleet {
         }
     }
 
-    /// Returns the object's name.
+    /// Stores a file as an object, and returns the object's name.
     pub(crate) async fn upload(&self, file: &Path) -> Result<String> {
         persist(|| async {
             let (name, mut file) = (new_id(), tokio::fs::File::open(file).await?);
@@ -51,7 +51,7 @@ impl Fleet {
         })
         .await
         .map_err(|error| match error {
-            // To try the job again would only spend more.
+            // The server is up but refuses the object, so a retry of the job would waste money.
             Error::Nats(cause)
                 if self.client.connection_state() == async_nats::connection::State::Connected =>
             {
@@ -61,7 +61,7 @@ impl Fleet {
         })
     }
 
-    /// The object store checks the digest.
+    /// Writes an object to `file`. The object store checks its digest.
     pub(crate) async fn download(&self, name: &str, file: &Path) -> Result<()> {
         persist(|| async {
             let mut object = promptly(self.objects.get(name)).await?;
@@ -77,7 +77,7 @@ impl Fleet {
         .await
     }
 
-    /// An object that is missed here expires by itself.
+    /// Deletes an object. A failure is ignored, since objects expire by themselves.
     pub(crate) async fn discard(&self, name: &str) {
         let _ = promptly(self.objects.delete(name)).await;
     }

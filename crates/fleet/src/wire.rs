@@ -16,10 +16,12 @@ pub(crate) const NEWS: &str = "rota.news";
 /// Names a queue that has a new ticket, so that idle workers need not wait for their next look.
 pub(crate) const BELL: &str = "rota.bell";
 
-/// Both sides must have the same. A debug build can pose as another, to test that.
+/// The version that both sides must share. A debug build can pose as another, for tests.
 pub fn version() -> String {
-    let posed = std::env::var("ROTA_FLEET_VERSION").ok().filter(|_| cfg!(debug_assertions));
-    posed.unwrap_or_else(|| format!("{} (protocol {PROTOCOL})", env!("CARGO_PKG_VERSION")))
+    match std::env::var("ROTA_FLEET_VERSION") {
+        Ok(posed) if cfg!(debug_assertions) => posed,
+        _ => format!("{} (protocol {PROTOCOL})", env!("CARGO_PKG_VERSION")),
+    }
 }
 
 pub(crate) fn claims(supervisor: &str) -> String {
@@ -56,7 +58,7 @@ pub(crate) struct Claim {
 pub(crate) struct Order {
     pub job: Job,
     pub origin: Origin,
-    /// For an agent whose conversation is on another worker.
+    /// A recap of the task so far, for an agent whose conversation is on another worker.
     pub recap: String,
 }
 
@@ -68,18 +70,18 @@ pub(crate) struct Origin {
     pub run: RunId,
     /// The run's folder on the supervisor's machine, which prompts and commands may name.
     pub folder: String,
-    /// The base first.
+    /// The run's base commit, followed by the commits of its submodules.
     pub foundation: Vec<CommitId>,
 }
 
 impl Origin {
-    /// Names the run among everybody's.
+    /// A name for the run that is unique across all the fleet's projects.
     pub fn key(&self) -> String {
         format!("{}-{}", self.project, self.run)
     }
 }
 
-/// From a worker. Each job's are numbered from 1, so that none is taken twice or out of turn.
+/// A worker's message. A job's letters count from 1, so that each is taken once and in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Letter {
     pub claim: String,
@@ -115,7 +117,7 @@ pub(crate) enum News {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
-    /// To the letter of this number. It holds a [`Response`].
+    /// The reply to the letter with this number. It holds a [`Response`].
     To(u32, Parcel),
     CallOff,
 }
@@ -124,6 +126,6 @@ pub(crate) enum Reply {
 pub(crate) enum Response {
     Answer(Answer),
     RunFiles(crate::run_files::RunFiles),
-    /// Its name in the object store.
+    /// The name of a git bundle in the object store.
     Bundle(String),
 }

@@ -1,4 +1,4 @@
-//! Runs a command of a keeper's to its end, and keeps the end of its output.
+//! Runs a command made by a `Keeper` until it exits, and keeps the end of its output.
 
 use std::collections::VecDeque;
 use std::io;
@@ -36,7 +36,7 @@ impl Captured {
         let (mut out, mut err) = (VecDeque::new(), VecDeque::new());
         let feed = async {
             if let Some(mut stdin) = stdin {
-                // It need not read its input.
+                // A failed write is no error, since the command need not read its input.
                 let _ = stdin.write_all(&input).await;
             }
         };
@@ -46,8 +46,8 @@ impl Captured {
             cancel.run_until_cancelled(tokio::time::timeout(time_limit, run)).await,
             Some(Ok(_))
         );
-        if !has_ended {
-            child.id().into_iter().for_each(rota_sandbox::terminate);
+        if !has_ended && let Some(keeper) = child.id() {
+            rota_sandbox::terminate(keeper);
         }
         let code = child.wait().await?.code().unwrap_or(1);
         let text =

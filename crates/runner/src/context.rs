@@ -1,4 +1,4 @@
-//! A job, and the place that is ready for it.
+//! An agent job with its folders, its sandbox and its link to the board.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ pub struct JobContext<'a> {
     pub job: &'a AgentJob,
     /// The first message of a new conversation.
     pub opening: String,
-    /// The next message of one that goes on. It may be empty.
+    /// The next message of a continued conversation. It may be empty.
     pub follow_up: String,
     pub tree: PathBuf,
     /// The agent's working directory.
@@ -32,7 +32,7 @@ pub struct JobContext<'a> {
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// Reads a file, by its path from the root, as the job was given it.
     pub committed: &'a (dyn Fn(&Path) -> Option<String> + Sync),
-    /// Is told of each path in the worktree that a file tool is about to write.
+    /// Called with each path in the worktree that a file tool is about to write.
     pub on_write: &'a (dyn Fn(&str) -> std::io::Result<()> + Sync),
     pub host: &'a Host,
     pub keeper: &'a Keeper,
@@ -41,32 +41,32 @@ pub struct JobContext<'a> {
 }
 
 impl JobContext<'_> {
-    /// What the job starts by saying. `history` is that of a conversation that goes on; mail that
-    /// it holds arrived before a crash, and is not given twice.
+    /// The job's first message. `history` is the text of a continued conversation. Mail that is
+    /// already in it arrived before a crash, and is not given twice.
     pub(crate) fn first_message(&self, history: Option<&str>) -> String {
         let text = match history {
             Some(_) if !self.follow_up.is_empty() || !self.job.mail.is_empty() => &self.follow_up,
             _ => &self.opening,
         };
-        let mail = self
-            .job
-            .mail
-            .iter()
-            .filter(|mail| history.is_none_or(|history| !history.contains(&mail.id)));
-        match mail.fold(text.clone(), |message, mail| format!("{message}\n\n{}", mail.text)).trim()
-        {
+        let mut message = text.clone();
+        for mail in &self.job.mail {
+            if history.is_none_or(|history| !history.contains(&mail.id)) {
+                message += &format!("\n\n{}", mail.text);
+            }
+        }
+        match message.trim() {
             "" => prompt::INTERRUPTED.to_owned(),
             message => message.to_owned(),
         }
     }
 
-    /// A path as an agent wrote it in the folder `cwd`.
+    /// Makes a path absolute, given that the agent wrote it while in the folder `cwd`.
     pub(crate) fn absolute(&self, cwd: &Path, path: &str) -> PathBuf {
         let path = path.trim();
         if path.starts_with('~') { self.host.expand(path) } else { cwd.join(path) }
     }
 
-    /// The worktree's own path means nothing to the next reader.
+    /// Strips the working directory from paths in `text`, since the next reader works elsewhere.
     pub(crate) fn relative(&self, text: &str) -> String {
         text.replace(&format!("{}/", self.folder.display()), "")
     }

@@ -22,9 +22,10 @@ fn causes(error: &dyn std::error::Error) -> String {
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
-/// Something that stops every agent, not just this one.
+/// Why a job failed, when the model refused to go on.
 const REFUSAL: &str = "the model declined to go on; reword the task, or give it to another model";
 
+/// Something that stops every agent, not just this one.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("Claude Code is not installed: there is no `{0}` to run")]

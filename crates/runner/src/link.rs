@@ -1,4 +1,4 @@
-//! The one way from a job to the board.
+//! A job's only connection to the board.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -13,7 +13,7 @@ use crate::api::Api;
 use crate::claude::Claude;
 use crate::{Error, JobContext, acp};
 
-/// For a smaller prompt, a sibling's wait would cost more than its cache hit saves.
+/// Below this size, waiting for another job to cache the prompt costs more than it saves.
 const LARGE_PROMPT_BYTES: usize = 16 << 10;
 const HEAD_START: Duration = Duration::from_secs(2);
 const CACHE_LIFE: Duration = Duration::from_secs(300);
@@ -38,11 +38,11 @@ impl Runners {
         }
     }
 
-    /// With no setting: Claude Code if it is installed and signed in, else the API if it has a key.
+    /// If no default is set, picks a signed-in Claude Code, or else the API if it has a key.
     pub fn choose_default(&mut self) -> Result<(), Error> {
         if self.config.default.is_none() {
-            self.config.default = Some(match self.claude().map(drop) {
-                Ok(()) => CLAUDE.to_owned(),
+            self.config.default = Some(match self.claude() {
+                Ok(_) => CLAUDE.to_owned(),
                 Err(_) if Api::route(&self.config, None).is_ok() => API.to_owned(),
                 Err(error) => return Err(Error::NoRunner(Box::new(error))),
             });
@@ -50,7 +50,7 @@ impl Runners {
         Ok(())
     }
 
-    /// It is installed, new enough and signed in.
+    /// Finds Claude Code. Fails unless it is installed, new enough and signed in.
     pub fn claude(&self) -> Result<&Claude, Error> {
         match self.claude.get() {
             Some(claude) => Ok(claude),
@@ -83,8 +83,8 @@ impl Runners {
         if job.system_prompt.len() < LARGE_PROMPT_BYTES {
             return Duration::ZERO;
         }
-        let (mut cached, now) =
-            (self.cached.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = Instant::now();
         cached.retain(|_, (_, last)| now - *last < CACHE_LIFE);
         let (first, last) =
             cached.entry(format!("{:?} {}", job.model, job.system_prompt)).or_insert((now, now));
@@ -92,7 +92,7 @@ impl Runners {
         if *first == now { Duration::ZERO } else { HEAD_START.saturating_sub(now - *first) }
     }
 
-    /// Plays the job to its end. None of its commands is left when this returns.
+    /// Runs the job to its end. All of its commands have exited when this returns.
     pub async fn run(&self, context: &JobContext<'_>) -> Result<Ending, Error> {
         let wait = self.head_start(context.job);
         if !wait.is_zero() {

@@ -21,7 +21,8 @@ const PART_CHARS: usize = 30_000;
 
 #[derive(Serialize, Deserialize)]
 struct Page {
-    /// Each address on the way, and whether it is private. Every reader must be allowed them all.
+    /// Each URL of the redirect chain, and whether it is private. A job must be allowed all of them
+    /// to read the cached page.
     hops: Vec<(String, bool)>,
     text: String,
 }
@@ -51,7 +52,7 @@ pub(crate) async fn read(
     let (url, file) = entry(&context.web_cache, address)
         .ok_or_else(|| format!("{address} is not a web address."))?;
     policy.judge_fetch(&url, false)?;
-    // Whoever holds the lock downloads; the others then find the page here.
+    // Only the job that holds the lock downloads. The others then find the page in the cache.
     let lock = file.with_extension("lock");
     let take_lock = || {
         fs::create_dir_all(&context.web_cache)
@@ -61,8 +62,8 @@ pub(crate) async fn read(
     let _lock = tokio::task::block_in_place(take_lock).map_err(|error| error.to_string())?;
 
     let age = fs::metadata(&file).ok().and_then(|file| file.modified().ok()?.elapsed().ok());
-    let cached =
-        load(&file).filter(|_| age.is_some_and(|age| age < context.job.limits.fetch_expiry));
+    let is_fresh = age.is_some_and(|age| age < context.job.limits.fetch_expiry);
+    let cached = if is_fresh { load(&file) } else { None };
     let was_cached = cached.is_some();
     let page = match cached {
         Some(page) => page,
@@ -87,8 +88,8 @@ pub(crate) async fn read(
     }
     context.link.tell(Signal::Fetched { url: address.to_owned(), was_cached });
 
-    let (part, length): (String, usize) =
-        (page.text.chars().skip(offset).take(PART_CHARS).collect(), page.text.chars().count());
+    let part: String = page.text.chars().skip(offset).take(PART_CHARS).collect();
+    let length = page.text.chars().count();
     let next = offset.saturating_add(PART_CHARS);
     Ok(if next < length {
         format!("{part}\n\n[The page has {length} characters. Go on with offset {next}.]")
@@ -124,29 +125,20 @@ async fn download(mut url: Url, policy: &Policy) -> Result<Page, String> {
             .await
             .and_then(Response::error_for_status)
             .map_err(failed)?;
-        let location = response
-            .headers()
-            .get(header::LOCATION)
-            .and_then(|location| url.join(location.to_str().ok()?).ok());
-        match location.filter(|_| response.status().is_redirection()) {
-            Some(next) => url = next,
-            None => return Ok(Page { hops, text: markdown(response).await? }),
+        let location = response.headers().get(header::LOCATION);
+        match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
+            Some(next) if response.status().is_redirection() => url = next,
+            _ => return Ok(Page { hops, text: markdown(response).await? }),
         }
     }
     Err(format!("There were more than {MAX_REDIRECTS} redirects."))
 }
 
 async fn markdown(mut response: Response) -> Result<String, String> {
-    let kind = response
-        .headers()
-        .get(header::CONTENT_TYPE)
-        .and_then(|kind| kind.to_str().ok())
-        .unwrap_or("text/plain")
-        .to_lowercase();
-    if !["text/", "json", "xml", "javascript", "yaml", "toml"]
-        .iter()
-        .any(|part| kind.contains(part))
-    {
+    let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let kind = kind.unwrap_or("text/plain").to_lowercase();
+    let text_kinds = ["text/", "json", "xml", "javascript", "yaml", "toml"];
+    if !text_kinds.iter().any(|part| kind.contains(part)) {
         return Err(format!("That is {kind}, which is not text."));
     }
     let mut bytes = Vec::new();

@@ -43,12 +43,12 @@ pub(crate) fn forwards_services(spec: &SandboxSpec) -> bool {
     !spec.network && !spec.services.is_empty()
 }
 
-/// Filters this process's system calls. The command lacks only the program to run.
+/// Builds the `bwrap` command, less the program to run, and applies seccomp to this process.
 pub(crate) fn prepare(spec: &SandboxSpec) -> io::Result<Command> {
     let mut command = spec.command(find("bwrap")?);
     command.args(ISOLATION).args(KERNEL_FOLDERS).args(["--tmpfs", "/tmp"]);
     let mut layers = spec.layers();
-    // The folders that lead to a path under /tmp would otherwise take writes, and lose them.
+    // Make the folders above a path under /tmp read-only, since writes there would be lost.
     let mut leads: Vec<&Path> = layers
         .iter()
         .filter_map(|(path, _)| {
@@ -58,7 +58,7 @@ pub(crate) fn prepare(spec: &SandboxSpec) -> io::Result<Command> {
     leads.dedup();
     leads.retain(|lead| !layers.iter().any(|(path, _)| lead.starts_with(path)));
     layers.splice(..0, leads.into_iter().map(|lead| (lead, Reach::Hidden)));
-    // Each mount takes longer for each one before it, and `/sys` brings many along.
+    // Mount `/sys` last: it brings many mounts along, and each one slows the later ones.
     layers.sort_by_key(|(path, _)| path.starts_with("/sys"));
     for (path, reach) in &layers {
         match reach {

@@ -96,8 +96,12 @@ pub(crate) fn fill_in(
     spec.read.extend(certificates.filter(|path| path.is_absolute() && host.may_show(path)));
     spec.inherited = grants.env.clone();
 
-    FIXED.iter().for_each(|(name, value)| spec.set(name, value));
-    host.toolchains().for_each(|(name, folder)| spec.set(name, folder));
+    for (name, value) in FIXED {
+        spec.set(name, value);
+    }
+    for (name, folder) in host.toolchains() {
+        spec.set(name, folder);
+    }
     let path = [folders.folder.join(".venv/bin")].into_iter().chain(host.path());
     spec.set("PATH", std::env::join_paths(path).map_err(io::Error::other)?);
     spec.set("HOME", &folders.home);
@@ -126,7 +130,7 @@ pub(crate) fn fill_in(
     fill_in_cargo(spec, host, folders, &downloads)?;
     spec.write.push(downloads);
 
-    // What is granted in the person's home is looked for in this one.
+    // Programs look in the job's home, so link the granted paths of the person's home into it.
     let granted = grants.read.iter().chain(&grants.write).map(|path| host.expand(path));
     for path in granted.filter(|path| path.exists()) {
         if let Some(relative) =

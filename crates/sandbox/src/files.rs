@@ -29,7 +29,7 @@ pub(crate) fn make_folders(root: &Path, relative: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Has a file under `root` hold `bytes`. Making a file costs far more than reading one.
+/// Writes `bytes` to a file under `root`, unless it has them already: reading is far cheaper.
 pub fn put(root: &Path, relative: &str, bytes: impl AsRef<[u8]>) -> io::Result<()> {
     let (relative, bytes) = (Path::new(relative), bytes.as_ref());
     make_folders(root, relative.parent().unwrap_or(relative))?;
@@ -42,13 +42,14 @@ pub fn put(root: &Path, relative: &str, bytes: impl AsRef<[u8]>) -> io::Result<(
     fs::write(path, bytes)
 }
 
-/// Has `path` be a link to `target`. Another job may be making the same.
+/// Makes `path` a link to `target`. Another job may be making the same link.
 pub(crate) fn link(target: &Path, path: &Path) -> io::Result<()> {
     let is_made = || std::fs::read_link(path).is_ok_and(|found| found == target);
     if path.symlink_metadata().is_ok() && !is_made() {
         remove(path)?;
     }
-    fs::os::unix::fs::symlink(target, path).or_else(|error| is_made().then_some(()).ok_or(error))
+    fs::os::unix::fs::symlink(target, path)
+        .or_else(|error| if is_made() { Ok(()) } else { Err(error) })
 }
 
 /// Leaves nothing in `folder` but the paths in `kept`, and the folders that lead to them.
@@ -93,7 +94,7 @@ pub fn resolve(path: &Path) -> PathBuf {
         for component in path.components() {
             match component {
                 Component::CurDir => {}
-                Component::ParentDir => drop(resolved.pop()),
+                Component::ParentDir => _ = resolved.pop(),
                 name => match std::fs::read_link(resolved.join(name)) {
                     Ok(target) if *links < MAX_LINKS => {
                         *links += 1;

@@ -1,4 +1,4 @@
-//! The ways in which Rota's binary runs as a helper of its own.
+//! The helper modes of Rota's binary: the launcher, the keeper and the service listener.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -19,7 +19,7 @@ pub const TRUSTED: &str = "ROTA_TRUSTED_SERVER";
 
 const TICKET: &str = "rota-install-";
 
-/// If the arguments are those of a helper, plays it and returns its exit code.
+/// If the arguments name a helper mode, runs it and returns its exit code.
 pub fn run(arguments: &[OsString]) -> Option<io::Result<i32>> {
     match arguments {
         [launcher, script] if Path::new(launcher).ends_with(LAUNCHER) => {
@@ -65,7 +65,8 @@ fn shell_in(
     Ok((spec, [find("bash")?.into_os_string(), "-c".into(), script]))
 }
 
-/// A keeper's child. Where a launcher would only start bubblewrap, the keeper does that itself.
+/// Builds a keeper's child. If a launcher would only start bubblewrap, the keeper starts bubblewrap
+/// itself.
 fn kept(program: &Path, arguments: &[OsString]) -> io::Result<Command> {
     if let [script] = arguments
         && program.ends_with(LAUNCHER)
@@ -88,13 +89,8 @@ fn launch(launcher: &Path, script: &OsStr) -> io::Result<i32> {
     if let Some(folder) = std::env::var_os(TRUSTED) {
         let mut server = Command::new("/bin/sh");
         server.current_dir(folder);
-        return Err(server
-            .arg("-c")
-            .arg(script)
-            .env_remove(TRUSTED)
-            .env_remove("GIT_DIR")
-            .env_remove("GIT_WORK_TREE")
-            .exec());
+        server.env_remove(TRUSTED).env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
+        return Err(server.arg("-c").arg(script).exec());
     }
     let (spec, shell) = shell_in(SandboxSpec::of_launcher(launcher)?, launcher, script)?;
     match spec.kind {

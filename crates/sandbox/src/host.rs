@@ -29,7 +29,7 @@ const SYSTEM: [&str; 21] = [
     "/private/var/db",
 ];
 
-/// What is secret within those, from root too.
+/// The secrets within `SYSTEM`. They are hidden even when Rota runs as root.
 const SYSTEM_SECRETS: [&str; 14] = [
     "/etc/nats",
     "/etc/shadow",
@@ -85,13 +85,10 @@ impl Host {
         }
     }
 
-    /// `~/…` or an absolute path, as config and agents write them.
+    /// Resolves `~/…` or an absolute path, as the config and agents write them.
     pub fn expand(&self, path: &str) -> PathBuf {
-        resolve(&self.home.join(if path == "~" {
-            ""
-        } else {
-            path.strip_prefix("~/").unwrap_or(path)
-        }))
+        let path = if path == "~" { "" } else { path.strip_prefix("~/").unwrap_or(path) };
+        resolve(&self.home.join(path))
     }
 
     /// Where `variable` points, or else `default` in the home folder.
@@ -147,8 +144,8 @@ impl Host {
     }
 }
 
-/// A folder of programs, and what those need beside it. Not its whole parent: that of
-/// `~/.cargo/bin` holds a token, and that of `~/work/bin` holds anything.
+/// A folder of programs, and the sibling folders that they need. The whole parent is not given:
+/// that of `~/.cargo/bin` holds a token, and that of `~/work/bin` may hold anything.
 fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
     let mut paths = vec![programs.to_owned()];
     match programs.parent() {
@@ -158,7 +155,9 @@ fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
         Some(prefix) if programs.ends_with("bin") && prefix != home => {
             let mut parts = vec!["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
             // `~/.local/share` is where programs keep their data.
-            parts.extend((prefix != home.join(".local")).then_some("share"));
+            if prefix != home.join(".local") {
+                parts.push("share");
+            }
             if programs.join("go").exists() {
                 parts.extend(["pkg", "src", "go", "go.env", "VERSION"]);
             }

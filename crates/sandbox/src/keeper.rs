@@ -47,7 +47,7 @@ impl Keeper {
         Ok(Self { exe: exe.to_owned(), lifeline })
     }
 
-    /// End it early with [`terminate`], never with a kill.
+    /// A command that runs under a keeper. To end it early use [`terminate`], never a kill.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(&self.exe);
         command.arg0("keeper").arg(ARGUMENT).arg(self.lifeline.path()).arg(program);
@@ -81,7 +81,7 @@ enum News {
 
 /// The keeper process. Returns the child's exit code.
 pub(crate) fn keep(lifeline: &Path, mut command: Command) -> io::Result<i32> {
-    // Out of the terminal's reach, and under a name that `pkill rota` does not match.
+    // The keeper leaves the terminal's session, and takes a name that `pkill rota` misses.
     let _ = process::setsid();
     #[cfg(target_os = "linux")]
     {
@@ -133,7 +133,7 @@ pub(crate) fn keep(lifeline: &Path, mut command: Command) -> io::Result<i32> {
     Ok(code)
 }
 
-/// Kills this process's children until it has none. Each death hands it the next generation.
+/// Kills this process's children until none is left. It adopts their orphans as they die.
 fn sweep(news: &Receiver<News>) {
     while !matches!(
         news.recv_timeout(Duration::from_millis(5)),

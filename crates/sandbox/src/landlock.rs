@@ -21,7 +21,7 @@ const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random"
 
 /// What this kernel's Landlock can restrict.
 pub(crate) struct Abilities {
-    /// Before version 3, any file could be truncated.
+    /// Whether it has version 3 or later. Before that, any file could be truncated.
     pub files: bool,
     pub tcp: bool,
     pub scopes: bool,
@@ -42,7 +42,7 @@ impl Abilities {
     }
 }
 
-/// Confines this process for good.
+/// Confines this process. That cannot be undone.
 pub(crate) fn confine(spec: &SandboxSpec) -> io::Result<()> {
     let abilities = Abilities::of_kernel();
     let filters_ports = abilities.tcp && !spec.network;
@@ -120,7 +120,7 @@ fn open_ports(spec: &SandboxSpec) -> impl Iterator<Item = u16> {
     (1024..=u16::MAX).filter(move |port| !taken.contains(port)).chain(services)
 }
 
-/// Root would get its capabilities back at the next exec, but for `no_new_privs`, which is set.
+/// Drops all capabilities. `no_new_privs` is set, so root does not regain them at an exec.
 fn drop_capabilities() -> io::Result<()> {
     use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
     let none = CapabilitySet::empty();

@@ -66,9 +66,9 @@ pub(crate) fn guarantees(kind: Option<SandboxKind>) -> Vec<&'static str> {
             } else {
                 "No Unix socket can be opened, not even a command's own."
             });
-            all.extend(
-                (!abilities.scopes).then_some("Not enforced: signals to your other processes."),
-            );
+            if !abilities.scopes {
+                all.push("Not enforced: signals to your other processes.");
+            }
             all.push("Not enforced: changes to the modes and times of your files, and listing your processes.");
         }
     }

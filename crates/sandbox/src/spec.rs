@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::files::{link, prune, put, resolve};
 use crate::{Error, Host, environment, probe};
 
-/// The launcher's name. It is a link to Rota's binary, with its sandbox in a file beside it.
+/// The launcher's name. It is a link to Rota's binary, with its `SPEC_FILE` beside it.
 pub(crate) const LAUNCHER: &str = "rota-confine";
 const SPEC_FILE: &str = "cell.json";
 
@@ -23,7 +23,7 @@ pub struct Sandbox {
     /// `None` under `--no-sandbox`.
     pub kind: Option<SandboxKind>,
     pub host: Host,
-    /// For other people's jobs: no grant may lead outside these, whatever links it passes.
+    /// A fleet worker's limit on grants. No granted path may lead outside it, even by a link.
     pub most: Option<Grants>,
     exe: PathBuf,
 }
@@ -42,7 +42,8 @@ pub struct JobFolders {
     pub write: Vec<PathBuf>,
 }
 
-/// The innermost of `read`, `write` and `hidden` that holds a path decides about it.
+/// What a job's commands may reach. For a given path, the innermost folder around it in `read`,
+/// `write` or `hidden` decides.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SandboxSpec {
     pub(crate) kind: Option<SandboxKind>,
@@ -58,7 +59,7 @@ pub struct SandboxSpec {
     pub(crate) inherited: Vec<String>,
 }
 
-/// What a path is to a sandbox, weakest first.
+/// How much access a sandbox has to a path, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
     Hidden,
@@ -120,7 +121,7 @@ impl Sandbox {
 }
 
 impl SandboxSpec {
-    /// Whether all that a command has started ends with it.
+    /// Whether every process that a command starts ends with that command.
     pub fn ends_stragglers(&self) -> bool {
         self.kind == Some(SandboxKind::Bubblewrap)
     }
@@ -194,9 +195,9 @@ mod tests {
     fn a_link_does_not_lead_a_grant_past_the_most_that_is_allowed() {
         let scratch = tempfile::tempdir().unwrap();
         let at = |name: &str| scratch.path().join(name);
-        ["data/real", "private", "home"]
-            .iter()
-            .for_each(|name| fs::create_dir_all(at(name)).unwrap());
+        for name in ["data/real", "private", "home"] {
+            fs::create_dir_all(at(name)).unwrap();
+        }
         fs::os::unix::fs::symlink(at("private"), at("data/link")).unwrap();
         let writing = |name: &str| Grants {
             write: vec![at(name).display().to_string()],

@@ -16,7 +16,7 @@ use crate::{Home, Result};
 pub struct Cleaning {
     pub freed_bytes: u64,
     pub removed: Vec<String>,
-    /// Each with the reason.
+    /// What was not removed, each with the reason.
     pub kept: Vec<String>,
 }
 
@@ -72,9 +72,10 @@ impl Home {
         } else {
             repo.withdraw()?;
             cleaning.remove(repo.path(), format!("the repository of run {id}, which is merged"))?;
-            return ["skills", "hooks", crate::host_tools::MCP_FILE]
-                .iter()
-                .try_for_each(|name| Ok(remove(&folder.join(name))?));
+            for name in ["skills", "hooks", crate::host_tools::MCP_FILE] {
+                remove(&folder.join(name))?;
+            }
+            return Ok(());
         };
         cleaning.kept.push(format!("the repository of run {id}: {reason}"));
         Ok(())

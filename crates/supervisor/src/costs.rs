@@ -22,7 +22,7 @@ pub enum By {
 }
 
 impl Home {
-    /// Of one run, or else of one project, or else of all.
+    /// The costs of `run` if it is given, or else of `project`, or else of all projects.
     pub fn costs(&self, run: Option<&str>, project: Option<&str>, by: By) -> Result<Vec<Line>> {
         let none = Key::default;
         Ok(costs::group(self.store.spending(run, project)?, |key| match by {

@@ -36,10 +36,10 @@ pub struct NamedCase {
 pub struct Variant {
     pub role: Option<String>,
     pub playbook: Option<String>,
-    /// For every role.
+    /// Replaces the model of every role.
     pub model: Option<String>,
     pub runner: Option<String>,
-    /// For the case's role, or a playbook's builder.
+    /// Replaces the prompt of the case's role, or of a playbook's builder.
     pub prompt: Option<String>,
 }
 
@@ -98,11 +98,15 @@ impl Variant {
 }
 
 impl EvalRunner<'_> {
-    /// Finds a wrong name before anything is paid for.
+    /// Checks that the role and the playbook exist, before anything is paid for.
     pub fn vet(&self, home: &Home, case: &Case, variant: &Variant) -> Result<()> {
         let (project, (role, playbook)) = (Project::load(home, self.here)?, variant.target(case));
-        role.iter().try_for_each(|name| project.roles.usable(name).map(drop))?;
-        playbook.iter().try_for_each(|name| project.playbook(home, name).map(drop))?;
+        if let Some(name) = role {
+            project.roles.usable(name)?;
+        }
+        if let Some(name) = playbook {
+            project.playbook(home, name)?;
+        }
         Ok(())
     }
 
@@ -135,7 +139,7 @@ impl EvalRunner<'_> {
         Ok(Trial { run, miss: miss?, cost_usd, time_ms })
     }
 
-    /// The case's tree, with the person's team.
+    /// Loads the case's tree as a project, with the person's roles, skills and settings.
     fn project(
         &self,
         home: &Home,
@@ -161,38 +165,29 @@ impl EvalRunner<'_> {
         fs::write(file, &text)?;
 
         let mut project = Project::load(home, root)?;
-        (project.roles, project.settings) = (own.roles_in_force(), own.settings);
-        (project.skills, project.mcp_servers) = (own.skills, own.mcp_servers);
-        let changed = |role: &Role| {
-            let mut role = role.clone();
-            (role.model, role.runner) =
-                (variant.model.clone().or(role.model), variant.runner.clone().or(role.runner));
-            role.prompt =
-                variant.prompt.clone().filter(|_| role.name == name).unwrap_or(role.prompt);
-            role
-        };
-        let roles: Vec<Role> = project
-            .roles
-            .names()
-            .iter()
-            .filter_map(|name| project.roles.get(name))
-            .map(changed)
-            .collect();
-        roles.into_iter().for_each(|role| project.roles.insert(role));
-        let settings = &mut project.settings;
-        (settings.check, settings.setup, settings.budget) =
-            (case.check.clone(), None, self.budget.min(settings.budget));
+        project.roles = own.roles_in_force();
+        project.settings = own.settings;
+        project.skills = own.skills;
+        project.mcp_servers = own.mcp_servers;
+        let names = project.roles.names();
+        let roles: Vec<Role> =
+            names.iter().filter_map(|name| project.roles.get(name)).cloned().collect();
+        for mut role in roles {
+            role.model = variant.model.clone().or(role.model);
+            role.runner = variant.runner.clone().or(role.runner);
+            if role.name == name {
+                role.prompt = variant.prompt.clone().unwrap_or(role.prompt);
+            }
+            project.roles.insert(role);
+        }
+        project.settings.check = case.check.clone();
+        project.settings.setup = None;
+        project.settings.budget = self.budget.min(project.settings.budget);
         let needs_diff = rota_core::plan::playbook::Playbook::parse(&text)?.needs_diff();
         let diff = (needs_diff && !case.change.is_empty()).then(|| "HEAD~1..HEAD".to_owned());
-        Ok((
-            project,
-            Source::Playbook(PlaybookRun {
-                name: PLAYBOOK.to_owned(),
-                goal: Some(case.brief.clone()),
-                diff,
-                files: Vec::new(),
-            }),
-        ))
+        let goal = Some(case.brief.clone());
+        let run = PlaybookRun { name: PLAYBOOK.to_owned(), goal, diff, files: Vec::new() };
+        Ok((project, Source::Playbook(run)))
     }
 
     fn judge(
@@ -252,23 +247,23 @@ fn cannot_go_on(cause: &str) -> Error {
 }
 
 fn lay_out(root: &Path, NamedCase { case, folder, .. }: &NamedCase) -> Result<()> {
-    let write =
-        |path: &Path, content: &[u8]| fs::write(rota_sandbox::files::vacate(root, path)?, content);
     if let Some(tree) = case.tree.as_ref().map(|tree| folder.join(tree)) {
         for entry in walkdir::WalkDir::new(&tree)
             .into_iter()
             .filter_entry(|entry| entry.file_name() != ".git")
         {
             let entry = entry.map_err(std::io::Error::from)?;
-            if let Some(path) =
-                entry.path().strip_prefix(&tree).ok().filter(|_| entry.file_type().is_file())
+            if entry.file_type().is_file()
+                && let Ok(path) = entry.path().strip_prefix(&tree)
             {
                 fs::copy(entry.path(), rota_sandbox::files::vacate(root, path)?)?;
             }
         }
     }
     for files in [&case.files, &case.change] {
-        files.iter().try_for_each(|(path, text)| write(path.as_ref(), text.as_bytes()))?;
+        for (path, text) in files {
+            fs::write(rota_sandbox::files::vacate(root, path.as_ref())?, text)?;
+        }
         crate::scratch::commit_all(root)?;
     }
     Ok(fs::write(root.join(".git/info/exclude"), "/.rota/\n")?)

@@ -17,7 +17,7 @@ pub struct WorkerOptions {
     pub name: Option<String>,
     pub jobs: usize,
     pub labels: Vec<String>,
-    /// If there are none, it offers each that works here.
+    /// The runners to offer. If this is empty, the worker offers each that works here.
     pub runners: Vec<String>,
     pub mcp_servers: Vec<String>,
     pub is_confined: bool,
@@ -84,7 +84,7 @@ impl Home {
         Ok(runtime.block_on(FleetWorker::serve(fleet, setup, controls))?)
     }
 
-    /// It outlasts a restart, as the worker's conversations do.
+    /// The default name. It is kept in a file, since conversations are found by worker name.
     fn worker_name(&self) -> Result<String> {
         let file = self.root.join("worker-name");
         if !file.exists() {

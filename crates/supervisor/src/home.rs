@@ -74,7 +74,7 @@ impl Home {
     pub fn find_run(&self, folder: &Path, id: Option<&str>) -> Result<StoredRun> {
         let Some(id) = id else {
             let root = Checkout::find(folder)?.root;
-            // A folder that is no repository has no top, so look above it too.
+            // Outside a git repository the project's root is unknown, so try the parents too.
             for root in
                 root.ancestors().take(if root.join(".git").exists() { 1 } else { usize::MAX })
             {
@@ -104,16 +104,17 @@ impl Home {
     }
 }
 
-/// A run borrows its project's history.
+/// Fails if the project is gone, since a run's repository borrows the project's history.
 fn ensure_present(root: &Path) -> Result<()> {
-    let problem = || {
-        Problem::new(format!("the run's project was at {}, which is gone", root.display()))
-            .hint("move it back, or merge the run's `rota/…` branch there with git")
-    };
-    Ok(root.exists().then_some(()).ok_or_else(problem)?)
+    if root.exists() {
+        return Ok(());
+    }
+    let message = format!("the run's project was at {}, which is gone", root.display());
+    let hint = "move it back, or merge the run's `rota/…` branch there with git";
+    Err(Problem::new(message).hint(hint).into())
 }
 
-/// Transcripts and copies of `.env` files are for their owner alone.
+/// Makes a folder that only its owner can read, for transcripts and copies of `.env` files.
 pub(crate) fn make_private(folder: &Path) -> std::io::Result<()> {
     let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
     made.map_err(|error| {

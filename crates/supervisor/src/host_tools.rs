@@ -19,12 +19,12 @@ pub struct HostTools {
     pub sandbox: Sandbox,
     pub runners: Runners,
     pub(crate) exe: PathBuf,
-    /// With the runtime that its connection lives on.
+    /// The connection to the fleet, with the runtime that it lives on.
     pub(crate) fleet: Option<(Fleet, Runtime)>,
 }
 
 impl HostTools {
-    /// For running checks in the project at `root`.
+    /// Finds what is needed to run checks in the project at `root`.
     pub fn for_checks(
         home: &Home,
         root: &Path,
@@ -73,11 +73,13 @@ impl HostTools {
             host_tools.runners.choose_default()?;
             board.set_default_runner(host_tools.runners.config.default.clone());
         }
-        board.roles().into_iter().try_for_each(|role| host_tools.runners.check(role).map(drop))?;
+        for role in board.roles() {
+            host_tools.runners.check(role)?;
+        }
         Ok(host_tools)
     }
 
-    /// For the holder of the run's lock. Waits until an earlier holder's processes are gone.
+    /// Makes the run's worker. The caller holds the run's lock. Waits for old processes to end.
     pub(crate) fn into_worker(self, home: &Home, run: &Run) -> Result<Worker> {
         let (folder, repo) = (home.run_folder(&run.id), home.repo(&run.id)?);
         let project = home.project_folder(&repo.checkout().root);

@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::{Error, Home, Result};
 
-/// Other commands hold the lock for moments, to look or to apply a command.
+/// How long to wait for the lock. Other commands hold it briefly, to look or to steer.
 const PATIENCE: Duration = Duration::from_millis(1_500);
 
 pub struct RunLock {

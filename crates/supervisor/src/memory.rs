@@ -25,7 +25,7 @@ impl Home {
         })
     }
 
-    /// For an author outside any run.
+    /// Saves a note whose author is outside any run.
     pub fn remember(
         &self,
         project: &str,

@@ -16,13 +16,13 @@ use crate::{Error, Home, Result, beads};
 
 pub enum Source {
     Playbook(PlaybookRun),
-    /// For one agent of this role.
+    /// A goal for a single agent of this role.
     Role {
         role: String,
         goal: String,
     },
     Plan(PathBuf),
-    /// An agent's tasks, as JSON. They can only narrow.
+    /// Tasks that an agent wrote, as JSON. They are validated with an agent's limits.
     Tasks {
         title: String,
         tasks: serde_json::Value,
@@ -44,10 +44,10 @@ pub struct PlaybookRun {
 pub(crate) struct Written {
     pub plan: Draft,
     pub title: String,
-    /// To name in errors.
+    /// The plan's file, to name in errors.
     pub file: Option<String>,
     pub subject: Option<Subject>,
-    /// Which changes those are, for the person.
+    /// Tells the person which changes `subject` covers.
     pub about: Option<String>,
     pub updates_beads: bool,
 }
@@ -150,7 +150,7 @@ impl PlaybookRun {
             let found = checkout.subject(target.as_deref())?;
             let changed = checkout.changed_files(&found)?;
             if changed.is_empty() {
-                return Err(no_changes(facts.goal.filter(|_| target.is_none())));
+                return Err(no_changes(if target.is_none() { facts.goal } else { None }));
             }
             let (from, to) =
                 (found.from.short(), found.to.as_ref().map_or("your files", |to| to.short()));
@@ -199,7 +199,7 @@ impl PlaybookRun {
     }
 }
 
-/// A goal of one word that stands in place of a branch was probably meant to be one.
+/// The error for an empty diff. A goal of one word was probably meant to be a branch.
 fn no_changes(goal: Option<String>) -> Error {
     match goal.filter(|goal| !goal.contains(char::is_whitespace)) {
         Some(word) => {

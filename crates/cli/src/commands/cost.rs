@@ -32,16 +32,19 @@ pub struct Arguments {
 pub fn cost(context: &Context, arguments: &Arguments) -> Result<Exit> {
     let (by, spans_runs) = (arguments.by, matches!(arguments.by, By::Run | By::Day | By::Week));
     let home = &context.home;
-    let stored = (!arguments.all)
-        .then(|| home.find_run(&context.here, context.run.as_deref()))
-        .transpose()?;
+    let stored = if arguments.all {
+        None
+    } else {
+        Some(home.find_run(&context.here, context.run.as_deref())?)
+    };
     let is_one_run = context.run.is_some() || !(spans_runs || arguments.project);
-    let (run, project) = (
-        stored.as_ref().filter(|_| is_one_run).map(|stored| stored.run.id.as_str()),
-        stored.as_ref().map(|stored| stored.project.as_str()),
-    );
+    let run = match &stored {
+        Some(stored) if is_one_run => Some(stored.run.id.as_str()),
+        _ => None,
+    };
+    let project = stored.as_ref().map(|stored| stored.project.as_str());
     let lines = home.costs(run, project, by)?;
-    let jumps = project.map(|project| home.cost_jumps(project)).transpose()?.unwrap_or_default();
+    let jumps = if let Some(project) = project { home.cost_jumps(project)? } else { Vec::new() };
     let total = lines.iter().fold(Sum::default(), |total, line| total.plus(line.sum));
     if context.json {
         let with_rate = |mut value: serde_json::Value, sum: &Sum| {
@@ -59,7 +62,9 @@ pub fn cost(context: &Context, arguments: &Arguments) -> Result<Exit> {
     } else {
         table(&lines, total, run.is_some() && by != By::Run)
     });
-    jumps.iter().for_each(|jump| out::warning(&describe(jump)));
+    for jump in &jumps {
+        out::warning(&describe(jump));
+    }
     Ok(Exit::Done)
 }
 
@@ -139,13 +144,8 @@ fn csv(lines: &[Line]) -> std::result::Result<String, csv::Error> {
             format!("{:.8}", sum.cost_usd),
             sum.has_unknown_cost.to_string(),
         ];
-        writer.write_record(
-            cells(key)
-                .map(as_text)
-                .into_iter()
-                .chain(counts.map(|count| count.to_string()))
-                .chain(rest),
-        )?;
+        let counts = counts.map(|count| count.to_string());
+        writer.write_record(cells(key).map(as_text).into_iter().chain(counts).chain(rest))?;
     }
     writer.flush()?;
     Ok(String::from_utf8_lossy(writer.get_ref()).into_owned())

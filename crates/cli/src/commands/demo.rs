@@ -16,7 +16,7 @@ use crate::{Exit, out};
 
 const GOAL: &str = "add shouting and counting to the text tools";
 const MODEL: &str = "scripted";
-/// Slow enough to follow.
+/// The delay before each scripted reply, so that a person can follow the run.
 const PACE: Duration = Duration::from_millis(350);
 
 const FILES: [(&str, &str); 3] = [

@@ -127,9 +127,11 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
         is_confined: !arguments.no_sandbox,
         budget: arguments.budget,
     };
-    variants.iter().try_for_each(|(_, variant)| {
-        cases.iter().try_for_each(|case| eval_runner.vet(&context.home, &case.case, variant))
-    })?;
+    for (_, variant) in &variants {
+        for case in &cases {
+            eval_runner.vet(&context.home, &case.case, variant)?;
+        }
+    }
     let (mut tallies, mut fault) = (Vec::new(), None);
     for (case, (label, variant)) in
         cases.iter().flat_map(|case| variants.iter().map(move |variant| (case, variant)))
@@ -149,24 +151,19 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
                 Err(error) => fault = Some(error),
             }
         }
-        tallies.extend((!trials.is_empty()).then(|| Tally::new(label, Some(&case.name), trials)));
+        if !trials.is_empty() {
+            tallies.push(Tally::new(label, Some(&case.name), trials));
+        }
     }
     let whole = |label: &str| {
-        Tally::new(
-            label,
-            None,
-            tallies
-                .iter()
-                .filter(|tally| tally.variant == label)
-                .flat_map(|tally| tally.trials.clone())
-                .collect(),
-        )
+        let own = tallies.iter().filter(|tally| tally.variant == label);
+        Tally::new(label, None, own.flat_map(|tally| tally.trials.clone()).collect())
     };
     let totals: Vec<Tally> = variants.iter().map(|(label, _)| whole(label)).collect();
-    let difference = totals
-        .get(1)
-        .filter(|_| fault.is_none())
-        .map(|second| totals[0].pass_rate.minus(second.pass_rate));
+    let difference = match &totals[..] {
+        [first, second] if fault.is_none() => Some(first.pass_rate.minus(second.pass_rate)),
+        _ => None,
+    };
     // What was paid for is shown, even if the rest could not be run.
     if !tallies.is_empty() {
         context.show(
@@ -183,17 +180,20 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
             },
         )?;
     }
-    fault.map_or(
-        Ok(if totals[0].pass_rate.value < arguments.threshold { Exit::Failed } else { Exit::Done }),
-        Err,
-    )
+    match fault {
+        Some(error) => Err(error),
+        None if totals[0].pass_rate.value < arguments.threshold => Ok(Exit::Failed),
+        None => Ok(Exit::Done),
+    }
 }
 
 fn compare(Rate { value, low, high }: Rate) -> String {
-    let verdict = match () {
-        () if low > 0.0 => "the first variant is better",
-        () if high < 0.0 => "the second variant is better",
-        () => "these trials cannot tell them apart",
+    let verdict = if low > 0.0 {
+        "the first variant is better"
+    } else if high < 0.0 {
+        "the second variant is better"
+    } else {
+        "these trials cannot tell them apart"
     };
     format!(
         "Difference: {:+.0} points ({:+.0} to {:+.0}); {verdict}.",
@@ -218,12 +218,8 @@ fn variant(changes: &str) -> Result<Variant> {
             ("runner", name) => variant.runner = Some(name.to_owned()),
             ("prompt", file) => variant.prompt = Some(read_strictly(Path::new(file))?),
             (key, _) => {
-                return Err(Problem::unknown(
-                    "change",
-                    key,
-                    ["role", "playbook", "model", "runner", "prompt"],
-                )
-                .into());
+                let known = ["role", "playbook", "model", "runner", "prompt"];
+                return Err(Problem::unknown("change", key, known).into());
             }
         }
     }

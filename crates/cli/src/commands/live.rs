@@ -22,7 +22,7 @@ pub fn watch(context: &Context, has_panes: bool) -> Result<Exit> {
             .hint("`rota log --follow` prints the run as lines")
             .into());
     }
-    let panes = has_panes.then(|| Panes::open(&context.home, &run)).transpose()?;
+    let panes = if has_panes { Some(Panes::open(&context.home, &run)?) } else { None };
     View::watch(&run, panes)?;
     look::show_run(context, &run).map(|_| Exit::Done)
 }
@@ -48,7 +48,7 @@ pub fn attach(context: &mut Context, task: TaskId, no_sandbox: bool) -> Result<E
             .hint(format!("write to the task with `rota send {task} \"…\"`"))
             .into());
     }
-    // These are meant for Claude Code, and this process has yet to save its work.
+    // Survive these signals: they are for Claude Code, and Rota must still save the work.
     let has_hung_up = Arc::new(AtomicBool::new(false));
     for (signal, flag) in
         [(SIGINT, Arc::default()), (SIGQUIT, Arc::default()), (SIGHUP, Arc::clone(&has_hung_up))]

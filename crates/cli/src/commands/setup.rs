@@ -97,7 +97,9 @@ pub fn doctor(context: &Context) -> Result<Exit> {
         [runners.check(&Role::default())].into_iter().chain(own).collect()
     });
     let project = project.and_then(|project| {
-        project.unread_guards.clone().map_or(Ok(()), Err)?;
+        if let Some(problem) = &project.unread_guards {
+            return Err(problem.clone().into());
+        }
         let command = |command: Option<String>| {
             command
                 .filter(|command| !command.is_empty())
@@ -109,9 +111,9 @@ pub fn doctor(context: &Context) -> Result<Exit> {
             format!("setup {}", command(settings.setup)),
             format!("check {}", command(settings.check)),
         ];
-        details.extend(
-            waits_for_trust.then(|| "some of its settings wait for `rota trust`".to_owned()),
-        );
+        if waits_for_trust {
+            details.push("some of its settings wait for `rota trust`".to_owned());
+        }
         Ok(details)
     });
     let findings = [

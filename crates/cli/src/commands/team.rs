@@ -90,10 +90,8 @@ fn annotation(rule: &str, problem: &Problem) -> String {
 }
 
 pub fn memory(context: &Context, action: Option<Memory>) -> Result<Exit> {
-    let (store, project) = (
-        &context.home.store,
-        rota_workspace::Checkout::find(&context.here)?.root.display().to_string(),
-    );
+    let store = &context.home.store;
+    let project = rota_workspace::Checkout::find(&context.here)?.root.display().to_string();
     let query = match action {
         None | Some(Memory::List) => None,
         Some(Memory::Search { words }) => Some(words.join(" ")),
@@ -110,17 +108,11 @@ pub fn memory(context: &Context, action: Option<Memory>) -> Result<Exit> {
         }
     };
     context.show(&store.recall(&project, query.as_deref(), LISTED_NOTES)?, |notes| {
-        let text: String = notes
-            .iter()
-            .map(|note| {
-                format!(
-                    "{}  {}\n    {}\n",
-                    note.id,
-                    memory::heading(note),
-                    headline(&note.text, 300)
-                )
-            })
-            .collect();
+        let mut text = String::new();
+        for note in notes {
+            let heading = memory::heading(note);
+            text += &format!("{}  {heading}\n    {}\n", note.id, headline(&note.text, 300));
+        }
         if text.is_empty() { "No notes.".to_owned() } else { text }
     })
 }

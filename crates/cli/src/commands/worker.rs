@@ -54,7 +54,7 @@ pub fn serve(context: &mut Context, arguments: Arguments) -> Result<Exit> {
     context.home.serve(options, controls).map(|()| Exit::Done)
 }
 
-/// Each signal is less patient than the last.
+/// The first signal drains the worker, the second hands its jobs over, and the third exits.
 fn stop_on_signals(controls: Controls) -> std::io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
     std::thread::spawn(move || {

@@ -64,7 +64,7 @@ impl Bead {
     }
 }
 
-/// Returns the epic's title too. A bead with children is a grouping: its children are the tasks.
+/// Returns the epic's title and its tasks. A bead with children only groups them.
 pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem> {
     let mut beads = Vec::new();
     for (index, line) in export.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
@@ -83,18 +83,14 @@ pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem
         .title
         .clone();
 
-    // Each open bead, with itself and all that it is part of.
+    // The ids of a bead and of all its ancestors.
     let lineage = |bead: &'_ Bead| {
         let (mut all, mut pending) = (BTreeSet::new(), vec![bead.id.clone()]);
         while let Some(id) = pending.pop() {
-            if all.insert(id.clone()) {
-                pending.extend(
-                    by_id
-                        .get(id.as_str())
-                        .into_iter()
-                        .flat_map(|bead| bead.parents())
-                        .map(str::to_owned),
-                );
+            if all.insert(id.clone())
+                && let Some(bead) = by_id.get(id.as_str())
+            {
+                pending.extend(bead.parents().map(str::to_owned));
             }
         }
         all
@@ -119,7 +115,9 @@ pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem
     leaves.sort_by_key(|(bead, _)| bead.priority.unwrap_or(2));
     let mut members: HashMap<&str, Vec<&str>> = HashMap::new();
     for (bead, lineage) in &leaves {
-        lineage.iter().for_each(|id| members.entry(id).or_default().push(&bead.id));
+        for id in lineage {
+            members.entry(id).or_default().push(&bead.id);
+        }
     }
 
     let task = |(bead, lineage): &(&Bead, BTreeSet<String>)| {

@@ -29,7 +29,8 @@ pub fn declares_dependencies(path: &str) -> bool {
         || crate::ecosystem::is_requirements(path)
 }
 
-/// Lockfiles count only if no manifest has news, or each new dependency would bring all its own.
+/// Lists the new versions. Lockfiles count only if no manifest has any, since they also list every
+/// indirect dependency.
 pub fn added_or_bumped(files: &[Changed]) -> Result<Vec<String>, Problem> {
     let (mut declared, mut locked) = (Vec::new(), Vec::new());
     for file in files {
@@ -112,29 +113,17 @@ fn tables(value: &Value, is_within: bool, pairs: &mut Vec<(String, String)>) {
     }
     for (key, inner) in value.as_object().into_iter().flatten() {
         if is_within && !inner.is_array() {
-            let source: Vec<&str> = inner
-                .as_str()
-                .into_iter()
-                .chain(
-                    ["version", "git", "rev", "tag", "branch"]
-                        .iter()
-                        .filter_map(|key| inner[key].as_str()),
-                )
-                .collect();
-            // One with neither version nor source is the project's own.
-            pairs.extend(
-                (!source.is_empty()).then(|| {
-                    (inner["package"].as_str().unwrap_or(key).to_owned(), source.join(" "))
-                }),
-            );
+            let keys = ["version", "git", "rev", "tag", "branch"];
+            let mut source = Vec::from_iter(inner.as_str());
+            source.extend(keys.iter().filter_map(|key| inner[key].as_str()));
+            // A dependency with neither version nor source is the project's own.
+            if !source.is_empty() {
+                pairs.push((inner["package"].as_str().unwrap_or(key).to_owned(), source.join(" ")));
+            }
         } else {
-            tables(
-                inner,
-                is_within
-                    || key.to_lowercase().ends_with("dependencies")
-                    || key == "dependency-groups",
-                pairs,
-            );
+            let holds_dependencies =
+                key.to_lowercase().ends_with("dependencies") || key == "dependency-groups";
+            tables(inner, is_within || holds_dependencies, pairs);
         }
     }
 }

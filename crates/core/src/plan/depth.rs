@@ -26,8 +26,8 @@ impl Depth {
         ("full", Self::Full),
     ];
 
-    /// The depth for the tasks of one plan that change files. `structural` is the planner's word
-    /// that it changes the architecture or the data model.
+    /// The depth for the tasks of one plan that change files. `structural` means that the planner
+    /// says that the plan changes the architecture or the data model.
     pub fn of<'a>(writers: impl IntoIterator<Item = &'a TaskSpec>, structural: bool) -> Self {
         let mut files = BTreeSet::new();
         let mut open_ended = false;

@@ -20,7 +20,7 @@ pub struct Draft {
     pub(super) description: String,
     /// In a playbook, the list that a task repeats over, by the task's position.
     pub(super) each: HashMap<usize, String>,
-    /// Lines by task, key and value.
+    /// The line of each value, by the task's position, the key and the value.
     lines: HashMap<(usize, &'static str, String), usize>,
 }
 
@@ -126,22 +126,19 @@ impl Draft {
         self.tasks.iter().map(|task| &task.id)
     }
 
-    /// For a caller that has them validated elsewhere.
+    /// The tasks, not yet validated. The caller must have that done elsewhere.
     pub fn into_tasks(self) -> Vec<TaskSpec> {
         self.tasks
     }
 
-    /// A draft of other tasks, each with the lines of the one at the position that it came from.
+    /// Replaces the tasks. Each comes with the index of its original, whose lines it keeps.
     pub(super) fn with_tasks(self, tasks: Vec<(usize, TaskSpec)>) -> Self {
         let mut lines = HashMap::new();
         for (index, (origin, task)) in tasks.iter().enumerate() {
-            let own = self.lines.iter().filter(|((of, ..), _)| of == origin);
-            lines.extend(own.map(|((_, key, value), line)| {
-                (
-                    (index, *key, if *key == "id" { task.id.to_string() } else { value.clone() }),
-                    *line,
-                )
-            }));
+            for ((_, key, value), line) in self.lines.iter().filter(|((of, ..), _)| of == origin) {
+                let value = if *key == "id" { task.id.to_string() } else { value.clone() };
+                lines.insert((index, *key, value), *line);
+            }
         }
         Self { tasks: tasks.into_iter().map(|(_, task)| task).collect(), lines, ..Self::default() }
     }
@@ -158,7 +155,9 @@ impl Draft {
             .report
             .map(|name| Contract::named(&name.value).map_err(|problem| problem.at(line_of(&name))));
         let is_none = |names: &[String]| matches!(names, [name] if ["none", "false", "no"].contains(&name.to_lowercase().as_str()));
-        self.each.extend(task.each.map(|list| (self.tasks.len(), list)));
+        if let Some(list) = task.each {
+            self.each.insert(self.tasks.len(), list);
+        }
         let review = task.review.map(|names| self.names("review", names));
         Ok(TaskSpec {
             id: self.name("id", task.id).into(),

@@ -25,13 +25,13 @@ pub const BUILT_IN: [(&str, &str); 11] = built_in!(
     "tidy"
 );
 
-/// What a playbook can speak of.
+/// The values that a playbook's templates can use.
 #[derive(Default)]
 pub struct Facts {
     pub goal: Option<String>,
     /// The project's files.
     pub files: Vec<String>,
-    /// Those that the diff at hand adds or bumps.
+    /// The dependencies that the run's diff adds or bumps.
     pub dependencies: Vec<String>,
 }
 
@@ -89,15 +89,8 @@ impl Playbook {
                 };
                 let continues =
                     task.continues.as_deref().map(render).transpose()?.map(TaskId::from);
-                Ok::<_, Problem>((
-                    index,
-                    TaskSpec {
-                        id,
-                        brief: render(&task.brief)?.trim().to_owned(),
-                        continues,
-                        ..task.clone()
-                    },
-                ))
+                let brief = render(&task.brief)?.trim().to_owned();
+                Ok::<_, Problem>((index, TaskSpec { id, brief, continues, ..task.clone() }))
             };
             let Some(expression) = written.each.get(&index) else {
                 tasks.push(fill(task.id.clone(), Value::UNDEFINED)?);
@@ -128,7 +121,7 @@ impl Playbook {
     }
 }
 
-/// A line each, or within a line, up to each question mark or semicolon that a space follows.
+/// Splits a goal into questions: at each line end, and at each `?` or `;` before a space.
 fn questions(goal: &str) -> Vec<String> {
     let lines = goal.replace("? ", "?\n").replace("; ", "\n");
     let bare = |line: &str| {

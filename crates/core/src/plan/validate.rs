@@ -10,10 +10,10 @@ use crate::policy::{Paths, Policy};
 use crate::role::{REVIEWER, Roles};
 use crate::{Problem, TaskId};
 
-/// Names that mail uses for others than tasks.
+/// Mail uses these names for recipients that are not tasks.
 const RESERVED_IDS: [&str; 2] = ["user", "all"];
 
-/// Who wrote a plan. An agent's can only narrow.
+/// Who wrote a plan. An agent may use only its delegates, and may not switch review off.
 #[derive(Clone, Copy)]
 pub enum Author<'a> {
     Person,
@@ -73,12 +73,8 @@ impl Draft {
             None => problem.at(self.line(index, key, value)),
         };
         if task.brief.is_empty() {
-            return Err(at(
-                "id",
-                id,
-                Problem::new(format!("task `{id}` has an empty brief"))
-                    .hint("say what it is to do"),
-            ));
+            let problem = Problem::new(format!("task `{id}` has an empty brief"));
+            return Err(at("id", id, problem.hint("say what it is to do")));
         }
         let reviewers = task.review.iter().flatten().map(|name| ("review", name));
         for (key, name) in reviewers.chain([("role", &task.role)]) {
@@ -169,7 +165,7 @@ fn find_cycle<N>(graph: &DiGraph<N, ()>) -> Option<Vec<NodeIndex>> {
     })
 }
 
-/// Ids become file names and git refs.
+/// Checks that a task's id is safe to use in file names and git refs.
 fn check_id(id: &str) -> Result<(), Problem> {
     let fits = id.len() <= 100
         && id.starts_with(|c: char| c.is_alphanumeric() || c == '_')

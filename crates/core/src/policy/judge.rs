@@ -105,10 +105,9 @@ impl Policy {
     /// Decides on one address, which a redirect may have given. `is_private` if it leads to this
     /// machine or its network, which needs a grant.
     pub fn judge_fetch(&self, url: &url::Url, is_private: bool) -> Result<(), String> {
-        let host = url
-            .host_str()
-            .filter(|_| ["http", "https"].contains(&url.scheme()))
-            .ok_or_else(|| format!("{url} is not a web address."))?;
+        let (Some(host), "http" | "https") = (url.host_str(), url.scheme()) else {
+            return Err(format!("{url} is not a web address."));
+        };
         let service = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
         let is_service = |granted: &String| {
             granted.replace("localhost", "127.0.0.1") == service.replace("localhost", "127.0.0.1")
@@ -187,7 +186,7 @@ fn refuse_for_every_role(words: &[String]) -> Result<(), String> {
     }
 }
 
-/// `git -C dir push` is `git push`.
+/// Drops git's global options, so that `git -C dir push` is judged as `git push`.
 fn without_git_options(words: &[String]) -> Vec<&str> {
     let mut words: Vec<&str> = words.iter().map(String::as_str).collect();
     while let ["git", option, rest @ ..] = words.as_slice()

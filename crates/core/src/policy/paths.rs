@@ -27,7 +27,7 @@ impl Paths {
             for part in folder.split('/').chain(pattern.split('/')) {
                 match part {
                     "" | "." => {}
-                    ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+                    ".." if parts.last().is_some_and(|last| *last != "..") => _ = parts.pop(),
                     part => parts.push(part),
                 }
             }
@@ -63,7 +63,7 @@ impl Paths {
     }
 
     pub fn contains(&self, path: &str) -> bool {
-        // The literal test first: `app/[id]/page.tsx` is a file's name as well as a pattern.
+        // Try the literal text first: `app/[id]/page.tsx` is a file's name as well as a pattern.
         self.patterns.iter().any(|pattern| is_within(path, pattern)) || self.globs().is_match(path)
     }
 
@@ -82,7 +82,7 @@ impl Paths {
         self.contains(path) || kinds.flat_map(|kind| kind.manifests).any(covers_manifest)
     }
 
-    /// Whether some path could be in both. When that cannot be told from the patterns, yes.
+    /// Whether some path could be in both sets. True if the patterns leave that open.
     pub fn overlaps(&self, other: &Self) -> bool {
         let meet = |ours: &String, theirs: &String| {
             is_within(ours, theirs)

@@ -75,9 +75,9 @@ const INSTALLS: [&str; 32] = [
 pub struct Script {
     /// The words of each simple command, those in substitutions included.
     pub commands: Vec<Vec<String>>,
-    /// It did not parse.
+    /// The script did not parse.
     pub is_broken: bool,
-    /// It has more than commands, pipes and lists: an assignment, a loop, a write to a file.
+    /// The script has more than commands, pipes and lists: an assignment, a loop, a file write.
     pub is_elaborate: bool,
 }
 
@@ -154,7 +154,7 @@ impl Script {
     }
 }
 
-/// Whether which program runs is known only when the command runs.
+/// Whether the program's name is known only when the command runs.
 pub fn is_dynamic(words: &[String]) -> bool {
     words[0] == UNKNOWN
 }

@@ -26,7 +26,7 @@ pub struct TeamTool {
     pub schema: Value,
 }
 
-/// A job's place in its run.
+/// The facts about a job that decide which team tools it gets.
 pub(crate) struct JobPosition<'a> {
     pub role: &'a Role,
     pub contract: Contract,
@@ -35,21 +35,19 @@ pub(crate) struct JobPosition<'a> {
     pub leads: bool,
 }
 
-/// Only those that can be of use, since each goes with every request.
+/// The team tools that the job can use. Others are left out, since every request carries them.
 pub(crate) fn team_tools(position: &JobPosition<'_>) -> Vec<TeamTool> {
     let JobPosition { role, contract, policy, .. } = *position;
     let string = json!({ "type": "string" });
     let mut tools = Vec::new();
     let mut offer = |is_useful: bool, name: &str, description: &str, schema: Value| {
-        tools.extend(is_useful.then(|| TeamTool {
-            name: name.to_owned(),
-            description: description.to_owned(),
-            schema,
-        }));
+        if is_useful {
+            let description = description.to_owned();
+            tools.push(TeamTool { name: name.to_owned(), description, schema });
+        }
     };
-    let report = contract
-        .schema()
-        .or_else(|| role.report_schema.clone().filter(|_| contract == Contract::Custom));
+    let report =
+        if contract == Contract::Custom { role.report_schema.clone() } else { contract.schema() };
     offer(
         report.is_some(),
         REPORT,

@@ -24,7 +24,7 @@ pub enum Contract {
     Audit,
     Verdict,
     Status,
-    /// The role has its schema.
+    /// The schema comes from the config, and is stored with the role.
     Custom,
 }
 
@@ -47,12 +47,12 @@ impl Contract {
             .ok_or_else(|| Problem::unknown("report", name, Self::NAMES.map(|(name, _)| name)))
     }
 
-    /// Those who plan, lead or judge change nothing, whatever tools their files give them.
+    /// Agents that plan, lead or judge may change nothing, whatever tools their role files give.
     pub fn is_read_only(self) -> bool {
         matches!(self, Self::Plan | Self::Review | Self::Audit | Self::Verdict | Self::Status)
     }
 
-    /// The arguments of the `report` tool. Written out, since each byte goes with each request.
+    /// The `report` tool's schema. It is written by hand to be short, as every request has it.
     pub fn schema(self) -> Option<Value> {
         let (string, integer) = (json!({ "type": "string" }), json!({ "type": "integer" }));
         let array = |items: Value| json!({ "type": "array", "items": items });
@@ -173,7 +173,7 @@ fn typed<'a, T: Deserialize<'a>>(arguments: &'a Value) -> Result<T, Problem> {
     T::deserialize(arguments).map_err(|error| Problem::new(error.to_string()))
 }
 
-/// A ruling stands only on evidence that held.
+/// Reads a judgement, and withdraws each ruling whose evidence is missing or unverified.
 fn judgement(arguments: &Value) -> Result<Judgement, Problem> {
     let mut judgement: Judgement = typed(arguments)?;
     if judgement.claims.is_empty() {

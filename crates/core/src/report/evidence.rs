@@ -4,7 +4,7 @@ use serde_json::Value;
 
 pub(super) const UNVERIFIED: &str = " (unverified)";
 
-/// How the record of a report that was sent back starts.
+/// The start of the log entry for a report that was sent back to its agent.
 pub const REFUSAL: &str = "its evidence was rejected";
 
 /// What can be cited.
@@ -36,17 +36,12 @@ pub fn check(arguments: &mut Value, sources: &dyn Sources) -> Vec<String> {
 
 fn check_within(value: &mut Value, sources: &dyn Sources, faults: &mut Vec<String>) {
     let text = |key: &str| value[key].as_str().filter(|text| !text.trim().is_empty());
+    // A quote beside a command is that command's output, so it is not looked for in a file.
+    let file_quote = if text("command").is_some() { None } else { text("quote") };
     let fault = match (text("url"), text("file")) {
         (Some(url), _) => page_fault(url, text("quote"), sources),
-        (_, Some(file)) => file_fault(
-            file,
-            value["line"].as_u64(),
-            text("quote").filter(|_| text("command").is_none()),
-            sources,
-        ),
-        _ => text("quote")
-            .filter(|_| text("command").is_none())
-            .map(|_| "a quotation has no file, url or command".to_owned()),
+        (_, Some(file)) => file_fault(file, value["line"].as_u64(), file_quote, sources),
+        _ => file_quote.map(|_| "a quotation has no file, url or command".to_owned()),
     };
     if let Some(fault) = fault {
         value["unverified"] = true.into();

@@ -164,7 +164,9 @@ pub fn merge_reviews<'a>(reviews: impl IntoIterator<Item = (&'a str, &'a Review)
     for (name, review) in reviews {
         summaries.push(format!("- {name}, {}: {}", review.verdict, review.summary.trim()));
         all.extend(&review.findings);
-        verdict = if review.verdict == Verdict::Changes { review.verdict } else { verdict };
+        if review.verdict == Verdict::Changes {
+            verdict = Verdict::Changes;
+        }
     }
     all.sort_by_key(|finding| (finding.severity, &finding.file, finding.line));
     let mut findings: Vec<Finding> = Vec::new();
@@ -181,7 +183,7 @@ pub fn merge_reviews<'a>(reviews: impl IntoIterator<Item = (&'a str, &'a Review)
         };
         match findings.iter_mut().find(is_same) {
             Some(known) if is_said(known) => {}
-            // Two faults can share a line, so other words are kept.
+            // Two faults can share a line, so a finding with different words is appended.
             Some(known) => {
                 known.text = format!("{} Also: {}", known.text.trim(), finding.text.trim())
             }

@@ -59,8 +59,8 @@ fn read<T: DeserializeOwned>(block: &str) -> Result<T, Problem> {
     yaml::parse(block, options)
 }
 
-/// Claude Code ends the block at any `---`, even inside a description, and so loses a `tools`
-/// line after it. Here one at the start of a line goes first.
+/// Splits off the block. Claude Code ends it at any `---`, even inside a description, and so loses
+/// a later `tools` line. Rota prefers a `---` at the start of a line.
 fn split(text: &str) -> Result<(&str, &str), Problem> {
     let rest = text.strip_prefix("---").ok_or_else(|| {
         Problem::new("the file does not start with `---`")

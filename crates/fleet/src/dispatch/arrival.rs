@@ -11,7 +11,7 @@ use super::{ClaimedJob, Dispatcher};
 use crate::{Error, Result, digest};
 
 impl Dispatcher {
-    /// Returns the bundle's name. A worker gets only what its job is about.
+    /// Uploads a bundle and returns its name. A worker gets only the commits that its job needs.
     pub(super) async fn send_commits(
         &self,
         job: &Job,
@@ -55,7 +55,7 @@ impl Dispatcher {
         })
     }
 
-    /// The commits that land are made here, and must have the tree that the worker checked.
+    /// Checks a worker's outcome. A check's merge is redone here, and must give the same tree.
     pub(super) fn verify(
         &self,
         claimed: &ClaimedJob,

@@ -18,10 +18,10 @@ use crate::run_files::RunFiles;
 use crate::wire::{self, Letter, News, Reply, Response};
 use crate::{Error, Fleet, Result, locked};
 
-/// After so many misses, letters that are still in the stream are no longer waited for.
+/// After a worker is missed this many times, its letters in the stream are not waited for.
 const HOPELESS_MISSES: u32 = 200;
 
-/// After so many in a row, it may be the check that kills its workers.
+/// This many checks lost in a row is a fault, since the check may be killing its workers.
 const MAX_LOST_CHECKS: u32 = 5;
 
 /// Sends a job's replies, and keeps the latest for a worker that asks again.
@@ -54,7 +54,7 @@ impl Replier {
 }
 
 impl Dispatcher {
-    /// Unless the job `is_current`, its outcome does not count.
+    /// Follows a job to its end. If not `is_current`, its outcome counts as an interruption.
     pub(super) async fn follow(
         &self,
         claimed: ClaimedJob,
@@ -85,7 +85,7 @@ impl Dispatcher {
                     self.lost_checks.store(0, Ordering::Relaxed);
                 }
                 self.end(job, if is_current { outcome } else { Outcome::Interrupted }).await;
-                if !self.errand_file(job).exists() {
+                if !self.claim_file(job).exists() {
                     let _ = promptly(message.ack()).await;
                 }
             }
@@ -94,7 +94,7 @@ impl Dispatcher {
                 drop(self.tell(job, JobUpdate::Unsaved));
                 let lost = format!("worker {name} is lost");
                 let outcome = match (error, &claimed.job.work) {
-                    // As a crash it is counted, in case it is the job that kills its workers.
+                    // A crash is counted against the task, in case the job is killing its workers.
                     (Error::CalledOff | Error::Nats(_), Work::Agent(_)) => {
                         Outcome::Agent(Ending::Crashed(lost))
                     }
@@ -107,10 +107,8 @@ impl Dispatcher {
                         ))
                     }
                     (Error::CalledOff | Error::Nats(_), _) => {
-                        drop(self.tell(
-                            job,
-                            JobUpdate::Remark(format!("{lost}, so its check runs again")),
-                        ));
+                        let remark = format!("{lost}, so its check runs again");
+                        drop(self.tell(job, JobUpdate::Remark(remark)));
                         Outcome::Interrupted
                     }
                     (error, _) => Outcome::Fault(format!(
@@ -123,7 +121,7 @@ impl Dispatcher {
         }
     }
 
-    /// Takes each letter once and in turn. Returns the last unacknowledged, with its outcome.
+    /// Handles each letter once and in order. Returns the outcome and its unacknowledged message.
     async fn listen(
         &self,
         claimed: &ClaimedJob,
@@ -160,7 +158,7 @@ impl Dispatcher {
         let (job, number) = (claimed.job.id, letter.number);
         let signal = |signal| self.tell(job, JobUpdate::Signal(number, signal));
         let news = self.fleet.unpack(&letter.parcel).await?;
-        // Its letter is about to leave the stream, and the next supervisor must not wait for it.
+        // Record the letter as heard, or the next supervisor would wait for it after its ack.
         if matches!(news, News::WantsRunFiles | News::WantsCommits { .. }) {
             self.tell(job, JobUpdate::Heard(number)).await.ok_or(Error::CalledOff)?;
         }
@@ -204,9 +202,10 @@ impl Dispatcher {
             match self.fleet.presence_of(&claim.process).await {
                 Ok(presence) => {
                     let is_held = presence.is_some_and(|own| own.claims.contains(&claim.id));
-                    (misses, last_look) = (if is_held { 0 } else { misses + 1 }, Instant::now());
+                    misses = if is_held { 0 } else { misses + 1 };
+                    last_look = Instant::now();
                 }
-                // Nothing can be learned now, and only a run that is stopping cannot wait.
+                // The server is unreachable. Keep waiting for it, unless the run is stopping.
                 Err(_) if cancel.is_cancelled() && last_look.elapsed() > LEASE => return,
                 Err(_) => misses = 0,
             }

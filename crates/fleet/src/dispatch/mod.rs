@@ -31,19 +31,19 @@ use crate::{Error, Fleet, Result, locked, nats, new_id, run_files};
 
 /// What the board is told about a job.
 pub enum JobUpdate {
-    /// From the letter of this number.
+    /// A signal, with the number of the letter that carried it.
     Signal(u32, Signal),
     /// The letter of this number was taken, and had nothing for the board.
     Heard(u32),
-    /// Why no worker takes it, or that this is no longer so.
+    /// Why no worker can take the job, or `None` once that no longer holds.
     Stranded(Option<String>),
     Remark(String),
-    /// Its last files will not arrive.
+    /// The job's final snapshot will not arrive.
     Unsaved,
     Ended(Outcome),
 }
 
-/// Delivers a word to the board. The answer is sent once its effect is stored.
+/// Delivers an update to the board. The answer is sent once its effect is stored.
 pub type BoardCallback = Arc<dyn Fn(JobId, JobUpdate, oneshot::Sender<Answer>) + Send + Sync>;
 
 /// What a run asks of the fleet.
@@ -54,7 +54,7 @@ pub struct DispatchSettings {
     pub sends_ignored: bool,
 }
 
-/// A job and who has it. It is kept in a file, for the next supervisor.
+/// A job and the claim of its worker. It is kept in a file, for the next supervisor.
 #[derive(Serialize, Deserialize)]
 struct ClaimedJob {
     job: Job,
@@ -69,15 +69,15 @@ pub struct Dispatcher {
     id: String,
     origin: Origin,
     settings: DispatchSettings,
-    /// For the run's repository. It runs nothing.
+    /// The local worker. It runs no jobs, and gives access to the run's repository.
     local: Arc<Worker>,
     callback: BoardCallback,
     unclaimed: Mutex<HashMap<JobId, mpsc::UnboundedSender<Bid>>>,
-    /// By claim.
+    /// Where each claim's letters go, by the claim's id.
     mailboxes: Mutex<HashMap<String, mpsc::UnboundedSender<(Letter, Message)>>>,
     open_queues: Mutex<HashSet<String>>,
     offers: tokio::sync::Mutex<Option<(Instant, Vec<Offer>)>>,
-    /// Since a check last came to its end.
+    /// How many checks have been lost with their workers since one last finished.
     lost_checks: AtomicU32,
     closed: CancellationToken,
 }
@@ -117,7 +117,7 @@ impl Dispatcher {
         !self.settings.sends_ignored && self.settings.run_folder.join(run_files::IGNORED).exists()
     }
 
-    /// Starts to listen. Follows every [`recall`](Self::recall), whose letters it would drop.
+    /// Starts to listen. Call every [`recall`](Self::recall) first, or its letters are dropped.
     pub async fn open(self: &Arc<Self>) -> Result<()> {
         let fleet = &self.fleet;
         let claims = fleet.client.subscribe(wire::claims(&self.id)).await.map_err(nats)?;
@@ -141,7 +141,7 @@ impl Dispatcher {
         );
     }
 
-    /// Has a worker carry the job out. The desk is told of its end.
+    /// Has a worker carry the job out, and tells the board its outcome.
     pub async fn run(self: Arc<Self>, job: Job, recap: String, cancel: CancellationToken) {
         let (id, order) = (job.id, Order { job, origin: self.origin.clone(), recap });
         match self.place(&order, &cancel).await {
@@ -153,9 +153,8 @@ impl Dispatcher {
         }
     }
 
-    /// Calls off a job of an earlier supervisor, and takes in all after the letter `heard`.
-    /// `None` if no worker had it.
-    /// A check counts only if it was made on `tip`.
+    /// Calls off an earlier supervisor's job, and handles its letters after the number `heard`.
+    /// Returns `None` if no worker had the job. A check counts only if it was made on `tip`.
     pub fn recall(
         self: &Arc<Self>,
         job: JobId,
@@ -163,7 +162,7 @@ impl Dispatcher {
         tip: Option<&CommitId>,
     ) -> Option<impl Future<Output = ()> + use<>> {
         let claimed: ClaimedJob =
-            serde_json::from_slice(&fs::read(self.errand_file(job)).ok()?).ok()?;
+            serde_json::from_slice(&fs::read(self.claim_file(job)).ok()?).ok()?;
         // The person may have committed on the branch meanwhile.
         let is_current =
             !matches!(&claimed.job.work, Work::Check(check) if Some(&check.onto) != tip);
@@ -179,17 +178,17 @@ impl Dispatcher {
         mailbox
     }
 
-    fn errand_file(&self, job: JobId) -> PathBuf {
+    fn claim_file(&self, job: JobId) -> PathBuf {
         self.settings.run_folder.join("errands").join(format!("{job}.json"))
     }
 
     fn record(&self, claimed: &ClaimedJob) -> Result<()> {
-        let mut file = fs::File::create(self.errand_file(claimed.job.id))?;
+        let mut file = fs::File::create(self.claim_file(claimed.job.id))?;
         file.write_all(&serde_json::to_vec(claimed)?)?;
         Ok(file.sync_all()?)
     }
 
-    /// Gives `None` if the board has not stored it.
+    /// Sends an update to the board. The future gives `None` if the board has not stored it.
     fn tell(&self, job: JobId, update: JobUpdate) -> impl Future<Output = Option<Answer>> + use<> {
         let (reply, answer) = oneshot::channel();
         (self.callback)(job, update, reply);
@@ -198,7 +197,7 @@ impl Dispatcher {
 
     async fn end(&self, job: JobId, outcome: Outcome) {
         if self.tell(job, JobUpdate::Ended(outcome)).await.is_some() {
-            let _ = fs::remove_file(self.errand_file(job));
+            let _ = fs::remove_file(self.claim_file(job));
         }
     }
 
@@ -247,20 +246,21 @@ impl Dispatcher {
     async fn sort_letter(&self, message: Message) {
         if let Ok(letter) = serde_json::from_slice::<Letter>(&message.payload) {
             if let Some(mailbox) = locked(&self.mailboxes).get(&letter.claim) {
-                return drop(mailbox.send((letter, message)));
-            }
-            // The job's end was not stored, so its letters are for the next supervisor.
-            if self.errand_file(letter.job).exists() {
+                let _ = mailbox.send((letter, message));
                 return;
             }
-            // Its job has moved on, under another attempt number.
+            // The job's end was not stored, so its letters are for the next supervisor.
+            if self.claim_file(letter.job).exists() {
+                return;
+            }
+            // The letter is from an old attempt, so its worker is told to stop.
             self.fleet.send(&wire::replies(&letter.claim), &Reply::CallOff).await;
         }
         let _ = promptly(message.ack()).await;
     }
 }
 
-/// Tells this copy of the project from anybody else's, and gives nothing away.
+/// A random id for this copy of the project, which reveals nothing about it.
 fn project_id(folder: &Path) -> Result<String> {
     let file = folder.join("fleet-id");
     if !file.exists() {

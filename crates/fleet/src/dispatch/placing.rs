@@ -16,7 +16,7 @@ use crate::storage::Parcel;
 use crate::wire::{self, Claim, Order, Ticket};
 use crate::{Error, Result, locked, queue};
 
-/// How long a job waits for the busy worker that has its conversation. A prompt cache lasts as long.
+/// How long a job waits for the worker that has its conversation: the life of a prompt cache.
 const LOYALTY: Duration = Duration::from_secs(5 * 60);
 
 impl Dispatcher {
@@ -52,7 +52,7 @@ impl Dispatcher {
         Ok((claim, mailbox))
     }
 
-    /// `subject` is where the ticket is.
+    /// Keeps the job's ticket in the right queue, and sets `subject` to where the ticket is.
     async fn keep_queued(&self, order: &Order, subject: &mut Option<String>) {
         let (start, mut told) = (Instant::now(), None);
         let mut needs = Needs::of(&order.job, &wire::version(), &self.settings.labels);
@@ -69,7 +69,7 @@ impl Dispatcher {
                     && start.elapsed() < LOYALTY
                     && kept.unmet_by(&self.offers().await?).is_none();
                 self.enqueue(order, if is_kept { &kept } else { &needs }, subject, round).await?;
-                // Most jobs are claimed before anybody need ask who is there.
+                // Most jobs are claimed at once, so the first round does not list the workers.
                 Ok::<_, Error>(if round == 0 {
                     None
                 } else {
@@ -109,14 +109,14 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// A ticket that stays behind is harmless: its claim is refused.
+    /// Removes a ticket. A failure is harmless, since a claim on that ticket is refused.
     async fn withdraw(&self, subject: Option<String>) {
         if let Some(subject) = subject {
             let _ = promptly(self.fleet.jobs.purge().filter(subject).into_future()).await;
         }
     }
 
-    /// All the waiting jobs share one look.
+    /// The workers' offers, cached for one beat so that all waiting jobs share one look-up.
     async fn offers(&self) -> Result<Vec<Offer>> {
         let mut known = self.offers.lock().await;
         match &*known {

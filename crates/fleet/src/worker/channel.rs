@@ -18,16 +18,16 @@ pub(super) struct Channel {
     pub fleet: Fleet,
     claim: Claim,
     subject: String,
-    /// How many letters the stream has. It is held while one is sent, which keeps them in order.
+    /// How many letters were sent. The lock is held while sending, which keeps them in order.
     sent: tokio::sync::Mutex<u32>,
     awaited: Mutex<HashMap<u32, oneshot::Sender<Parcel>>>,
     /// Ends the job.
     pub cancel: CancellationToken,
-    /// No reply will come, since the supervisor is gone or the job is ending.
+    /// Cancelled once no reply can come, since the supervisor is gone or the job is ending.
     unanswered: CancellationToken,
 }
 
-/// A letter that is in the stream.
+/// A letter that is stored in the stream, and the receiver for its reply.
 pub(super) struct Question(Letter, oneshot::Receiver<Parcel>);
 
 impl Channel {
@@ -36,14 +36,16 @@ impl Channel {
         Self { fleet, claim, subject, sent, awaited, cancel, unanswered }
     }
 
-    /// Returns once the stream has it.
+    /// Sends a letter, and returns once the stream has stored it.
     pub async fn post(&self, news: &News, wants_reply: bool) -> Result<Question> {
         let parcel = self.fleet.pack(news).await?;
         let mut sent = self.sent.lock().await;
         let (claim, job, number) = (self.claim.id.clone(), self.claim.job, *sent + 1);
         let letter = Letter { claim, job, number, wants_reply, parcel };
         let (reply, answer) = oneshot::channel();
-        locked(&self.awaited).extend(wants_reply.then_some((number, reply)));
+        if wants_reply {
+            locked(&self.awaited).insert(number, reply);
+        }
         persist(|| self.fleet.store(&self.subject, &letter)).await?;
         *sent = number;
         Ok(Question(letter, answer))
@@ -55,7 +57,7 @@ impl Channel {
             loop {
                 match timeout(BEAT * 2, &mut answer).await {
                     Ok(parcel) => return parcel.ok(),
-                    Err(_) => drop(self.fleet.store(&self.subject, &letter).await),
+                    Err(_) => _ = self.fleet.store(&self.subject, &letter).await,
                 }
             }
         };
@@ -74,7 +76,9 @@ impl Channel {
         while let Some(message) = replies.next().await {
             match serde_json::from_slice(&message.payload) {
                 Ok(Reply::To(number, parcel)) => {
-                    locked(&self.awaited).remove(&number).map(|reply| reply.send(parcel));
+                    if let Some(reply) = locked(&self.awaited).remove(&number) {
+                        let _ = reply.send(parcel);
+                    }
                 }
                 Ok(Reply::CallOff) => self.cancel.cancel(),
                 Err(_) => {}
@@ -82,7 +86,8 @@ impl Channel {
         }
     }
 
-    /// An agent must not spend unbilled. A check costs nothing, and its result can wait.
+    /// Waits until the supervisor is gone. A job that `spends` is then cancelled, since nobody
+    /// would bill it. A check costs nothing, so it goes on and its result waits in the stream.
     pub async fn watch_supervisor(&self, supervisor: &str, spends: bool) {
         let mut misses = 0;
         while misses < MISSES {
@@ -90,6 +95,6 @@ impl Channel {
             let is_missing = matches!(self.fleet.presence_of(supervisor).await, Ok(None));
             misses = if is_missing { misses + 1 } else { 0 };
         }
-        if spends { &self.cancel } else { &self.unanswered }.cancel();
+        if spends { self.cancel.cancel() } else { self.unanswered.cancel() }
     }
 }

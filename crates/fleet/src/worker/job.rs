@@ -22,7 +22,7 @@ use crate::storage::Parcel;
 use crate::wire::{self, Claim, News, Order, Response, Ticket};
 use crate::{Error, Result, locked, nats, new_id, run_files};
 
-/// The most work that a killed worker takes with it.
+/// How often work in progress is saved, and so the most that is lost if a worker is killed.
 const CHECKPOINTS: Duration = Duration::from_secs(3);
 
 type Signals = mpsc::UnboundedReceiver<(Signal, Option<oneshot::Sender<Answer>>)>;
@@ -31,9 +31,9 @@ impl FleetWorker {
     pub(super) async fn work(self: Arc<Self>, ticket: Message, place: OwnedSemaphorePermit) {
         let (id, cancel) = (new_id(), self.controls.hand_over.child_token());
         locked(&self.claims).insert(id.clone(), cancel.clone());
-        // In a task of its own, so that even a panic gives the claim up.
-        let take_job = tokio::spawn(Arc::clone(&self).take_job(ticket, id.clone(), cancel, place));
-        if let Ok(Err(error)) = take_job.await {
+        // The job runs in a task of its own, so that its claim is given up even after a panic.
+        let taken = tokio::spawn(Arc::clone(&self).take_job(ticket, id.clone(), cancel, place));
+        if let Ok(Err(error)) = taken.await {
             self.log(format!("Gave a job up: {}", error.with_hint()));
         }
         locked(&self.claims).remove(&id);
@@ -82,7 +82,7 @@ impl FleetWorker {
         Ok(())
     }
 
-    /// `None` if the job is another's, or nobody wants it any more.
+    /// Claims the job. `None` if another worker has it, or it is no longer wanted.
     async fn claim(&self, supervisor: &str, claim: &Claim) -> Result<Option<Order>> {
         let payload = serde_json::to_vec(claim)?.into();
         let reply = match self.fleet.client.request(wire::claims(supervisor), payload).await {
@@ -98,7 +98,7 @@ impl FleetWorker {
         Ok(Some(order))
     }
 
-    /// The queue's word for what a job needs is the supervisor's, so the job itself is judged.
+    /// Checks the job itself against the offer, since a supervisor could put it in any queue.
     fn admit(&self, job: &Job) -> Result<()> {
         let offer = &self.setup.offer;
         let mut needs = Needs::of(job, &offer.version, &[]);
@@ -108,7 +108,10 @@ impl FleetWorker {
         {
             return Err(Error::Invalid("this is no job for a worker".to_owned()));
         }
-        offer.refusal(&needs).map_or(Ok(()), |why| Err(Error::Invalid(format!("it {why}"))))
+        match offer.refusal(&needs) {
+            Some(why) => Err(Error::Invalid(format!("it {why}"))),
+            None => Ok(()),
+        }
     }
 
     async fn carry_out(&self, order: Order, channel: &Arc<Channel>) -> Result<News> {
@@ -119,7 +122,7 @@ impl FleetWorker {
 
         let (sender, signals) = mpsc::unbounded_channel();
         let post: SignalCallback =
-            Arc::new(move |_, signal, reply| drop(sender.send((signal, reply))));
+            Arc::new(move |_, signal, reply| _ = sender.send((signal, reply)));
         let mut link = Link::new(job.id, post);
         link.checkpoints = Some(CHECKPOINTS);
         self.localize(&mut job, &origin.folder, &run_cache, &recap, &link);
@@ -143,33 +146,30 @@ impl FleetWorker {
         Ok(News::Ended { outcome, is_saved: is_saved?, tree, logs })
     }
 
-    /// Fits the job to this machine: the run's folder was `there`, and its conversation may be.
+    /// Fits the job's paths and conversation to this machine. `there` is the supervisor's folder
+    /// for the run.
     fn localize(&self, job: &mut Job, there: &str, run_cache: &RunCache, recap: &str, link: &Link) {
         let here = &run_cache.folder.display().to_string();
-        match &mut job.work {
-            Work::Agent(work) => {
-                work.system_prompt = work.system_prompt.replace(there, here);
-                work.opening.text = work.opening.text.replace(there, here);
-                // A person's own hooks run unconfined only on their own machine.
-                work.hooks.iter_mut().for_each(|hook| hook.is_projects = true);
-                let name = &self.setup.offer.name;
-                let mut text = format!("runs on worker {name}");
-                work.conversation = match work.conversation.keeper() {
-                    Some((keeper, own)) if keeper == name && run_cache.has_begun(&own) => own,
-                    _ if work.conversation == Conversation::New => Conversation::New,
-                    _ => {
-                        text += ", which starts a new conversation from the saved work";
-                        work.opening.text += &format!("\n\n{recap}");
-                        Conversation::New
-                    }
-                };
-                link.show(Activity::Noted { text });
+        let Work::Agent(work) = &mut job.work else { return };
+        work.system_prompt = work.system_prompt.replace(there, here);
+        work.opening.text = work.opening.text.replace(there, here);
+        // A person's own hooks run unconfined only on their own machine.
+        work.hooks.iter_mut().for_each(|hook| hook.is_projects = true);
+        let name = &self.setup.offer.name;
+        let mut text = format!("runs on worker {name}");
+        work.conversation = match work.conversation.keeper() {
+            Some((keeper, own)) if keeper == name && run_cache.has_begun(&own) => own,
+            _ if work.conversation == Conversation::New => Conversation::New,
+            _ => {
+                text += ", which starts a new conversation from the saved work";
+                work.opening.text += &format!("\n\n{recap}");
+                Conversation::New
             }
-            Work::Check(_) | Work::Land { .. } => {}
-        }
+        };
+        link.show(Activity::Noted { text });
     }
 
-    /// Passes the job's signals on until it ends. Returns whether its last files were among them.
+    /// Forwards the job's signals until it ends. Returns whether its final snapshot was sent.
     async fn relay(
         &self,
         mut signals: Signals,
@@ -177,15 +177,18 @@ impl FleetWorker {
         channel: &Arc<Channel>,
     ) -> Result<bool> {
         let (mut is_saved, mut questions) = (false, JoinSet::new());
-        // The job must not go on unheard if this fails.
+        // If relaying fails, the guard cancels the job, which would otherwise run unheard.
         let guard = channel.cancel.clone().drop_guard();
         while let Some((signal, reply)) = signals.recv().await {
             while questions.try_join_next().is_some() {}
             let signal = match signal {
-                // The stream keeps it, so the worktree is free even while the supervisor is down.
+                // The stream stores the snapshot, so the worktree is freed with no supervisor.
                 Signal::Saved(snapshot) => {
                     channel.post(&run_cache.send(snapshot, channel).await?, false).await?;
-                    is_saved = reply.map(|reply| reply.send(Answer::Go)).is_some();
+                    is_saved = reply.is_some();
+                    if let Some(reply) = reply {
+                        let _ = reply.send(Answer::Go);
+                    }
                     continue;
                 }
                 Signal::Conversation(id) => {
@@ -199,7 +202,7 @@ impl FleetWorker {
             let channel = Arc::clone(channel);
             questions.spawn(async move {
                 match channel.response(question).await {
-                    Ok(Response::Answer(answer)) => drop(reply.send(answer)),
+                    Ok(Response::Answer(answer)) => _ = reply.send(answer),
                     _ => channel.cancel.cancel(),
                 }
             });

@@ -1,4 +1,4 @@
-//! The worker's side: it takes the jobs that it may, as many at once as it has places.
+//! The worker's side: it takes the jobs that its offer allows, up to `jobs` of them at once.
 
 mod channel;
 mod job;
@@ -23,11 +23,11 @@ use crate::presence::{BEAT, LEASE, Presence};
 use crate::queue::Queue;
 use crate::{Fleet, Result, locked, nats, new_id, wire};
 
-/// What a worker has, all of it from its own machine.
+/// A worker's configuration. All of it comes from the worker's own machine.
 pub struct WorkerSetup {
     pub offer: Offer,
     pub jobs: usize,
-    /// For its state. No other process may use it.
+    /// The folder for the worker's state. No other process may use it.
     pub folder: PathBuf,
     pub exe: PathBuf,
     pub settings: Settings,
@@ -38,9 +38,9 @@ pub struct WorkerSetup {
 /// How a front end steers a worker, and hears from it.
 #[derive(Clone)]
 pub struct Controls {
-    /// It takes no more jobs, and ends when its own have.
+    /// Once cancelled, the worker takes no more jobs, and exits when its running jobs end.
     pub drain: CancellationToken,
-    /// Its jobs save their work, and go to other workers.
+    /// Once cancelled, the running jobs save their work and go to other workers.
     pub hand_over: CancellationToken,
     pub log: Arc<dyn Fn(String) + Send + Sync>,
 }
@@ -51,22 +51,22 @@ pub struct FleetWorker {
     setup: WorkerSetup,
     controls: Controls,
     run_caches: RunCaches,
-    /// What calls off the job of each claim that it holds.
+    /// The claims that this worker holds, each with the token that cancels its job.
     claims: Mutex<HashMap<String, CancellationToken>>,
 }
 
 impl FleetWorker {
-    /// Works until it is drained.
+    /// Takes jobs until the worker is drained.
     pub async fn serve(fleet: Fleet, setup: WorkerSetup, controls: Controls) -> Result<()> {
         let (run_caches, claims) = (RunCaches::default(), Mutex::default());
-        let process = Arc::new(Self { fleet, id: new_id(), setup, controls, run_caches, claims });
-        block_in_place(|| process.tidy_up())?;
-        persist(|| process.announce()).await?;
-        // In a task of its own, so that nothing else can hold it up.
-        let presence = tokio::spawn(Arc::clone(&process).stay_present());
-        let result = process.take_jobs().await;
+        let worker = Arc::new(Self { fleet, id: new_id(), setup, controls, run_caches, claims });
+        block_in_place(|| worker.tidy_up())?;
+        persist(|| worker.announce()).await?;
+        // Presence is renewed in a task of its own, so that nothing else can delay it.
+        let presence = tokio::spawn(Arc::clone(&worker).stay_present());
+        let result = worker.take_jobs().await;
         presence.abort();
-        process.fleet.leave(&process.id).await;
+        worker.fleet.leave(&worker.id).await;
         result
     }
 
@@ -80,7 +80,7 @@ impl FleetWorker {
         self.fleet.announce(&self.id, &Presence { offer, claims }).await
     }
 
-    /// Once its key has expired its jobs go to others, so from then on they must not spend.
+    /// Renews the presence key. If it expires, all jobs are cancelled: they go to other workers.
     async fn stay_present(self: Arc<Self>) {
         let mut expiry = Instant::now() + LEASE;
         loop {
@@ -101,43 +101,48 @@ impl FleetWorker {
     async fn take_jobs(self: &Arc<Self>) -> Result<()> {
         let mut bell = self.fleet.client.subscribe(wire::BELL).await.map_err(nats)?;
         let places = Arc::new(Semaphore::new(self.setup.jobs));
-        let (mut shifts, mut queues, mut listed_at) = (JoinSet::new(), Vec::new(), None::<Instant>);
+        let (mut running, mut queues, mut listed_at) =
+            (JoinSet::new(), Vec::new(), None::<Instant>);
         self.log(format!("Worker {} is ready", self.setup.offer.name));
         let drain = &self.controls.drain;
         while let Some(Ok(place)) = drain.run_until_cancelled(places.clone().acquire_owned()).await
         {
-            while shifts.try_join_next().is_some() {}
+            while running.try_join_next().is_some() {}
             if listed_at.is_none_or(|at| at.elapsed() > BEAT * 2) {
                 self.list_queues(&mut queues).await;
                 self.run_caches.close_idle();
                 listed_at = Some(Instant::now());
             }
             if let Some(ticket) = self.next_ticket(&mut queues).await {
-                shifts.spawn(Arc::clone(self).work(ticket, place));
+                running.spawn(Arc::clone(self).work(ticket, place));
                 continue;
             }
             let first = drain.run_until_cancelled(timeout(BEAT, bell.next())).await;
             let others = std::iter::from_fn(|| bell.next().now_or_never().flatten());
             for ring in first.and_then(|ring| ring.ok()?).into_iter().chain(others) {
                 let name: String = serde_json::from_slice(&ring.payload).unwrap_or_default();
-                listed_at = listed_at.filter(|_| queues.iter().any(|queue| queue.name == name));
+                if queues.iter().all(|queue| queue.name != name) {
+                    listed_at = None;
+                }
             }
         }
         let _ = self.announce().await;
-        while shifts.join_next().await.is_some() {}
+        while running.join_next().await.is_some() {}
         Ok(())
     }
 
     async fn list_queues(&self, queues: &mut Vec<Queue>) {
         let new = self.fleet.list_queues(queues).await.unwrap_or_default();
         for Queue { needs, .. } in queues.iter().rev().take(new) {
-            if let Some(why) = self.setup.offer.refusal(needs).filter(|_| needs.worker.is_none()) {
+            if needs.worker.is_none()
+                && let Some(why) = self.setup.offer.refusal(needs)
+            {
                 self.log(format!("Leaving some jobs to others: this worker {why}"));
             }
         }
     }
 
-    /// The queues take turns.
+    /// Takes a ticket from a queue that this worker may serve. The queues take turns.
     async fn next_ticket(&self, queues: &mut [Queue]) -> Option<async_nats::jetstream::Message> {
         for position in 0..queues.len() {
             if self.setup.offer.refusal(&queues[position].needs).is_none()

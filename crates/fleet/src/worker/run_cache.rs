@@ -30,19 +30,19 @@ use crate::{Error, Result, digest, locked};
 
 /// How long a run stays open with no job.
 const IDLE_LIFE: Duration = Duration::from_secs(10 * 60);
-/// So many of the latest commits are named to the supervisor, which leaves their history out.
+/// How many recent commits a request names as known, so that the bundle omits their history.
 const NAMED_COMMITS: usize = 32;
 
-/// Has a file for each conversation that the run has begun here.
+/// The folder that has a file for each conversation that the run has begun here.
 const BEGUN: &str = "begun";
 
 type RunCacheEntry = Arc<OnceCell<Arc<RunCache>>>;
 
 #[derive(Default)]
 pub(super) struct RunCaches {
-    /// By run, with the time of the last use.
+    /// The open caches by run, each with the time of its last use.
     open: Mutex<HashMap<String, (RunCacheEntry, Instant)>>,
-    /// By project. It is held while history is added.
+    /// A lock for each project, which is held while its history is added to.
     histories: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
@@ -83,10 +83,9 @@ impl FleetWorker {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
         };
-        let (Some(base), true) =
-            (origin.foundation.first(), is_name(&origin.project) && is_name(&origin.run))
-        else {
-            return Err(Error::Invalid("the run is not named as Rota names runs".to_owned()));
+        let base = match origin.foundation.first() {
+            Some(base) if is_name(&origin.project) && is_name(&origin.run) => base,
+            _ => return Err(Error::Invalid("the run is not named as Rota names runs".to_owned())),
         };
         let project = self.setup.folder.join(&origin.project);
         let folder = project.join("runs").join(origin.run.as_str());
@@ -103,15 +102,16 @@ impl FleetWorker {
             fs::create_dir_all(&folder)?;
             std::fs::File::open(&folder)?.set_modified(std::time::SystemTime::now())?;
             run_files.lay_out(&folder)?;
-            // What is whole in a shallow clone is not whole once that has been deepened.
+            // A shallow clone may be deepened later, so its runs do not share their history.
             let shallow = fs::read(folder.join(REPO).join(SHALLOW)).ok();
-            let path = shallow
-                .as_ref()
-                .map_or(project.join("history.git"), |_| folder.join("history.git"));
+            let path = if shallow.is_some() { &folder } else { &project }.join("history.git");
             let history = Repo::replica(&path, "", base, None)?;
-            shallow.map(|commits| fs::write(path.join(SHALLOW), commits)).transpose()?;
+            if let Some(commits) = shallow {
+                fs::write(path.join(SHALLOW), commits)?;
+            }
             let repo = Repo::replica(&folder.join(REPO), &origin.run, base, Some(&history))?;
-            [&history, &repo].iter().try_for_each(|repo| repo.clear_locks())?;
+            history.clear_locks()?;
+            repo.clear_locks()?;
             let known = history.kept()?;
             Ok::<_, Error>((history, repo, known))
         })?;
@@ -165,7 +165,7 @@ impl RunCache {
         Ok(fs::write(self.folder.join(BEGUN).join(digest(id)), "")?)
     }
 
-    /// A run may go on only with its own conversations, and not with the machine's others.
+    /// Whether this run began the conversation. It may not continue others on this machine.
     pub fn has_begun(&self, conversation: &Conversation) -> bool {
         matches!(conversation, Conversation::Continue(id) | Conversation::Fork(id)
             if self.folder.join(BEGUN).join(digest(id)).exists())

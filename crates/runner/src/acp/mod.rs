@@ -51,7 +51,8 @@ pub async fn run(agent: &Agent, context: &JobContext<'_>) -> Result<Ending, Erro
 
     let (tell, news) = mpsc::unbounded_channel();
     let (relay, on_update) = (Relay::start(tell.clone()).await?, tell.clone());
-    let talk = (Client.v1())
+    let talk = Client
+        .v1()
         .on_receive_notification(
             async move |notification: SessionNotification, _| {
                 let _ = on_update.send(News::Update(Box::new(notification.update)));
@@ -79,8 +80,10 @@ pub async fn run(agent: &Agent, context: &JobContext<'_>) -> Result<Ending, Erro
         result = talk => result.map_err(Some),
         _ = child.wait() => Err(None),
     };
-    // Some stay alive when their input closes.
-    child.id().into_iter().for_each(rota_sandbox::terminate);
+    // Some agents keep running after their input is closed.
+    if let Some(keeper) = child.id() {
+        rota_sandbox::terminate(keeper);
+    }
     child.wait().await?;
     match result {
         Ok(ending) => Ok(ending),

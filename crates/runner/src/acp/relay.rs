@@ -14,12 +14,12 @@ use tokio::task::JoinHandle;
 use super::session::News;
 use crate::referee::SERVER;
 
-/// All that one connection may send.
+/// The most bytes that one connection may send in total.
 const MAX_BYTES: u64 = 64 << 20;
 
 pub struct Relay {
     port: u16,
-    /// Other processes of this machine can reach the port too.
+    /// A client must send this first, since any process on this machine can reach the port.
     password: String,
     listener: JoinHandle<()>,
 }
@@ -27,8 +27,8 @@ pub struct Relay {
 impl Relay {
     pub async fn start(tell: mpsc::UnboundedSender<News>) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let (port, password) =
-            (listener.local_addr()?.port(), uuid::Uuid::new_v4().simple().to_string());
+        let port = listener.local_addr()?.port();
+        let password = uuid::Uuid::new_v4().simple().to_string();
         let expected = password.clone();
         let listener = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -67,7 +67,9 @@ async fn serve(
 ) -> Option<()> {
     let (reader, mut writer) = stream.into_split();
     let mut lines = BufReader::new(reader.take(MAX_BYTES)).lines();
-    lines.next_line().await.ok()?.filter(|line| *line == password)?;
+    if lines.next_line().await.ok()?? != password {
+        return None;
+    }
     loop {
         let message: Value = serde_json::from_str(&lines.next_line().await.ok()??).ok()?;
         if message.get("id").is_some() {

@@ -7,9 +7,9 @@ use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
     CancelNotification, ContentBlock, InitializeRequest, LoadSessionRequest, McpServer,
-    NewSessionRequest, PermissionOptionKind, PromptRequest, PromptResponse,
-    RequestPermissionOutcome, RequestPermissionRequest, SelectedPermissionOutcome, SessionId,
-    SessionUpdate, StopReason, TextContent, ToolCallStatus, ToolKind, Usage,
+    NewSessionRequest, PermissionOptionKind, PromptRequest, RequestPermissionOutcome,
+    RequestPermissionRequest, SelectedPermissionOutcome, SessionId, SessionUpdate, StopReason,
+    TextContent, ToolCallStatus, ToolKind, Usage,
 };
 use agent_client_protocol::{Agent as Peer, Error};
 use rota_core::job::{Activity, Conversation, Ending, Signal};
@@ -36,11 +36,11 @@ pub enum News {
     Rpc(Value, oneshot::Sender<Value>),
 }
 
-/// How the board remembers the conversation.
+/// What the board stores so that a later job can continue the conversation.
 #[derive(Default, Serialize, Deserialize)]
 struct Bookmark {
     session: String,
-    /// Agents report a session's running total.
+    /// The cost billed so far. Agents report a running total, so this is subtracted from it.
     booked_usd: f64,
 }
 
@@ -52,7 +52,7 @@ pub struct Session<'a> {
     referee: Referee<'a>,
     bookmark: Bookmark,
     total_usd: Option<f64>,
-    /// What it has said since its last call.
+    /// What the agent has said since its last tool call.
     text: String,
     running: HashSet<String>,
     /// False while a loaded session replays its history.
@@ -66,17 +66,16 @@ impl<'a> Session<'a> {
         connection: ConnectionTo<Peer>,
         news: mpsc::UnboundedReceiver<News>,
     ) -> Self {
-        let (bookmark, total_usd, text, running) = Default::default();
         Self {
             context,
             agent,
             connection,
             news,
             referee: Referee::new(context),
-            bookmark,
-            total_usd,
-            text,
-            running,
+            bookmark: Bookmark::default(),
+            total_usd: None,
+            text: String::new(),
+            running: HashSet::new(),
             is_live: false,
         }
     }
@@ -118,7 +117,8 @@ impl<'a> Session<'a> {
             self.take(news).await;
         }
         history.push_str(&std::mem::take(&mut self.text));
-        (self.bookmark, self.is_live) = (bookmark, true);
+        self.bookmark = bookmark;
+        self.is_live = true;
         self.save_bookmark();
 
         let goes_on = is_loaded && matches!(context.job.conversation, Conversation::Continue(_));
@@ -139,7 +139,7 @@ impl<'a> Session<'a> {
             self.referee.said(&text);
             match stop {
                 Some(StopReason::Refusal) => return Ok(Ending::Failed(crate::REFUSAL.to_owned())),
-                // Half an answer is no report.
+                // A message that was cut off must not count as the report.
                 Some(StopReason::MaxTokens | StopReason::MaxTurnRequests) => text.clear(),
                 _ => {}
             }
@@ -155,25 +155,20 @@ impl<'a> Session<'a> {
         let request =
             PromptRequest::new(self.id(), vec![ContentBlock::Text(TextContent::new(message))]);
         let mut response = std::pin::pin!(self.connection.send_request(request).block_task());
-        let (response, ending): (Option<PromptResponse>, _) = match self
-            .serve_until(&mut response)
-            .await
-        {
+        let (response, ending) = match self.serve_until(&mut response).await {
             Ok(response) => (Some(response?), None),
             Err(ending) => {
                 let has_last_word = self.agent.ends_its_turn
                     && self.referee.is_over()
                     && !self.context.cancel.is_cancelled();
-                let mut last = tokio::time::timeout(
-                    if has_last_word { LAST_WORD_TIME } else { Duration::ZERO },
-                    &mut response,
-                )
-                .await;
+                let wait = if has_last_word { LAST_WORD_TIME } else { Duration::ZERO };
+                let mut last = tokio::time::timeout(wait, &mut response).await;
                 if last.is_err() {
                     self.cancel();
                     last = tokio::time::timeout(CANCEL_TIME, response).await;
                 }
-                (last.ok().and_then(Result::ok), Some(ending).filter(|_| !self.referee.is_over()))
+                let ending = if self.referee.is_over() { None } else { Some(ending) };
+                (last.ok().and_then(Result::ok), ending)
             }
         };
         while let Ok(news) = self.news.try_recv() {
@@ -185,7 +180,7 @@ impl<'a> Session<'a> {
         Ok(ending.map_or(Ok(stop), Err))
     }
 
-    /// Takes the agent's news until `work` is done, or until there is a reason to stop.
+    /// Handles the agent's messages until `work` is done, or until the job must stop.
     async fn serve_until<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Ending> {
         let (mut work, limits) = (std::pin::pin!(work), self.context.job.limits);
         loop {
@@ -211,8 +206,8 @@ impl<'a> Session<'a> {
     async fn take(&mut self, news: News) {
         match news {
             News::Update(update) => self.update(*update),
-            News::Asks(request, reply) => drop(reply.send(self.decide(&request).await)),
-            News::Rpc(message, reply) => drop(reply.send(self.serve(&message).await)),
+            News::Asks(request, reply) => _ = reply.send(self.decide(&request).await),
+            News::Rpc(message, reply) => _ = reply.send(self.serve(&message).await),
         }
     }
 
@@ -231,7 +226,9 @@ impl<'a> Session<'a> {
                     tool: format!("{:?}", call.kind),
                     input: self.context.relative(&call.title),
                 });
-                self.running.extend(is_open(call.status).then(|| call.tool_call_id.to_string()));
+                if is_open(call.status) {
+                    self.running.insert(call.tool_call_id.to_string());
+                }
             }
             SessionUpdate::ToolCallUpdate(update)
                 if update.fields.status.is_some_and(|status| !is_open(status)) =>
@@ -239,17 +236,15 @@ impl<'a> Session<'a> {
                 self.running.remove(&update.tool_call_id.to_string());
             }
             SessionUpdate::UsageUpdate(usage) => {
-                self.total_usd = usage
-                    .cost
-                    .filter(|cost| cost.currency == "USD")
-                    .map(|cost| cost.amount)
-                    .or(self.total_usd)
+                if let Some(cost) = usage.cost.filter(|cost| cost.currency == "USD") {
+                    self.total_usd = Some(cost.amount);
+                }
             }
             _ => {}
         }
     }
 
-    /// Where the agent does ask, and says what for, the role's policy answers.
+    /// Answers a permission request by the role's policy, if it names a command or a file.
     async fn decide(&mut self, request: &RequestPermissionRequest) -> RequestPermissionOutcome {
         let (id, fields) = (request.tool_call.tool_call_id.to_string(), &request.tool_call.fields);
         let command = fields.raw_input.as_ref().and_then(|input| input["command"].as_str());
@@ -259,22 +254,15 @@ impl<'a> Session<'a> {
             }
             (Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move), _) => {
                 let tool = if self.context.job.policy.offers("Edit") { "Edit" } else { "Write" };
-                fields
-                    .locations
-                    .iter()
-                    .flatten()
-                    .map(|location| (tool, json!({ "file_path": location.path })))
-                    .collect()
+                let locations = fields.locations.iter().flatten();
+                locations.map(|location| (tool, json!({ "file_path": location.path }))).collect()
             }
             _ => Vec::new(),
         };
         let mut is_allowed = true;
         for (tool, input) in &calls {
-            is_allowed &= self
-                .referee
-                .judge(&ToolCall { id: &id, tool, input, cwd: &self.context.folder }, false)
-                .await
-                .is_ok();
+            let call = ToolCall { id: &id, tool, input, cwd: &self.context.folder };
+            is_allowed &= self.referee.judge(&call, false).await.is_ok();
         }
         let wanted = if is_allowed {
             PermissionOptionKind::AllowOnce
@@ -306,7 +294,8 @@ impl<'a> Session<'a> {
         rpc_result(message, &said.map(with_extra).map_err(with_extra))
     }
 
-    /// Its own word on the cost, or else its tokens at a configured model's price, or else unknown.
+    /// Bills the cost that the agent states, or else its tokens at the configured model's price.
+    /// With neither, the cost is unknown.
     async fn book(&mut self, usage: Option<Usage>) {
         let tokens = usage.map(|usage| Tokens {
             input: usage.input_tokens,

@@ -29,7 +29,7 @@ type Client = RunningService<RoleClient, ()>;
 pub struct Servers {
     clients: Vec<Client>,
     processes: Vec<Child>,
-    /// By the name that the model sees, each with its client's position.
+    /// The tools by the name that the model sees, each with its server's index in `clients`.
     tools: BTreeMap<String, (usize, rmcp::model::Tool)>,
 }
 
@@ -94,13 +94,12 @@ impl Servers {
                 .custom_headers(headers.collect());
             ().serve(StreamableHttpClientTransport::from_config(config)).await?
         };
-        let tools = client
-            .list_all_tools()
-            .await?
-            .into_iter()
-            .map(|tool| (mcp_tool_name(name, &tool.name), (self.clients.len(), tool)));
-        self.tools
-            .extend(tools.filter(|(name, _)| context.job.policy.offers(name)).collect::<Vec<_>>());
+        for tool in client.list_all_tools().await? {
+            let full_name = mcp_tool_name(name, &tool.name);
+            if context.job.policy.offers(&full_name) {
+                self.tools.insert(full_name, (self.clients.len(), tool));
+            }
+        }
         self.clients.push(client);
         Ok(())
     }
@@ -124,13 +123,8 @@ impl Servers {
             self.tools.get(name).ok_or_else(|| format!("There is no tool called {name}."))?;
         let request = CallToolRequestParams::new(tool.name.clone())
             .with_arguments(input.as_object().cloned().unwrap_or_default());
-        let result = context
-            .cancel
-            .run_until_cancelled(tokio::time::timeout_at(
-                deadline,
-                self.clients[*client].call_tool(request),
-            ))
-            .await;
+        let call = tokio::time::timeout_at(deadline, self.clients[*client].call_tool(request));
+        let result = context.cancel.run_until_cancelled(call).await;
         let result = result
             .and_then(Result::ok)
             .ok_or("The call was stopped.")?

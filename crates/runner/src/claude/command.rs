@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Claude;
 use crate::JobContext;
 
-/// Every call that it would ask about comes to Rota.
+/// In this mode, Claude Code asks Rota about every call that needs permission.
 pub const PERMISSION_MODE: &str = "default";
 
 const FIXED: [&str; 13] = [
@@ -23,7 +23,7 @@ const FIXED: [&str; 13] = [
     "stream-json",
     "--verbose",
     "--include-partial-messages",
-    // The user's settings say how to sign in. The repository's could widen anything.
+    // Only the user's settings load, for the sign-in. The repository's could widen access.
     "--setting-sources",
     "user",
     "--strict-mcp-config",
@@ -32,7 +32,7 @@ const FIXED: [&str; 13] = [
     "--permission-mode",
 ];
 
-/// `id` names the conversation if it is a new one.
+/// Builds the command. `id` names the conversation if it is new or forked.
 pub fn build(
     claude: &Claude,
     context: &JobContext<'_>,
@@ -76,7 +76,7 @@ pub fn build(
     Ok(command)
 }
 
-/// With these, its own searches leave the files out.
+/// Deny rules for the unreadable files, which keep them out of Claude Code's searches too.
 pub fn denied_reads(context: &JobContext<'_>) -> Vec<String> {
     let rule = |pattern| format!("Read(/{}/{pattern})", context.tree.display());
     context.job.policy.unreadable.patterns().iter().map(rule).collect()
@@ -96,7 +96,7 @@ fn environment(context: &JobContext<'_>, launcher: &Path) -> BTreeMap<&'static s
     let values = [
         ("CLAUDE_CODE_SHELL_PREFIX", path(launcher)),
         ("CLAUDE_CODE_TMPDIR", path(&context.temp)),
-        // Its own git runs unconfined, so it must not find a `.git` that an agent wrote.
+        // Claude Code runs git unconfined, so git must not find a `.git` that an agent wrote.
         ("GIT_DIR", path(&context.git_view)),
         ("GIT_WORK_TREE", path(&context.tree)),
         // Longer outages are waited out by the board, with no process held.

@@ -23,7 +23,7 @@ impl Meter {
         self.open.is_some()
     }
 
-    /// Whether this reply has been met before. One that was not streamed has not.
+    /// Whether this is the reply that was last started. A reply that was not streamed is new.
     pub fn knows(&self, reply: &Reply) -> bool {
         self.latest_id == reply.id
     }
@@ -33,7 +33,8 @@ impl Meter {
         self.open = Some((reply.model.clone(), reply.usage.tokens()));
     }
 
-    /// Counts are cumulative. A late total of cache writes does not tell their lifetimes apart.
+    /// Updates the streaming reply. Counts are cumulative, and a later total of cache writes may
+    /// include the one-hour writes without listing them.
     pub fn update(&mut self, usage: &Usage) {
         if let Some((_, tokens)) = &mut self.open {
             let mut later = usage.tokens();
@@ -73,10 +74,9 @@ impl Meter {
             .fold(Tokens::default(), |sum, tokens| sum.zip(tokens, u64::saturating_add));
         totals.sort_by_key(|(_, total)| std::cmp::Reverse(total.prompt()));
         for (_, total) in &mut totals {
-            (*total, unmatched) = (
-                total.zip(unmatched, u64::saturating_sub),
-                unmatched.zip(*total, u64::saturating_sub),
-            );
+            let rest = total.zip(unmatched, u64::saturating_sub);
+            unmatched = unmatched.zip(*total, u64::saturating_sub);
+            *total = rest;
         }
         totals
             .into_iter()

@@ -25,7 +25,7 @@ pub const OLDEST: Version = Version::new(2, 1, 358);
 pub struct Claude {
     pub program: PathBuf,
     pub version: Version,
-    /// How it is signed in, in its own word.
+    /// The sign-in method, as Claude Code names it.
     pub sign_in: String,
     warm: std::sync::Arc<warm::Warm>,
 }
@@ -55,9 +55,9 @@ impl Claude {
         }
     }
 
-    /// It is asked outside the project, whose settings jobs do not get either.
+    /// Asks Claude Code from outside the project, since jobs do not get its settings either.
     fn ask_sign_in(&self) -> Result<String, Error> {
-        // Asking takes as long as starting a job.
+        // A key settles the question, and asking Claude Code takes as long as starting a job.
         if std::env::var_os("ANTHROPIC_API_KEY").is_some_and(|key| !key.is_empty()) {
             return Ok("api_key".to_owned());
         }

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::protocol::Incoming;
 
-/// How long it gets to exit by itself, which is when it finishes writing its transcript.
+/// How long Claude Code gets to exit by itself. It finishes its transcript as it exits.
 const EXIT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Process {
@@ -32,7 +32,7 @@ impl Process {
         let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
             unreachable!("both were piped");
         };
-        // Written apart from the reading, so that neither side can block the other.
+        // A separate task writes the input, so that reading and writing cannot block each other.
         let (input, mut lines) = unbounded_channel::<String>();
         tokio::spawn(async move {
             while let Some(line) = lines.recv().await {
@@ -43,18 +43,20 @@ impl Process {
         Ok(Self { child, input: Some(input), output: BufReader::new(stdout).split(b'\n'), errors })
     }
 
-    /// A process that has died shows that by the end of its output.
+    /// Ignores a failure to send, since a dead process is noticed when its output ends.
     pub fn send(&self, message: &Value) {
-        self.input.iter().for_each(|input| drop(input.send(format!("{message}\n"))));
+        if let Some(input) = &self.input {
+            let _ = input.send(format!("{message}\n"));
+        }
     }
 
-    /// `None` once it has exited. Safe to cancel.
+    /// The next message, or `None` once the process has exited. Safe to cancel.
     pub async fn next(&mut self) -> Option<Incoming> {
         let line = self.output.next_segment().await.ok()??;
         Some(Incoming::parse(&line))
     }
 
-    /// Says why it died.
+    /// Says why the process died: its exit status, and the last line of its stderr.
     pub async fn last_words(&mut self) -> String {
         let status = self.child.wait().await.map(|status| status.to_string()).unwrap_or_default();
         let errors = fs_err::read_to_string(&self.errors).unwrap_or_default();
@@ -69,10 +71,12 @@ impl Process {
     }
 
     pub fn terminate(&self) {
-        self.child.id().into_iter().for_each(rota_sandbox::terminate);
+        if let Some(keeper) = self.child.id() {
+            rota_sandbox::terminate(keeper);
+        }
     }
 
-    /// Has it forget the conversation `id`, and says whether it has.
+    /// Tells Claude Code to forget the conversation `id`, and returns whether it did.
     pub async fn clear(&mut self, id: &str) -> bool {
         self.send(&super::protocol::clear());
         let cleared = async {
@@ -89,7 +93,7 @@ impl Process {
         tokio::time::timeout(EXIT_TIME, cleared).await == Ok(Some(true))
     }
 
-    /// Returns once it and all its descendants are gone.
+    /// Ends the process, and returns once it and all its descendants are gone.
     pub async fn end(mut self, is_idle: bool) {
         if is_idle {
             self.input = None;

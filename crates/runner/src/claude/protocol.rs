@@ -171,7 +171,7 @@ impl ModelUsage {
 #[serde(default, rename_all = "camelCase")]
 pub struct RateLimit {
     pub status: String,
-    /// In seconds.
+    /// When the limit resets, in seconds since the epoch.
     pub resets_at: Option<i64>,
     pub unified_windows: BTreeMap<String, Window>,
 }
@@ -209,7 +209,7 @@ pub struct Hook {
     pub tool_use_id: String,
     pub cwd: PathBuf,
     pub transcript_path: PathBuf,
-    /// After a call that succeeded.
+    /// The call's result. It is set only after a call that succeeded.
     pub tool_response: Option<Value>,
 }
 
@@ -258,7 +258,8 @@ pub fn response(id: &str, response: Result<Value, &str>) -> Value {
     json!({ "type": "control_response", "response": response })
 }
 
-/// Has every call checked first. A call whose check fails or times out does not run.
+/// Registers hooks that check every call first. If a check fails or times out, the call does not
+/// run.
 pub fn initialize(has_team_tools: bool, timeout_seconds: u64) -> Value {
     let servers: &[&str] = if has_team_tools { &[SERVER] } else { &[] };
     json!({
@@ -291,7 +292,7 @@ mod fuzz {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-        /// One that got no answer would hang its job.
+        /// A request that got no answer would hang its job.
         #[test]
         fn a_request_of_any_shape_is_still_a_request(
             subtype in "hook_callback|can_use_tool|mcp_message|[a-z_]{0,8}",

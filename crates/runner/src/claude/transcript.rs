@@ -1,4 +1,4 @@
-//! What a conversation that goes on has heard.
+//! Works out what a continued conversation has already been told.
 //!
 //! Claude Code writes its transcript a moment late. If it is killed, the transcript may lack a
 //! message that the model has answered, and that the board therefore no longer holds.
@@ -31,7 +31,8 @@ pub fn next_message(context: &JobContext<'_>, id: &str) -> String {
     lost.chain([context.first_message(Some(&history))]).collect::<Vec<_>>().join("\n\n")
 }
 
-/// Only rows with a `uuid` are replayed. Each is written anew, so that its escapes are ours.
+/// The transcript's rows with a `uuid`, which are the ones that Claude Code replays. Each is
+/// serialized again, so that its escapes match those of Rota's record.
 fn history(context: &JobContext<'_>, id: &str) -> String {
     let bytes = fs::read(path(context, id)).unwrap_or_default();
     let rows = bytes.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Value>);
@@ -51,7 +52,7 @@ pub fn keep(context: &JobContext<'_>, id: &str, messages: Vec<String>) -> io::Re
     file.sync_data()
 }
 
-/// For when Claude Code has had the time to write it all.
+/// Removes the kept messages, once Claude Code has had time to write its transcript.
 pub fn release(context: &JobContext<'_>, id: &str) -> io::Result<()> {
     rota_sandbox::files::remove(&record(context, id))
 }

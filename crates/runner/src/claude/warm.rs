@@ -1,4 +1,4 @@
-//! Processes that have finished a job and been cleared, kept for a like job in the same worktree.
+//! Keeps cleared Claude Code processes for the next job with the same options and worktree.
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -11,10 +11,10 @@ use serde_json::json;
 use super::process::Process;
 use crate::JobContext;
 
-/// An idle process holds a lot of memory.
+/// How long an idle process is kept. This is short, since each holds a lot of memory.
 const KEPT: Duration = Duration::from_secs(15);
 
-/// At most one for each folder.
+/// The idle processes, at most one for each working directory.
 #[derive(Default)]
 pub struct Warm(Mutex<HashMap<PathBuf, Idle>>);
 
@@ -24,7 +24,7 @@ struct Idle {
     since: Instant,
 }
 
-/// All that a process is given only at its start. `None` if it must not outlast its job.
+/// The options that are fixed when a process starts. `None` if it must end with its job.
 pub fn start_options(context: &JobContext<'_>) -> Option<String> {
     let (job, folder) = (context.job, std::fs::metadata(&context.folder).ok()?);
     (context.sandbox.ends_stragglers() && context.mcp_servers.is_empty()).then(|| {
@@ -46,7 +46,7 @@ impl Warm {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The folder's process, if it has this set of options. Any other is ended.
+    /// Takes the folder's idle process if it has these options, and otherwise ends it.
     pub async fn take(
         &self,
         context: &JobContext<'_>,

@@ -24,7 +24,7 @@ pub struct ToolCall<'a> {
 impl ToolCall<'_> {
     fn for_hooks(&self) -> Value {
         let mut input = self.input.clone();
-        // Hooks are written for Claude Code, where it is always absolute.
+        // Hooks are written for Claude Code, where `file_path` is always absolute.
         if let Some(path) = self.input["file_path"].as_str() {
             input["file_path"] = json!(without_dots(&self.cwd.join(path.trim())));
         }
@@ -33,7 +33,7 @@ impl ToolCall<'_> {
 }
 
 impl Referee<'_> {
-    /// `is_alone` if the call's reply has no other.
+    /// Decides whether a call may run. `is_alone` means that it is the only call of its reply.
     pub async fn judge(&mut self, call: &ToolCall<'_>, is_alone: bool) -> Result<Permit, String> {
         let ToolCall { tool, input, cwd, .. } = *call;
         let team_tool = tool.strip_prefix(TEAM_PREFIX);
@@ -41,7 +41,7 @@ impl Referee<'_> {
         self.repeats =
             if self.last_call == seen && team_tool != Some(WAIT) { self.repeats + 1 } else { 1 };
         self.last_call = seen;
-        // A report alone does no more harm and spends no more, and refusing it would cost a reply.
+        // A lone report passes even when halted: it is free, and refusing it would cost a reply.
         let mut verdict = if self.is_halted && !(is_alone && team_tool == Some(REPORT)) {
             Err("The run is pausing, so this call was not run. Make it again when you are told to carry on.".to_owned())
         } else if self.repeats >= MAX_REPEATS {
@@ -81,9 +81,6 @@ impl Referee<'_> {
     /// `None` if the call failed.
     pub async fn after(&mut self, call: &ToolCall<'_>, response: Option<&Value>) -> String {
         let mut objection = String::new();
-        if response.is_none() {
-            self.note_failure(call.id, call.tool);
-        }
         if let Some(response) = response {
             let mut fields = call.for_hooks();
             fields["tool_response"] = response.clone();
@@ -91,12 +88,14 @@ impl Referee<'_> {
             {
                 objection = reason;
             }
+        } else {
+            self.note_failure(call.id, call.tool);
         }
         if self.is_over() { objection } else { self.with_mail(objection).await }
     }
 
-    /// A report is not taken beside an edit that failed, since its author has not seen that. One
-    /// that was refused is different: the work must do without it anyway.
+    /// Notes a failed edit, which blocks a report in the same reply: the agent has not seen the
+    /// failure yet. A refused edit does not count, since the work must do without it anyway.
     pub fn note_failure(&mut self, id: &str, tool: &str) {
         self.has_unseen_failure |= matches!(tool, "Edit" | "Write" | "NotebookEdit")
             && self.refused.iter().all(|refused| refused != id);
@@ -142,16 +141,10 @@ impl Referee<'_> {
         // A tool may drop `..` before it follows links, or after; both must lead to one place.
         let place = self.context.sandbox.place(&path);
         let resolve = rota_sandbox::files::resolve;
+        let is_in_spill = |spill: &PathBuf| resolve(&path).starts_with(resolve(spill));
         match place {
             _ if resolve(&without_dots(&path)) != resolve(&path) => Place::Outside,
-            Place::Outside
-                if self
-                    .spill
-                    .as_ref()
-                    .is_some_and(|spill| resolve(&path).starts_with(resolve(spill))) =>
-            {
-                Place::Readable
-            }
+            Place::Outside if self.spill.as_ref().is_some_and(is_in_spill) => Place::Readable,
             place => place,
         }
     }
@@ -169,13 +162,14 @@ impl Referee<'_> {
 }
 
 fn without_dots(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut plain, component| {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
         match component {
-            std::path::Component::ParentDir => drop(plain.pop()),
+            std::path::Component::ParentDir => _ = plain.pop(),
             other => plain.push(other),
         }
-        plain
-    })
+    }
+    plain
 }
 
 /// The folder that a pattern starts with, and the rest of it.

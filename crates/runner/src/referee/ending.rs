@@ -18,7 +18,7 @@ pub enum Next {
 }
 
 impl Referee<'_> {
-    /// `text` is the agent's last message, if the turn ended with one.
+    /// Decides what follows a turn. `text` is the agent's last message, if it ended with one.
     pub async fn end_of_turn(&mut self, text: String) -> Next {
         match self.conclude(self.context.relative(&text)).await {
             Next::Say(text) => match self.limit() {
@@ -31,7 +31,8 @@ impl Referee<'_> {
 
     /// Ends the job now, with what the agent has handed in.
     pub async fn cut_short(&mut self) -> Ending {
-        (self.is_halted, self.is_waiting) = (true, false);
+        self.is_halted = true;
+        self.is_waiting = false;
         match self.conclude(String::new()).await {
             Next::End(ending) => ending,
             Next::Say(_) => Ending::Yielded,
@@ -51,10 +52,10 @@ impl Referee<'_> {
             if let Some(objection) = self.complete(arguments["status"] != "blocked").await {
                 return Next::Say(objection);
             }
-            return self
-                .ask(Signal::Report { arguments, is_final: true })
-                .await
-                .map_or_else(Next::Say, |_| Next::End(Ending::Yielded));
+            return match self.ask(Signal::Report { arguments, is_final: true }).await {
+                Ok(_) => Next::End(Ending::Yielded),
+                Err(refusal) => Next::Say(refusal),
+            };
         }
         if std::mem::take(&mut self.is_waiting) && !self.has_reported {
             return Next::End(Ending::Yielded);
@@ -87,16 +88,14 @@ impl Referee<'_> {
         let fields = json!({ "task_id": job.task, "task_subject": headline(&job.brief, 200), "task_description": job.brief });
         let may_block = self.hook_blocks < MAX_HOOK_BLOCKS;
         self.hook_blocks += 1;
-        match if is_done {
-            self.run_hooks(Moment::TaskCompleted, "", fields).await
-        } else {
-            Say::Pass
-        } {
-            Say::Block(reason) if may_block => return Some(reason),
-            Say::Block(reason) | Say::Broken(reason) => {
-                self.context.link.tell(Signal::Doubt(reason))
+        if is_done {
+            match self.run_hooks(Moment::TaskCompleted, "", fields).await {
+                Say::Block(reason) if may_block => return Some(reason),
+                Say::Block(reason) | Say::Broken(reason) => {
+                    self.context.link.tell(Signal::Doubt(reason))
+                }
+                Say::Pass => {}
             }
-            Say::Pass => {}
         }
         match self.run_hooks(Moment::TeammateIdle, "", json!({})).await {
             Say::Block(reason) if may_block => Some(reason),

@@ -10,7 +10,7 @@ use super::Referee;
 use crate::Captured;
 
 impl Referee<'_> {
-    /// Runs each hook of the moment that matches `tool`. An objection counts before a failure.
+    /// Runs the hooks for `moment` that match `tool`. A hook's objection outranks a failed hook.
     pub(super) async fn run_hooks(&self, moment: Moment, tool: &str, mut fields: Value) -> Say {
         let (context, job) = (self.context, self.context.job);
         // Rota's `fetch` is what the role knows as WebFetch.
@@ -28,10 +28,9 @@ impl Referee<'_> {
                 "prompt_id": self.conversation, "hook_event_name": moment, "agent_id": job.task, "agent_type": job.role,
                 "teammate_name": job.task, "team_name": job.run,
             });
-            fields
-                .as_object_mut()
-                .into_iter()
-                .for_each(|fields| fields.extend(common.as_object().cloned().unwrap_or_default()));
+            if let (Some(fields), Value::Object(common)) = (fields.as_object_mut(), common) {
+                fields.extend(common);
+            }
             let say = match self.run_hook(hook, &fields).await {
                 Ok(ran) => hook.read_result(ran.code, &ran.stdout, &ran.stderr),
                 Err(error) => hook.read_result(Some(126), "", &error.to_string()),

@@ -12,7 +12,7 @@ pub enum Rpc {
         tool: String,
         arguments: Value,
     },
-    /// Anything else, already answered.
+    /// The message was no tool call, and this is the response to send.
     Answered(Value),
 }
 

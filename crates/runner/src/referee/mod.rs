@@ -47,14 +47,14 @@ pub struct Referee<'a> {
     refused: Vec<String>,
     /// Set once the job must make no further model call.
     ending: Option<Ending>,
-    /// A valid report that other calls, or hooks, must come before.
+    /// A valid report that is held back until the reply's other calls and the hooks have run.
     early_report: Option<Value>,
-    /// By call id, so that a repeated call has no second effect.
+    /// The team tools' answers by call id, so that a repeated call has no second effect.
     answers: HashMap<String, Said>,
-    /// For hooks.
+    /// The conversation's id. Hooks are given this and `transcript`.
     pub conversation: String,
     pub transcript: PathBuf,
-    /// A folder of the runner's own that the agent may read.
+    /// The folder where the runner saves long tool output. The agent may read it.
     pub spill: Option<PathBuf>,
 }
 
@@ -87,12 +87,10 @@ impl<'a> Referee<'a> {
         self.ending.is_some()
     }
 
-    /// How a job ends that is still running at its deadline.
+    /// The ending for a job that is still running at its deadline.
     pub fn out_of_time(&self) -> Ending {
-        Ending::Exhausted(format!(
-            "reached its time limit of {} s",
-            self.context.job.limits.time.as_secs()
-        ))
+        let seconds = self.context.job.limits.time.as_secs();
+        Ending::Exhausted(format!("reached its time limit of {seconds} s"))
     }
 
     /// Books a model reply, before any of its tools runs.
@@ -101,14 +99,15 @@ impl<'a> Referee<'a> {
     }
 
     pub async fn bill(&mut self, model: String, tokens: Tokens, cost: Cost) {
-        (self.replies, self.has_unseen_failure) = (self.replies + 1, false);
+        self.replies += 1;
+        self.has_unseen_failure = false;
         self.refused.clear();
         self.is_halted |=
             self.context.link.ask(Signal::Usage { model, tokens, cost }).await != Some(Answer::Go);
         self.ending = self.ending.take().or_else(|| self.limit());
     }
 
-    /// The ending that leaves no room for another reply, if there is one.
+    /// The job's ending if it may not have another reply: it is halted, or out of turns.
     fn limit(&self) -> Option<Ending> {
         let turns = self.context.job.limits.turns;
         if self.is_halted {
@@ -124,7 +123,7 @@ impl<'a> Referee<'a> {
         }
     }
 
-    /// Puts something to the board on the agent's behalf.
+    /// Sends a signal to the board for the agent, and returns the answer as a tool result.
     async fn ask(&self, signal: Signal) -> Said {
         match self.context.link.ask(signal).await {
             Some(Answer::Text(text)) => Ok(text),
@@ -134,7 +133,7 @@ impl<'a> Referee<'a> {
         }
     }
 
-    /// `text`, and any mail that has come.
+    /// Appends any new mail to `text`.
     async fn with_mail(&self, text: String) -> String {
         let mail = self.ask(Signal::Collect).await.unwrap_or_default();
         [text, mail].join("\n\n").trim().to_owned()

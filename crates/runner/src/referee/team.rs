@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::{Referee, Said};
 
 impl Referee<'_> {
-    /// `is_last` if no other call of its reply comes after.
+    /// Runs a team tool. `is_last` means that no other call follows in the same reply.
     pub async fn team_call(
         &mut self,
         id: &str,
@@ -48,14 +48,8 @@ impl Referee<'_> {
                 .map(str::to_owned)
                 .ok_or_else(|| format!("`{key}` is missing, or is not text."))
         };
-        match self
-            .context
-            .job
-            .team_tools
-            .iter()
-            .find(|offered| offered.name == tool)
-            .map_or("", |offered| &offered.name)
-        {
+        let offered = self.context.job.team_tools.iter().find(|offered| offered.name == tool);
+        match offered.map_or("", |offered| &offered.name) {
             REPORT => self
                 .report(arguments, is_last)
                 .await
@@ -84,12 +78,8 @@ impl Referee<'_> {
             }
             RECALL => self.ask(Signal::Recall { query: text("query")? }).await,
             FETCH => {
-                crate::web::read(
-                    self.context,
-                    &text("url")?,
-                    arguments["offset"].as_u64().unwrap_or(0) as usize,
-                )
-                .await
+                let offset = arguments["offset"].as_u64().unwrap_or(0) as usize;
+                crate::web::read(self.context, &text("url")?, offset).await
             }
             MOVE => self.move_file(&text("from")?, &text("to")?),
             DELETE => fs::remove_file(self.own_file(&text("path")?, true)?)
@@ -101,7 +91,8 @@ impl Referee<'_> {
 
     pub(super) async fn wait(&mut self, is_implied: bool) -> Said {
         let said = self.ask(Signal::Wait { is_implied }).await?;
-        (self.is_waiting, self.ending) = (true, Some(Ending::Yielded));
+        self.is_waiting = true;
+        self.ending = Some(Ending::Yielded);
         Ok(said)
     }
 
@@ -117,44 +108,40 @@ impl Referee<'_> {
         if !matches!(contract, Contract::Change | Contract::Plan | Contract::Status) {
             let faults =
                 tokio::task::block_in_place(|| evidence::check(&mut arguments, self.context));
-            self.objection_to(&faults).map_or(Ok(()), Err)?;
+            if let Some(objection) = self.objection_to(&faults) {
+                return Err(objection);
+            }
         }
-        let is_final = is_last
-            && !self
-                .context
-                .job
-                .hooks
-                .iter()
-                .any(|hook| !matches!(hook.moment, Moment::PreToolUse | Moment::PostToolUse));
+        let mut moments = self.context.job.hooks.iter().map(|hook| hook.moment);
+        let is_final =
+            is_last && moments.all(|at| matches!(at, Moment::PreToolUse | Moment::PostToolUse));
         let said = self.ask(Signal::Report { arguments: arguments.clone(), is_final }).await?;
         if contract == Contract::Plan {
             self.announce_tasks(&arguments["tasks"]).await?;
         }
-        (self.early_report, self.has_reported, self.ending) =
-            ((!is_final).then_some(arguments), is_final, Some(Ending::Yielded));
+        self.early_report = if is_final { None } else { Some(arguments) };
+        self.has_reported = is_final;
+        self.ending = Some(Ending::Yielded);
         Ok(said)
     }
 
-    /// False citations go back once, if there is room for another reply. After that they stay marked.
+    /// Returns an objection to false citations, but only once, and only if the agent may still
+    /// reply. Otherwise the report is accepted with those citations marked.
     pub(super) fn objection_to(&mut self, faults: &[String]) -> Option<String> {
-        let objects = !faults.is_empty()
-            && self.limit().is_none()
-            && !std::mem::replace(&mut self.was_told_of_citations, true);
-        if objects {
-            self.context.link.show(Activity::Noted {
-                text: format!("{}: {}", evidence::REFUSAL, faults.join("; ")),
-            });
+        if faults.is_empty() || self.limit().is_some() || self.was_told_of_citations {
+            return None;
         }
-        objects.then(|| prompt::false_citations(faults))
+        self.was_told_of_citations = true;
+        let text = format!("{}: {}", evidence::REFUSAL, faults.join("; "));
+        self.context.link.show(Activity::Noted { text });
+        Some(prompt::false_citations(faults))
     }
 
     /// Runs the `TaskCreated` hooks. If one objects, none of the tasks is added.
     async fn announce_tasks(&self, tasks: &Value) -> Result<(), String> {
         for task in tasks.as_array().into_iter().flatten() {
-            let (id, brief) = (
-                task["id"].as_str().map_or_else(|| task["id"].to_string(), str::to_owned),
-                task["brief"].as_str().unwrap_or_default(),
-            );
+            let id = task["id"].as_str().map_or_else(|| task["id"].to_string(), str::to_owned);
+            let brief = task["brief"].as_str().unwrap_or_default();
             let fields = json!({ "task_id": id, "task_subject": headline(brief, 200), "task_description": brief });
             if let Say::Block(reason) = self.run_hooks(Moment::TaskCreated, "", fields).await {
                 return Err(format!("No task was added, because of `{id}`. {reason}"));
@@ -220,10 +207,10 @@ impl Referee<'_> {
         if !source.is_file() || target.symlink_metadata().is_ok() {
             return Err(format!("{from} must be a file, and {to} must be free."));
         }
-        let moved = target
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::rename(source, &target));
-        moved.map(|()| "Moved.".to_owned()).map_err(|error| error.to_string())
+        if let Some(folder) = target.parent() {
+            fs::create_dir_all(folder).map_err(|error| error.to_string())?;
+        }
+        fs::rename(source, &target).map_err(|error| error.to_string())?;
+        Ok("Moved.".to_owned())
     }
 }

@@ -56,11 +56,10 @@ impl Project {
     pub(crate) fn copy_hook_scripts(&self, to: &Path) -> io::Result<()> {
         let has_hooks =
             !self.hooks.is_empty() || self.roles.iter().any(|role| !role.hooks.is_empty());
-        for (folder, _) in self
-            .claude_folders("hooks")
-            .into_iter()
-            .filter(|(_, is_projects)| *is_projects && has_hooks)
-        {
+        for (folder, is_projects) in self.claude_folders("hooks") {
+            if !is_projects || !has_hooks {
+                continue;
+            }
             let is_inside = |entry: &walkdir::DirEntry| {
                 rota_sandbox::files::resolve(entry.path()).starts_with(&self.checkout.root)
             };
@@ -71,13 +70,8 @@ impl Project {
                 .flatten();
             for file in entries.filter(|entry| entry.file_type().is_file()) {
                 fs::create_dir_all(to)?;
-                fs::copy(
-                    file.path(),
-                    rota_sandbox::files::vacate(
-                        to,
-                        file.path().strip_prefix(&folder).map_err(io::Error::other)?,
-                    )?,
-                )?;
+                let relative = file.path().strip_prefix(&folder).map_err(io::Error::other)?;
+                fs::copy(file.path(), rota_sandbox::files::vacate(to, relative)?)?;
             }
         }
         Ok(())

@@ -7,13 +7,13 @@ use rota_core::guidance::{self, Section};
 
 use super::{Project, text};
 
-/// As in Claude Code.
+/// The same limit as Claude Code has.
 const MAX_IMPORT_DEPTH: u32 = 5;
 
 /// A file to read, and how it was reached.
 struct Import<'a> {
     file: &'a Path,
-    /// The repository's file that leads to it; `None` from the person's own.
+    /// The repository's file that leads to this one, or `None` if the person's own file does.
     from: Option<&'a Path>,
     audience: &'a [String],
     depth: u32,
@@ -61,15 +61,9 @@ impl Project {
                 } else {
                     file.with_file_name(path)
                 };
-                self.import(
-                    &Import {
-                        file: &target,
-                        from: from.map(|_| file),
-                        audience: &audience,
-                        depth: depth + 1,
-                    },
-                    seen,
-                );
+                let from = from.and(Some(file));
+                let import = Import { file: &target, from, audience: &audience, depth: depth + 1 };
+                self.import(&import, seen);
             }
         }
     }

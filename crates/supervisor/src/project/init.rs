@@ -22,20 +22,18 @@ impl Project {
             line("setup", settings.setup, "make deps"),
         );
         let mut files = vec![(CONFIG.to_owned(), config.as_str(), true)];
-        for (name, text) in
-            BUILT_IN_FILES.into_iter().chain([CHIEF_OF_STAFF]).filter(|_| with_roster)
-        {
-            // A second file of the same role could override the person's own.
-            let is_free = self.roles.get(name).is_none_or(|role| role.source == BUILT_IN);
-            files.push((format!(".claude/agents/{name}.md"), text, is_free));
+        if with_roster {
+            for (name, text) in BUILT_IN_FILES.into_iter().chain([CHIEF_OF_STAFF]) {
+                // A second file of the same role could override the person's own.
+                let is_free = self.roles.get(name).is_none_or(|role| role.source == BUILT_IN);
+                files.push((format!(".claude/agents/{name}.md"), text, is_free));
+            }
         }
         let top = self.checkout.root.join(&self.folder);
         // A `CLAUDE.md` would hide an `AGENTS.md`.
-        files.extend(
-            with_guidance.then(|| {
-                ("CLAUDE.md".to_owned(), STARTER_GUIDANCE, !top.join("AGENTS.md").exists())
-            }),
-        );
+        if with_guidance {
+            files.push(("CLAUDE.md".to_owned(), STARTER_GUIDANCE, !top.join("AGENTS.md").exists()));
+        }
 
         let write = |(name, text, is_free): (String, &str, bool)| {
             let file = top.join(&name);

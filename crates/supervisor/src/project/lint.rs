@@ -18,7 +18,7 @@ impl Project {
             |file: &str| folders.iter().position(|(folder, _)| Path::new(file).starts_with(folder));
         let faults: Vec<&Problem> =
             self.roles.iter().filter_map(|role| role.fault.as_ref()).collect();
-        // A server or skill may be one of each person's own.
+        // An unknown server or skill has no line and is left out: each person may have their own.
         let is_unloadable =
             |problem: &&Problem| problem.line.is_some() && !faults.contains(problem);
         let mut found: Vec<_> = self
@@ -38,24 +38,17 @@ impl Project {
                 ));
                 found.push(("skipped", problem.at(1).in_file(twin)));
             }
-            found.extend(
-                text::read(Path::new(&role.source))
-                    .map(|text| lint::role(role, &text))
-                    .unwrap_or_default(),
-            );
+            if let Ok(text) = text::read(Path::new(&role.source)) {
+                found.extend(lint::role(role, &text));
+            }
         }
         let files = folders.iter().flat_map(|(folder, _)| walkdir::WalkDir::new(folder)).flatten();
-        for file in files.filter(|file| {
-            file.path()
-                .extension()
-                .is_some_and(|ending| ["MD", "Md", "markdown"].iter().any(|near| ending == *near))
-        }) {
-            found.push((
-                "skipped",
-                Problem::new("only files that end in `.md` are read")
-                    .at(1)
-                    .in_file(file.path().display()),
-            ));
+        for file in files {
+            let ending = file.path().extension().unwrap_or_default();
+            if ["MD", "Md", "markdown"].iter().any(|near| ending == *near) {
+                let problem = Problem::new("only files that end in `.md` are read");
+                found.push(("skipped", problem.at(1).in_file(file.path().display())));
+            }
         }
 
         found.retain(|(_, problem)| problem.file.as_deref().and_then(folder_of).is_some());

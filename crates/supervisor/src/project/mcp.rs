@@ -17,7 +17,7 @@ struct Servers {
     projects: BTreeMap<String, Servers>,
 }
 
-/// Has a server that is a command run from `folder`, outside the sandbox.
+/// Marks a server that is a command, so that it runs from `folder` and outside the sandbox.
 fn trusted_in(folder: &Path, mut definition: Value) -> Value {
     if definition["command"].is_string()
         && (definition["env"].is_object() || definition["env"].is_null())
@@ -75,7 +75,7 @@ impl Project {
         }
     }
 
-    /// Takes these of the person's own servers, whatever the roles name.
+    /// Adds the named servers from the person's own config, whether or not a role names them.
     pub(crate) fn share_mcp_servers(&mut self, names: &[String]) -> Result<(), Problem> {
         let own = self.read_own_servers().mcp_servers;
         for name in names {
@@ -97,10 +97,11 @@ impl Project {
                 Err(error) => Err(Problem::new(format!("this is not valid JSON: {error}"))
                     .in_file(file.display())),
             };
-        match file.is_file().then(|| text::read(file).and_then(parse)) {
-            Some(Ok(found)) => return found,
-            Some(Err(problem)) => self.problems.push(problem),
-            None => {}
+        if file.is_file() {
+            match text::read(file).and_then(parse) {
+                Ok(found) => return found,
+                Err(problem) => self.problems.push(problem),
+            }
         }
         Default::default()
     }

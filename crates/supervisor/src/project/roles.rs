@@ -53,7 +53,7 @@ impl Project {
     }
 }
 
-/// In the order in which they override each other: of two with one name, the later path wins.
+/// The `.md` files under `folder`, sorted. Of two roles with one name, the later path wins.
 fn markdown_files(folder: &Path) -> Vec<PathBuf> {
     let entries = walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten();
     let files = entries.filter(|entry| {

@@ -11,19 +11,15 @@ use rota_core::role::front_matter::FrontMatter;
 
 use super::{Project, text};
 
-/// By name, each with its files: where they are, and their paths within the skill.
+/// The skills by name, each with its files: where they are, and their paths within the skill.
 #[derive(Default)]
 pub(crate) struct Skills(BTreeMap<String, (Skill, Vec<(PathBuf, PathBuf)>)>);
 
 impl Project {
     pub(super) fn read_skills(&mut self) {
         for (folder, is_repositorys) in self.claude_folders("skills") {
-            let mut entries: Vec<PathBuf> = std::fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path())
-                .collect();
+            let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+            let mut entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
             entries.sort();
             for skill in entries.iter().filter(|skill| skill.join("SKILL.md").is_file()) {
                 if let Err(problem) = self.read_skill(skill, is_repositorys) {

@@ -7,18 +7,16 @@ use rota_core::Problem;
 
 const MAX_BYTES: u64 = 16 << 20;
 
-/// For prose, which is still of use with a damaged character in it.
+/// Reads prose, which is still of use with a damaged character in it.
 pub(super) fn read(file: &Path) -> Result<String, Problem> {
     Ok(decode(file)?.0)
 }
 
-/// For files in which a damaged character could be in a path or a command.
+/// Reads a file and refuses damaged characters, which could be in a path or a command.
 pub fn read_strictly(file: &Path) -> Result<String, Problem> {
     let (text, is_damaged) = decode(file)?;
-    match text
-        .lines()
-        .position(|line| (is_damaged && line.contains('\u{fffd}')) || line.contains('\0'))
-    {
+    let is_bad = |line: &str| (is_damaged && line.contains('\u{fffd}')) || line.contains('\0');
+    match text.lines().position(is_bad) {
         Some(index) => Err(Problem::new("this is not UTF-8 text")
             .at(index + 1)
             .in_file(file.display())

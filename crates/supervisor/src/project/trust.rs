@@ -10,7 +10,7 @@ pub struct Trust {
     pub asks: Vec<String>,
     pub is_granted: bool,
     root: PathBuf,
-    /// Of the files that ask, so that any change to one withdraws the trust.
+    /// A hash of the files that ask, so that any change to one withdraws the trust.
     content: Sha256,
 }
 

@@ -19,9 +19,9 @@ const SHOWN_LINE_BYTES: usize = 2_000;
 
 #[derive(Deserialize)]
 pub struct Read {
-    file_path: String,
-    offset: Option<usize>,
-    limit: Option<usize>,
+    pub file_path: String,
+    pub offset: Option<usize>,
+    pub limit: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +40,7 @@ pub struct Write {
 
 struct File {
     path: PathBuf,
-    /// The same in any worktree.
+    /// The path from the working directory, which is the same in any worktree.
     name: String,
     /// `None` if there is no such file.
     bytes: Option<Vec<u8>>,
@@ -74,24 +74,19 @@ impl File {
     }
 
     fn ensure_unchanged(&self, history: &History) -> Result<(), String> {
-        let has_changed = history
-            .seen(&self.name)
-            .zip(self.bytes.as_ref())
-            .is_some_and(|(seen, bytes)| *seen != hash(bytes));
-        if has_changed {
-            Err(format!("{} has changed since you read it. Read it again.", self.name))
-        } else {
-            Ok(())
+        if let (Some(seen), Some(bytes)) = (history.seen(&self.name), &self.bytes)
+            && *seen != hash(bytes)
+        {
+            return Err(format!("{} has changed since you read it. Read it again.", self.name));
         }
+        Ok(())
     }
 
     fn save(&self, bytes: &[u8], history: &mut History) -> Result<(), String> {
-        let written = self
-            .path
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(&self.path, bytes));
-        written.map_err(|error| error.to_string())?;
+        if let Some(folder) = self.path.parent() {
+            fs::create_dir_all(folder).map_err(|error| error.to_string())?;
+        }
+        fs::write(&self.path, bytes).map_err(|error| error.to_string())?;
         self.note_seen(bytes, history)
     }
 
@@ -126,20 +121,15 @@ pub fn read(call: &Read, context: &JobContext<'_>, history: &mut History) -> Sai
     file.note_seen(bytes, history)?;
     let (first, total) = (call.offset.unwrap_or(1).max(1), text.lines().count());
     let (mut shown, mut last) = (String::new(), first - 1);
-    for line in text
-        .lines()
-        .skip(first - 1)
-        .take(call.limit.filter(|lines| *lines > 0).unwrap_or(SHOWN_LINES))
-    {
+    let limit = call.limit.filter(|lines| *lines > 0).unwrap_or(SHOWN_LINES);
+    for line in text.lines().skip(first - 1).take(limit) {
         if shown.len() > SHOWN_BYTES - 2 * SHOWN_LINE_BYTES {
             break;
         }
         last += 1;
         let kept = rota_core::text::head(line, SHOWN_LINE_BYTES);
-        shown.push_str(&format!(
-            "{last}\t{kept}{}\n",
-            if kept.len() < line.len() { " [cut]" } else { "" }
-        ));
+        let mark = if kept.len() < line.len() { " [cut]" } else { "" };
+        shown.push_str(&format!("{last}\t{kept}{mark}\n"));
     }
     if last < total || shown.is_empty() {
         shown.push_str(&format!("[The file has {total} lines.]"));

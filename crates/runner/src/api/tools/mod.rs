@@ -78,7 +78,7 @@ pub fn offered(policy: &Policy) -> impl Iterator<Item = Tool> {
     )
 }
 
-/// For a call that the referee has allowed.
+/// Runs a call that the referee has allowed.
 pub async fn run(
     call: &ToolCall<'_>,
     permit: Permit,
@@ -100,12 +100,8 @@ pub async fn run(
 }
 
 pub fn read(path: &str, context: &JobContext<'_>, history: &mut History) -> Said {
-    let input = json!({ "file_path": path });
-    files::read(
-        &arguments(&ToolCall { id: "", tool: "Read", input: &input, cwd: &context.folder })?,
-        context,
-        history,
-    )
+    let call = files::Read { file_path: path.to_owned(), offset: None, limit: None };
+    files::read(&call, context, history)
 }
 
 fn arguments<'a, T: Deserialize<'a>>(call: &ToolCall<'a>) -> Result<T, String> {
@@ -155,9 +151,7 @@ pub fn cut(text: String, context: &JobContext<'_>) -> String {
         .and_then(|file| fs_err::write(&file, &text).map(|()| file));
     let place =
         saved.map(|file| format!("; the whole is in {}", file.display())).unwrap_or_default();
-    let (start, end) = (
-        text.floor_char_boundary(SHOWN_BYTES / 3),
-        text.ceil_char_boundary(text.len() - SHOWN_BYTES * 2 / 3),
-    );
+    let start = text.floor_char_boundary(SHOWN_BYTES / 3);
+    let end = text.ceil_char_boundary(text.len() - SHOWN_BYTES * 2 / 3);
     format!("{}\n[{} bytes are left out{place}]\n{}", &text[..start], end - start, &text[end..])
 }

@@ -42,10 +42,9 @@ pub struct Glob {
     path: Option<String>,
 }
 
-fn root(context: &JobContext<'_>, path: Option<&str>) -> Result<PathBuf, String> {
-    let root =
-        rota_sandbox::files::resolve(&context.absolute(&context.folder, path.unwrap_or_default()));
-    if root.exists() { Ok(root) } else { Err(format!("There is no {}.", path.unwrap_or_default())) }
+fn root(context: &JobContext<'_>, path: &str) -> Result<PathBuf, String> {
+    let root = rota_sandbox::files::resolve(&context.absolute(&context.folder, path));
+    if root.exists() { Ok(root) } else { Err(format!("There is no {path}.")) }
 }
 
 fn walk(root: &Path) -> WalkBuilder {
@@ -81,10 +80,8 @@ fn listing(results: impl Iterator<Item = String>, limit: usize) -> String {
 
 pub fn glob(call: &Glob, context: &JobContext<'_>) -> Said {
     let (folder, pattern) = crate::referee::split_glob(&call.pattern);
-    let root = root(
-        context,
-        Some(&Path::new(call.path.as_deref().unwrap_or_default()).join(folder).to_string_lossy()),
-    )?;
+    let start = Path::new(call.path.as_deref().unwrap_or_default()).join(folder);
+    let root = root(context, &start.to_string_lossy())?;
     // As in Claude Code, a pattern with no folder in it matches at any depth.
     let pattern =
         if call.pattern.contains('/') { pattern.to_owned() } else { format!("**/{pattern}") };
@@ -103,12 +100,12 @@ struct Found<'a> {
     name: &'a str,
     count: usize,
     lines: Vec<String>,
-    room: usize,
+    limit: usize,
 }
 
 impl Found<'_> {
     fn keep(&mut self, number: Option<u64>, separator: char, bytes: &[u8]) {
-        if self.lines.len() <= self.room {
+        if self.lines.len() <= self.limit {
             let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_LINE_BYTES)]);
             self.lines.push(format!(
                 "{}{separator}{}{separator}{}",
@@ -136,7 +133,8 @@ impl Sink for Found<'_> {
 }
 
 pub fn grep(call: &Grep, context: &JobContext<'_>) -> Said {
-    let (root, is_multiline) = (root(context, call.path.as_deref())?, call.multiline == Some(true));
+    let root = root(context, call.path.as_deref().unwrap_or_default())?;
+    let is_multiline = call.multiline == Some(true);
     let mut matcher = RegexMatcherBuilder::new();
     matcher
         .case_insensitive(call.ignores_case == Some(true))
@@ -145,34 +143,25 @@ pub fn grep(call: &Grep, context: &JobContext<'_>) -> Said {
         .dot_matches_new_line(is_multiline)
         .line_terminator(None);
     let matcher = matcher.build(&call.pattern).map_err(|error| error.to_string())?;
-    let mut searcher = (SearcherBuilder::new()
+    let mut searcher = SearcherBuilder::new()
         .binary_detection(BinaryDetection::quit(0))
-        .multi_line(is_multiline))
-    .before_context(call.before.or(call.around).unwrap_or(0))
-    .after_context(call.after.or(call.around).unwrap_or(0))
-    .build();
+        .multi_line(is_multiline)
+        .before_context(call.before.or(call.around).unwrap_or(0))
+        .after_context(call.after.or(call.around).unwrap_or(0))
+        .build();
     let mut walk = walk(&root);
     if let Some(glob) = &call.glob {
-        walk.overrides(
-            OverrideBuilder::new(&root)
-                .add(glob)
-                .and_then(|globs| globs.build())
-                .map_err(|error| error.to_string())?,
-        );
+        let globs = OverrideBuilder::new(&root).add(glob).and_then(|globs| globs.build());
+        walk.overrides(globs.map_err(|error| error.to_string())?);
     }
     if let Some(name) = &call.file_type {
-        walk.types(
-            TypesBuilder::new()
-                .add_defaults()
-                .select(name)
-                .build()
-                .map_err(|error| error.to_string())?,
-        );
+        let types = TypesBuilder::new().add_defaults().select(name).build();
+        walk.types(types.map_err(|error| error.to_string())?);
     }
     let limit = call.head_limit.filter(|limit| *limit > 0).unwrap_or(SHOWN_RESULTS);
     let search = |file: PathBuf| {
         let name = context.relative(&file.to_string_lossy());
-        let mut found = Found { name: &name, count: 0, lines: Vec::new(), room: limit };
+        let mut found = Found { name: &name, count: 0, lines: Vec::new(), limit };
         let _ = searcher.search_path(&matcher, &file, &mut found);
         match call.output_mode.as_deref() {
             _ if found.count == 0 => Vec::new(),

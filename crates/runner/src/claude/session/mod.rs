@@ -47,13 +47,13 @@ pub struct Session<'a> {
     has_begun: bool,
     /// The ids and tools of the latest reply's calls, in order.
     calls: Vec<(String, String)>,
-    /// Claude Code starts on a reply's calls while it streams. They wait here for its bill.
+    /// Calls that came while their reply was streaming. They wait until the reply is billed.
     held: Vec<(String, Hook)>,
     /// Calls that were allowed and have no result yet.
     running: HashSet<String>,
     /// What the agent has been told since its last reply.
     unanswered: Vec<String>,
-    /// What went wrong with the API in this turn, in Claude Code's word.
+    /// Claude Code's name for the API error of this turn, if there was one.
     api_error: Option<String>,
     limit_resets_at: Option<i64>,
 }
@@ -65,18 +65,13 @@ impl<'a> Session<'a> {
         conversation: &Conversation,
     ) -> Result<Ending, Stop> {
         let launcher = context.sandbox.launcher(&context.control.join("shell"))?;
-        let start_options =
-            warm::start_options(context).filter(|_| *conversation == Conversation::New);
+        let is_resumed = *conversation != Conversation::New;
+        let start_options = if is_resumed { None } else { warm::start_options(context) };
         let (is_warm, process) = match claude.warm.take(context, start_options.as_deref()).await {
             Some(process) => (true, process),
             None => {
-                let command = command::build(
-                    claude,
-                    context,
-                    conversation,
-                    &Uuid::new_v4().to_string(),
-                    &launcher,
-                )?;
+                let id = Uuid::new_v4().to_string();
+                let command = command::build(claude, context, conversation, &id, &launcher)?;
                 (false, Process::spawn(command, context.control.join("stderr"))?)
             }
         };
@@ -86,7 +81,7 @@ impl<'a> Session<'a> {
             referee: Referee::new(context),
             meter: Meter::default(),
             launcher,
-            is_resumed: *conversation != Conversation::New,
+            is_resumed,
             has_begun: false,
             calls: Vec::new(),
             held: Vec::new(),
@@ -105,11 +100,13 @@ impl<'a> Session<'a> {
         }
         let is_spare = matches!(result, Ok(Ending::Yielded | Ending::Text(_)))
             && !context.cancel.is_cancelled();
-        match start_options.filter(|_| is_spare) {
-            Some(start_options) if session.process.clear(&session.referee.conversation).await => {
-                claude.warm.keep(context, start_options, session.process)
-            }
-            _ => session.process.end(result.is_ok()).await,
+        if is_spare
+            && let Some(start_options) = start_options
+            && session.process.clear(&session.referee.conversation).await
+        {
+            claude.warm.keep(context, start_options, session.process);
+        } else {
+            session.process.end(result.is_ok()).await;
         }
         if result.is_ok() {
             transcript::release(context, &session.referee.conversation)?;
@@ -159,11 +156,12 @@ impl<'a> Session<'a> {
         loop {
             match self.next().await? {
                 Incoming::ControlResponse { response } if response.request_id == id => {
-                    return response.error.map_or(Ok(response.response), |error| {
-                        Err(Error::Unconfined(error).into())
-                    });
+                    return match response.error {
+                        Some(error) => Err(Error::Unconfined(error).into()),
+                        None => Ok(response.response),
+                    };
                 }
-                other => drop(self.handle(other).await?),
+                other => _ = self.handle(other).await?,
             }
         }
     }
@@ -194,12 +192,12 @@ impl<'a> Session<'a> {
                     text: format!("the MCP server {name} is not available: {}", server["status"]),
                 });
             }
-            let tools = server["tools"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|tool| mcp_tool_name(name, tool["name"].as_str().unwrap_or_default()));
-            denied.extend(tools.filter(|tool| !self.context.job.policy.offers(tool)));
+            for tool in server["tools"].as_array().into_iter().flatten() {
+                let tool = mcp_tool_name(name, tool["name"].as_str().unwrap_or_default());
+                if !self.context.job.policy.offers(&tool) {
+                    denied.push(tool);
+                }
+            }
         }
         // These read any server's resources, and come unasked with a server that has some.
         denied.extend(
@@ -211,7 +209,7 @@ impl<'a> Session<'a> {
 
     async fn next(&mut self) -> Result<Incoming, Stop> {
         let limits = self.context.job.limits;
-        // A long build is not a stall.
+        // While a tool runs, silence is no stall: it may be a long build.
         let silence = match (self.running.is_empty(), self.has_begun) {
             (false, _) => limits.time,
             (true, true) => limits.silence,
@@ -230,7 +228,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Returns the end of the turn, if this is it.
+    /// Handles one message, and returns it if it ends the turn.
     async fn handle(&mut self, incoming: Incoming) -> Result<Option<TurnEnd>, Stop> {
         match incoming {
             Incoming::System(System::Init { session_id, cwd, tools, permission_mode })
@@ -280,7 +278,7 @@ impl<'a> Session<'a> {
             Incoming::Result(end) if end.startup_failure_reason.is_some() && self.is_resumed => {
                 return Err(Stop::ConversationLost);
             }
-            // A resumed conversation can end a turn that nobody began.
+            // A resumed conversation can send a result with no turns, which is ignored.
             Incoming::Result(end) if end.is_error || end.num_turns > 0 => return Ok(Some(end)),
             _ => {}
         }
@@ -336,7 +334,7 @@ impl<'a> Session<'a> {
     }
 
     async fn take_blocks(&mut self, reply: Reply) -> Result<(), Stop> {
-        // After dropped streams, the last try comes whole.
+        // After dropped streams, Claude Code's last try is not streamed, so it is billed here.
         if !self.meter.knows(&reply) && reply.usage.tokens().prompt() > 0 {
             self.open_reply(&reply).await?;
             self.close_reply().await;
@@ -358,9 +356,8 @@ impl<'a> Session<'a> {
         }
         for window in limit.unified_windows.into_values() {
             if let (Some(used), Some(seconds)) = (window.utilization, window.resets_at) {
-                self.context
-                    .link
-                    .tell(Signal::Window { used, resets_at: seconds.saturating_mul(1_000) });
+                let resets_at = seconds.saturating_mul(1_000);
+                self.context.link.tell(Signal::Window { used, resets_at });
             }
         }
     }

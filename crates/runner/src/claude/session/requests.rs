@@ -18,7 +18,7 @@ impl Session<'_> {
                 return self.held.push((id, input));
             }
             Request::HookCallback { input } => return self.check_call(&id, input).await,
-            // It asks again about files such as `.claude/`, and where the user's own rules say to.
+            // Claude Code asks again for files such as `.claude/`, and if the user's rules say so.
             Request::CanUseTool { tool_use_id, input, decision_reason_type } => Ok(
                 if self.running.contains(&tool_use_id)
                     && decision_reason_type.as_deref() != Some("rule")
@@ -54,10 +54,8 @@ impl Session<'_> {
         let mut input = hook.tool_input;
         let verdict = verdict.and_then(|permit| {
             if permit == Permit::Install {
-                let (number, command) = (
-                    Uuid::new_v4().simple().to_string(),
-                    input["command"].as_str().unwrap_or_default(),
-                );
+                let number = Uuid::new_v4().simple().to_string();
+                let command = input["command"].as_str().unwrap_or_default();
                 input["command"] = rota_sandbox::helper::ticket(&self.launcher, &number, command)
                     .map_err(|error| error.to_string())?
                     .into();
@@ -100,17 +98,7 @@ impl Session<'_> {
         let id = message["params"]["_meta"]["claudecode/toolUseId"]
             .as_str()
             .map_or_else(|| message["id"].to_string(), str::to_owned);
-        rpc_result(
-            &message,
-            &self
-                .referee
-                .team_call(
-                    &id,
-                    &tool,
-                    arguments,
-                    self.calls.last().is_some_and(|call| call.0 == id),
-                )
-                .await,
-        )
+        let is_last = self.calls.last().is_some_and(|call| call.0 == id);
+        rpc_result(&message, &self.referee.team_call(&id, &tool, arguments, is_last).await)
     }
 }
