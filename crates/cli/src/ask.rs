@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rota_core::action::ActionKind;
 use rota_core::board::{Board, Command, Task};
 use rota_core::{Problem, TaskId, handoff};
 use rota_supervisor::Handle;
@@ -42,20 +43,23 @@ impl Asker {
         let stands = |question: &Question| {
             board
                 .task(&question.task)
-                .is_some_and(|task| task.hold.is_some() && task.revision() == question.revision)
+                .is_some_and(|task| task.hold().is_some() && task.revision() == question.revision)
         };
         self.open
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .take_if(|question| board.was_stopped() || !stands(question));
+            .take_if(|question| board.run().was_stopped() || !stands(question));
     }
 
     pub fn next_question(&mut self, board: &Board, folder: &Path) -> Option<Question> {
         let is_new = |task: &&Task| {
-            task.hold.as_ref().is_some_and(|hold| hold.kind.can_be_approved())
+            task.is_held_with(ActionKind::Approve)
                 && self.asked.insert((task.id().clone(), task.revision()))
         };
-        let task = board.tasks().iter().filter(|_| !board.was_stopped()).find(is_new)?;
+        if board.run().was_stopped() {
+            return None;
+        }
+        let task = board.tasks().iter().find(is_new)?;
         let (id, editor) = (task.id(), PlanEditor::new(board, task, folder).ok());
         let text = match board.preview(Some(id)).filter(|_| editor.is_some()) {
             Some(preview) => view::plan::with_warnings(&preview),

@@ -23,7 +23,7 @@ pub struct PlanEditor {
 impl PlanEditor {
     /// Fails unless the task has a plan that waits for approval.
     pub fn new(board: &Board, task: &Task, folder: &Path) -> Result<Self, Problem> {
-        let (Some(Report::Plan(plan)), true) = (&task.report, task.is_held_for(&HoldKind::Plan))
+        let (Some(Report::Plan(plan)), true) = (task.report(), task.is_held_for(&HoldKind::Plan))
         else {
             return Err(Problem::new(format!("`{}` has no plan to change", task.id())));
         };

@@ -120,7 +120,7 @@ impl Progress {
             "{}  {:<9} {}",
             task.id(),
             task.state.to_string(),
-            usd(task.cost_usd)
+            usd(task.spending.usd)
         ));
         match &event.kind {
             Kind::Activity(Activity::Called { .. }) => {
@@ -155,10 +155,11 @@ impl Observer for Progress {
         }
         let is_watched = self.view.is_some();
         let is_in_reach = |task: &rota_core::board::Task| {
-            task.is_held_for(&HoldKind::Attached) || (is_watched && task.hold.is_some())
+            task.is_held_for(&HoldKind::Attached) || (is_watched && task.hold().is_some())
         };
-        self.awaits_person =
-            !board.is_busy() && !board.was_stopped() && board.tasks().iter().any(is_in_reach);
+        self.awaits_person = board.run().jobs.is_empty()
+            && !board.run().was_stopped()
+            && board.tasks().iter().any(is_in_reach);
         if self.view.is_some() {
             self.backlog.drain(..self.backlog.len().saturating_sub(KEPT_LINES));
             return;

@@ -96,8 +96,8 @@ impl Expectations {
     /// What the finished tasks fail to give, apart from the command.
     pub fn miss(&self, tasks: &[Task]) -> Option<String> {
         let of_task = |task: &Task| {
-            task.report
-                .clone()
+            task.report()
+                .cloned()
                 .into_iter()
                 .chain(task.reviews.iter().map(|round| Report::Review(round.review.clone())))
                 .collect::<Vec<_>>()

@@ -7,23 +7,28 @@ use serde::{Deserialize, Serialize};
 /// How often a check is run to see whether it is flaky.
 pub const TRIES: usize = 4;
 
-/// The lines that a check prints when it fails and not when it passes, without their numbers.
+/// The lines that a check prints when it fails and not when it passes, less the words that vary.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Symptoms(BTreeSet<String>);
 
 impl Symptoms {
     pub fn new(failure: &str, pass: &str) -> Self {
         let lines = |output: &str| -> BTreeSet<String> {
-            let letters = |line: &str| line.chars().filter(|c| c.is_alphabetic()).collect();
-            output.lines().map(letters).filter(|line: &String| !line.is_empty()).collect()
+            // Times, ports, addresses and temporary files differ from run to run.
+            let is_stable = |word: &&str| {
+                !word.contains(|c: char| c.is_ascii_digit()) && !word.contains("/tmp")
+            };
+            let stable =
+                |line: &str| line.split([' ', ':', '(', ')']).filter(is_stable).collect::<String>();
+            output.lines().map(stable).filter(|line: &String| !line.is_empty()).collect()
         };
         Self(&lines(failure) - &lines(pass))
     }
 
-    /// Two different failures share their runner's headings, so most of the lines must agree.
+    /// Two different failures share their runner's headings and stack, so a single line that the
+    /// other lacks, such as a test's name, tells them apart.
     pub fn are_like(&self, other: &Self) -> bool {
-        let shared = self.0.intersection(&other.0).count();
-        3 * shared >= 2 * self.0.len() && self.0.is_empty() == other.0.is_empty()
+        self.0.is_subset(&other.0) && self.0.is_empty() == other.0.is_empty()
     }
 }
 

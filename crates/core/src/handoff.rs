@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use crate::board::{Preview, Run, Task, TaskState};
+use crate::board::{Preview, Run, Task, TaskKind, TaskState};
 use crate::job::{CheckResult, FileChange};
 use crate::report::{Contract, Report, merge_reviews};
 use crate::text::{cost, count, fenced, head, headline, usd};
@@ -77,15 +77,15 @@ pub fn done(task: &Task) -> String {
             task.changes().iter().map(|c| format!("{} (+{} -{})", c.path, c.added, c.removed)),
         ));
         out.push_str(&bullets(
-            task.work.iter().flat_map(|work| &work.set_aside).map(|aside| aside.note.clone()),
+            task.work().iter().flat_map(|work| &work.set_aside).map(|aside| aside.note.clone()),
         ));
     }
-    if task.can_write || !task.checks.is_empty() {
+    if task.can_write || !task.checks().is_empty() {
         out.push_str("\n## Checks\n");
-        if task.checks.is_empty() {
+        if task.checks().is_empty() {
             out.push_str("\nThis work is unchecked.\n");
         }
-        for run in &task.checks {
+        for run in task.checks() {
             let _ = writeln!(out, "\n`{}` {}.", run.command, run.result);
             if !run.output.trim().is_empty() {
                 let lines: Vec<&str> = run.output.trim_end().lines().collect();
@@ -120,8 +120,9 @@ pub fn review(task: &Task) -> String {
 pub fn final_report(tasks: &[Task]) -> Option<String> {
     let earlier: BTreeSet<_> = tasks.iter().flat_map(|task| &task.spec.after).collect();
     let is_last = |task: &&Task| {
-        let is_for_reading =
-            task.landed.is_none() && task.contract != Contract::Plan && !task.is_whole_review;
+        let is_for_reading = task.landed().is_none()
+            && task.contract != Contract::Plan
+            && task.kind != TaskKind::WholeReview;
         task.state == TaskState::Done
             && is_for_reading
             && task.parent.is_none()
@@ -130,7 +131,7 @@ pub fn final_report(tasks: &[Task]) -> Option<String> {
     let last: Vec<&Task> = tasks.iter().filter(is_last).collect();
     let reviews: Vec<_> = last
         .iter()
-        .filter_map(|task| match &task.report {
+        .filter_map(|task| match task.report() {
             Some(Report::Review(review)) => Some((task.id().as_str(), review)),
             _ => None,
         })
@@ -179,12 +180,13 @@ pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
             "\n## {}: {}, {}",
             task.id(),
             task.state,
-            cost(task.cost_usd, task.has_unknown_cost)
+            cost(task.spending.usd, task.spending.has_unknown)
         );
         let _ = writeln!(out, "\n{}", task.claim().unwrap_or_else(|| task.note()));
-        let unchecked = (task.can_write && task.checks.is_empty()).then(|| "Unchecked".to_owned());
+        let unchecked =
+            (task.can_write && task.checks().is_empty()).then(|| "Unchecked".to_owned());
         let checks =
-            task.checks.iter().map(|run| format!("Check `{}` {}", run.command, run.result));
+            task.checks().iter().map(|run| format!("Check `{}` {}", run.command, run.result));
         let reviews = task.reviews.iter().map(|round| {
             format!(
                 "Review by {}: {}. {}",
@@ -196,10 +198,10 @@ pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
         out.push_str(&bullets(unchecked.into_iter().chain(checks).chain(reviews)));
     }
     // A forge takes 65,536 characters, and an agent's `@name` must not notify anyone.
-    let body = head(&out, 50_000).replace('@', "@\u{200b}");
+    let body = crate::secrets::redact(head(&out, 50_000)).replace('@', "@\u{200b}");
     format!(
         "{body}\n## Cost\n\n{} in all, in Rota run {}.\n",
-        cost(run.cost_usd, tasks.iter().any(|task| task.has_unknown_cost)),
+        cost(run.cost_usd, tasks.iter().any(|task| task.spending.has_unknown)),
         run.id
     )
 }

@@ -154,7 +154,11 @@ impl Hook {
             return self.matcher.is_empty()
                 || self.matcher.split(['|', ',']).any(|name| name.trim() == tool);
         }
-        regex::Regex::new(&self.matcher).is_ok_and(|regex| regex.is_match(tool))
+        // Matchers are written for JavaScript, which has lookaround. One that cannot be read matches
+        // every tool, since a guard must not be skipped.
+        fancy_regex::Regex::new(&self.matcher)
+            .and_then(|regex| regex.is_match(tool))
+            .unwrap_or(true)
     }
 
     /// False only if its `if` surely does not cover the call, since a guard must not be skipped.
@@ -199,5 +203,20 @@ impl Hook {
             }
             None => broken("timed out".to_owned()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_matcher_may_look_ahead_and_a_broken_one_skips_no_guard() {
+        let matches = |matcher: &str| {
+            let hook = serde_json::json!({ "moment": "PreToolUse", "matcher": matcher, "command": "true", "timeout": Duration::ZERO, "is_projects": true });
+            let hook: Hook = serde_json::from_value(hook).unwrap();
+            ["Read", "Bash"].map(|tool| hook.matches(tool))
+        };
+        assert_eq!([matches("^(?!Read)"), matches("(")], [[false, true], [true, true]]);
     }
 }

@@ -107,7 +107,7 @@ pub struct AgentJob {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mail {
-    /// It stands in `text`, so a conversation that holds it has had the letter.
+    /// The id is also written in `text`. Finding it in a transcript proves that the mail was delivered.
     pub id: String,
     pub text: String,
 }
@@ -144,7 +144,7 @@ pub struct Limits {
 
 /// An agent's work, saved as one commit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(deny_unknown_fields)]
 pub struct Snapshot {
     pub base: CommitId,
     pub commit: CommitId,

@@ -11,6 +11,7 @@ macro_rules! built_in {
     };
 }
 
+pub mod action;
 pub mod board;
 pub mod config;
 pub mod costs;
@@ -32,10 +33,12 @@ pub mod policy;
 pub mod price;
 mod problem;
 pub mod prompt;
+pub mod record;
 pub mod report;
 pub mod role;
 pub mod runners;
 pub mod secrets;
+mod task;
 pub mod text;
 pub mod yaml;
 

@@ -12,7 +12,7 @@ pub const API: &str = "api";
 
 /// The part of the config that is about runners.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(deny_unknown_fields)]
 pub struct Runners {
     /// For roles that name none. It is chosen when a run starts, if it is not set.
     pub default: Option<String>,

@@ -90,6 +90,13 @@ pub fn find<'a>(path: &str, text: &'a str) -> Vec<Secret<'a>> {
     secrets
 }
 
+/// `text` without its credentials, for a commit message or a pull request.
+pub fn redact(text: &str) -> String {
+    find("", text).iter().fold(text.to_owned(), |text, secret| {
+        text.replace(secret.text, &format!("[{}]", secret.kind))
+    })
+}
+
 fn is_documentation(path: &str) -> bool {
     let words = ["md", "mdx", "rst", "example", "sample", "template"];
     file_name(path).split('.').skip(1).any(|extension| words.contains(&extension))
@@ -97,7 +104,8 @@ fn is_documentation(path: &str) -> bool {
 
 /// The values worth guarding in a file of settings such as `.env`, as `KEY=value` or `key: value`.
 pub fn values_in(settings: &str) -> Vec<&str> {
-    const SECRET_NAMES: [&str; 7] = ["key", "secret", "token", "pass", "credential", "dsn", "salt"];
+    const SECRET_NAMES: [&str; 9] =
+        ["key", "secret", "token", "pass", "passwd", "password", "credentials", "dsn", "salt"];
     let unquoted =
         |text| str::trim_matches(text, |c: char| c.is_whitespace() || "\"',".contains(c));
     let mut values = Vec::new();
@@ -107,7 +115,10 @@ pub fn values_in(settings: &str) -> Vec<&str> {
         let login = value.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
         if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
             values.push(password);
-        } else if SECRET_NAMES.iter().any(|word| name.contains(word)) {
+        } else if name
+            .split(|c: char| !c.is_ascii_alphabetic())
+            .any(|word| SECRET_NAMES.iter().any(|end| word.ends_with(end)))
+        {
             values.push(value);
         }
     }
@@ -132,6 +143,7 @@ mod tests {
         let (real, sample) = (format!("t = 'ghp_{random}'"), format!("ghp_{}", "A".repeat(36)));
         assert_eq!(kinds("tests/test_api.py", &real), ["a GitHub token"]);
         assert_eq!(kinds(".env.production", &sample), ["a GitHub token"]);
+        assert_eq!(redact(&real), "t = '[a GitHub token]'");
         assert_eq!(kinds("deploy/id", &key), ["a private key"]);
         for (path, text) in [
             ("tests/test_api.py", sample.as_str()),
@@ -146,7 +158,7 @@ mod tests {
 
     #[test]
     fn only_the_secret_values_of_settings_are_guarded() {
-        let settings = "export PAY_KEY=\"PLANTED-VALUE\" # live\r\nHOST=localhost:8080\nDB=pg://app:s3cr3t-pw@db/app\n\
+        let settings = "export PAY_KEY=\"PLANTED-VALUE\" # live\r\nKEYCLOAK_URL=http://localhost:8080\nDB=pg://app:s3cr3t-pw@db/app\n\
                         DB_PASSWORD=postgres\n  \"token\": \"json-token-1\",";
         assert_eq!(values_in(settings), ["PLANTED-VALUE", "s3cr3t-pw", "json-token-1"]);
     }

@@ -2,9 +2,10 @@
 
 use rota_core::Problem;
 use rota_core::board::Command;
+use rota_core::record::{decode, encode};
 use rusqlite::{Transaction, params};
 
-use crate::{Result, Store};
+use crate::{Result, Store, unversioned};
 
 /// What a command did, or why it was refused.
 pub type CommandAnswer = std::result::Result<String, Problem>;
@@ -14,7 +15,7 @@ impl Store {
     pub fn submit(&self, run: &str, command: &Command) -> Result<i64> {
         self.connection.execute(
             "INSERT INTO commands (run, command) VALUES (?, ?)",
-            [run, &serde_json::to_string(command)?],
+            [run, &encode(command)?],
         )?;
         Ok(self.connection.last_insert_rowid())
     }
@@ -23,12 +24,13 @@ impl Store {
         self.records(
             "SELECT number, command FROM commands WHERE run = ? AND answer IS NULL ORDER BY number",
             [run],
+            decode,
         )
     }
 
     pub fn answer(&self, number: i64) -> Result<Option<CommandAnswer>> {
         let query = "SELECT number, answer FROM commands WHERE number = ? AND answer IS NOT NULL";
-        Ok(self.records::<i64, _>(query, [number])?.pop().map(|(_, answer)| answer))
+        Ok(self.records::<i64, _>(query, [number], unversioned)?.pop().map(|(_, answer)| answer))
     }
 }
 

@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, Params};
 use rusqlite_migration::{M, Migrations};
-use serde::de::DeserializeOwned;
 
 pub use commands::CommandAnswer;
 pub use jobs::JobRecord;
@@ -22,6 +21,7 @@ pub use runs::StoredRun;
 const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("../migrations/001-runs.sql")),
     M::up(include_str!("../migrations/002-memory.sql")),
+    M::up(include_str!("../migrations/003-versioned-records.sql")),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -105,16 +105,22 @@ impl Store {
     }
 
     /// The rows of a query that selects a key and a JSON record.
-    fn records<K: rusqlite::types::FromSql, T: DeserializeOwned>(
+    fn records<K: rusqlite::types::FromSql, T>(
         &self,
         query: &str,
         parameters: impl Params,
+        decode: fn(&str) -> serde_json::Result<T>,
     ) -> Result<Vec<(K, T)>> {
         let mut statement = self.connection.prepare_cached(query)?;
         let rows = statement.query_and_then(parameters, |row| {
-            let json = row.get_ref(1)?.as_bytes().map_err(rusqlite::Error::from)?;
-            Ok((row.get(0)?, serde_json::from_slice(json)?))
+            let json = row.get_ref(1)?.as_str().map_err(rusqlite::Error::from)?;
+            Ok((row.get(0)?, decode(json)?))
         })?;
         rows.collect()
     }
+}
+
+/// Events and answers have the shape of `--json`, which only ever gains fields, and so no version.
+fn unversioned<T: serde::de::DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    serde_json::from_str(json)
 }

@@ -4,10 +4,10 @@ use std::os::unix::fs::FileExt;
 
 use rota_core::board::{Board, Changes, Charter, Run, Task};
 use rota_core::event::{Event, Kind};
+use rota_core::record::{decode, encode};
 use rusqlite::{Transaction, TransactionBehavior, params};
-use serde_json::to_string as json;
 
-use crate::{CommandAnswer, Result, Store, commands, jobs, ledger, memory};
+use crate::{CommandAnswer, Result, Store, commands, jobs, ledger, memory, unversioned};
 
 /// A run, and the root of the project that it is for.
 #[derive(Clone, Debug)]
@@ -23,7 +23,8 @@ impl Store {
         let id = board.run().id.as_str();
         transaction
             .execute("INSERT INTO runs (id, project, state) VALUES (?, ?, '')", [id, project])?;
-        transaction.execute("INSERT INTO charters VALUES (?, ?)", [id, &json(board.charter())?])?;
+        transaction
+            .execute("INSERT INTO charters VALUES (?, ?)", [id, &encode(board.charter())?])?;
         write(&transaction, board, changes)?;
         Ok(transaction.commit()?)
     }
@@ -71,8 +72,11 @@ impl Store {
     }
 
     fn find_runs(&self, filter: &str, parameters: impl rusqlite::Params) -> Result<Vec<StoredRun>> {
-        let rows =
-            self.records(&format!("SELECT project, state FROM runs WHERE {filter}"), parameters)?;
+        let rows = self.records(
+            &format!("SELECT project, state FROM runs WHERE {filter}"),
+            parameters,
+            decode,
+        )?;
         Ok(rows.into_iter().map(|(project, run)| StoredRun { project, run }).collect())
     }
 
@@ -84,14 +88,18 @@ impl Store {
         let tasks = self.records::<i64, Task>(
             "SELECT position, state FROM tasks WHERE run = ? ORDER BY position",
             [id],
+            decode,
         )?;
         Ok((run, tasks.into_iter().map(|(_, task)| task).collect()))
     }
 
     pub fn board(&self, id: &str) -> Result<Board> {
         let (run, tasks) = self.snapshot(id)?;
-        let mut charters = self
-            .records::<String, Charter>("SELECT run, charter FROM charters WHERE run = ?", [id])?;
+        let mut charters = self.records::<String, Charter>(
+            "SELECT run, charter FROM charters WHERE run = ?",
+            [id],
+            decode,
+        )?;
         let (_, charter) = charters.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?;
         Ok(Board::restore(charter, run, tasks))
     }
@@ -108,13 +116,13 @@ impl Store {
         let query = format!(
             "SELECT number, event FROM events WHERE run = ?1 AND {filter} AND number > ?3 ORDER BY number LIMIT ?4"
         );
-        self.records(&query, params![run, task, after, limit])
+        self.records(&query, params![run, task, after, limit], unversioned)
     }
 
     /// A task's last `limit` events, oldest first.
     pub fn last_events(&self, run: &str, task: &str, limit: u32) -> Result<Vec<Event>> {
         let query = "SELECT number, event FROM events WHERE run = ? AND task = ? ORDER BY number DESC LIMIT ?";
-        let rows = self.records::<i64, Event>(query, params![run, task, limit])?;
+        let rows = self.records::<i64, Event>(query, params![run, task, limit], unversioned)?;
         Ok(rows.into_iter().rev().map(|(_, event)| event).collect())
     }
 }
@@ -123,15 +131,15 @@ fn write(transaction: &Transaction<'_>, board: &Board, changes: &Changes) -> Res
     let id = board.run().id.as_str();
     transaction
         .prepare_cached("UPDATE runs SET state = ? WHERE id = ?")?
-        .execute([&json(board.run())?, id])?;
+        .execute([&encode(board.run())?, id])?;
     let mut put_task = transaction.prepare_cached("REPLACE INTO tasks VALUES (?, ?, ?)")?;
     for position in &changes.tasks {
-        put_task.execute(params![id, *position as i64, json(&board.tasks()[*position])?])?;
+        put_task.execute(params![id, *position as i64, encode(&board.tasks()[*position])?])?;
     }
     let mut put_event =
         transaction.prepare_cached("INSERT INTO events (run, task, event) VALUES (?, ?, ?)")?;
     for event in &changes.events {
-        put_event.execute(params![id, event.task.as_deref(), json(event)?])?;
+        put_event.execute(params![id, event.task.as_deref(), serde_json::to_string(event)?])?;
     }
     Ok(())
 }

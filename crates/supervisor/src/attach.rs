@@ -57,7 +57,7 @@ impl Home {
             Some(left) => left,
             None => {
                 let mut worktree = pool.acquire(Purpose::Agent, &format!("{run} {id}"))?;
-                let earlier = task.work.as_ref();
+                let earlier = task.work();
                 let (tree, conflict) = worktree.check_out_work(&repo, tip, earlier)?;
                 let start =
                     JobStart { task: id, job: seen, base: tip, tree: &tree, conflict, earlier };

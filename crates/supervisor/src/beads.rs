@@ -76,11 +76,11 @@ fn steps(task: &Task, branch: &str) -> Vec<(String, Vec<String>)> {
         TaskState::NeedsYou | TaskState::Failed => {
             vec![claim, comment(&format!("{}: {}", task.state, task.note()))]
         }
-        TaskState::Cancelled if task.cost_usd > 0.0 => {
+        TaskState::Cancelled if task.spending.usd > 0.0 => {
             vec![step("release", &["update", id, "--status", "open", "--assignee", ""])]
         }
         TaskState::Done => {
-            let reason = task.landed.as_ref().map_or("Nothing to change".to_owned(), |commit| {
+            let reason = task.landed().map_or("Nothing to change".to_owned(), |commit| {
                 format!("Landed on {branch} as {}", commit.short())
             });
             vec![
@@ -132,15 +132,21 @@ impl Updater {
 
 #[cfg(test)]
 mod tests {
+    use rota_core::record::{decode, encode};
+
     use super::*;
 
     #[test]
     fn a_bead_is_claimed_at_its_start_and_closed_once_it_has_landed() {
         let commands = |state: &str, landed: Option<&str>| {
-            let task: Task = serde_json::from_value(
-                serde_json::json!({ "spec": { "id": "b-1" }, "state": state, "landed": landed }),
-            )
-            .unwrap();
+            let mut stored: serde_json::Value = encode(&Task::default()).unwrap().parse().unwrap();
+            stored["record"]["spec"]["id"] = "b-1".into();
+            stored["record"]["state"] = state.into();
+            if landed.is_some() {
+                stored["record"]["phase"] =
+                    serde_json::json!({ "Done": { "landed": landed, "order": 1 } });
+            }
+            let task: Task = decode(&stored.to_string()).unwrap();
             steps(&task, "rota/x")
                 .into_iter()
                 .map(|(_, arguments)| arguments.join(" ").trim().to_owned())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use rota_core::board::{Board, Changes, Command, Resume};
+use rota_core::board::{Board, Changes, Command, RemoteNews, Resume, recap};
 use rota_core::event::Event;
 use rota_core::job::{Answer, Job, Outcome, Signal, Work};
 use rota_core::{JobId, RunId};
@@ -86,7 +86,7 @@ impl<'a> Supervisor<'a> {
             board.recover(recovered);
             clock::commit(&mut home.store, &mut board, &[]).map(drop)
         })?;
-        if board.builds() && !board.is_landing() {
+        if board.builds() && !board.run().jobs.is_landing() {
             board.adopt_tip(worker.repo.take_persons_commits()?);
             // The branch is there from the start, and a landing may have found it checked out.
             worker.publish_anew()?;
@@ -143,7 +143,7 @@ impl<'a> Supervisor<'a> {
                 return Err(error);
             }
             let wakes_at = self.board.run().wakes_at;
-            if !self.board.is_busy() && wakes_at.is_none() && !observer.is_asking() {
+            if self.board.run().jobs.is_empty() && wakes_at.is_none() && !observer.is_asking() {
                 let failures = self.beads.take().map(Updater::finish).unwrap_or_default();
                 failures.into_iter().for_each(|failure| self.board.notice(failure));
                 let changes = clock::commit(&mut self.home.store, &mut self.board, &[])?;
@@ -166,7 +166,7 @@ impl<'a> Supervisor<'a> {
     /// Takes in what workers have done since the last supervisor died, and calls off the rest.
     fn recall(&mut self, has_new_check: bool, observer: &mut dyn Observer) -> Result<()> {
         let Some(dispatcher) = self.dispatcher.clone() else { return Ok(()) };
-        let out = self.board.jobs_out().into_iter();
+        let out = self.board.run().jobs.heard().into_iter();
         let recalls: Vec<_> = out
             .filter_map(|(job, heard)| {
                 Some((
@@ -212,7 +212,7 @@ impl<'a> Supervisor<'a> {
         for input in inputs {
             let input = match input {
                 Input::Remote(job, JobUpdate::Signal(number, signal), reply) => {
-                    board.hear(job, number);
+                    board.hear(job, RemoteNews::Heard(number));
                     Input::Signal(job, signal, Some(reply))
                 }
                 Input::Remote(job, JobUpdate::Ended(outcome), reply) => {
@@ -223,12 +223,16 @@ impl<'a> Supervisor<'a> {
             };
             match input {
                 Input::Remote(job, JobUpdate::Heard(number), reply) => {
-                    board.hear(job, number);
+                    board.hear(job, RemoteNews::Heard(number));
                     replies.push(Box::new(|| drop(reply.send(Answer::Go))));
                 }
-                Input::Remote(job, JobUpdate::Stranded(why), _) => board.strand(job, why),
-                Input::Remote(job, JobUpdate::Remark(text), _) => board.remark(job, text),
-                Input::Remote(job, JobUpdate::Unsaved, _) => board.forget_report(job),
+                Input::Remote(job, JobUpdate::Stranded(why), _) => {
+                    board.hear(job, RemoteNews::Stranded(why))
+                }
+                Input::Remote(job, JobUpdate::Remark(text), _) => {
+                    board.hear(job, RemoteNews::Remark(text))
+                }
+                Input::Remote(job, JobUpdate::Unsaved, _) => board.hear(job, RemoteNews::Unsaved),
                 Input::Remote(_, JobUpdate::Signal(..) | JobUpdate::Ended(_), _) => {}
                 Input::Signal(job, signal, reply) => {
                     let answer =
@@ -277,7 +281,7 @@ impl<'a> Supervisor<'a> {
         if let Some(dispatcher) = self.dispatcher.clone()
             && !matches!(job.work, Work::Land { .. })
         {
-            let recap = self.board.recap(&job);
+            let recap = recap(&self.board, &job);
             return self.spawn_remote(id, dispatcher.run(job, recap, cancel.clone()), cancel);
         }
         let signals = inbox.clone();

@@ -127,8 +127,8 @@ impl Home {
     fn take_finished(&self, run: &RunId, is_partial: bool) -> Result<(RunLock, Board, Repo)> {
         let lock = RunLock::take(self, run)?;
         let (mut board, repo) = (self.store.board(run)?, self.repo(run)?);
-        if board.is_landing() || (board.run().state != RunState::Done && !is_partial) {
-            let hint = if board.is_landing() {
+        if board.run().jobs.is_landing() || (board.run().state != RunState::Done && !is_partial) {
+            let hint = if board.run().jobs.is_landing() {
                 "finish it with `rota resume`"
             } else {
                 "`rota status` shows what it needs; `--partial` takes what has landed"

@@ -31,12 +31,12 @@ pub fn write(folder: &Path, board: &Board, events: &[Event]) -> io::Result<()> {
         let own = folder.join("tasks").join(task.id().as_str());
         fs::create_dir_all(&own)?;
         if let (Some(Report::Plan(_)), Some(preview)) =
-            (&task.report, board.preview(Some(task.id())))
+            (task.report(), board.preview(Some(task.id())))
         {
             [&plan, &own.join("plan.md")]
                 .iter()
                 .try_for_each(|file| fs::write(file, handoff::plan(&preview)))?;
-        } else if task.report.is_some() {
+        } else if task.report().is_some() {
             fs::write(own.join("done.md"), handoff::done(task))?;
         }
         if !task.reviews.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
-use rota_core::board::{Board, HoldKind, Preview, RunState, Task, TaskState};
+use rota_core::board::{Board, HoldKind, Preview, RunState, Task, TaskKind, TaskState};
 use rota_core::event::{Event, Kind};
 use rota_core::job::Activity;
 pub use rota_store::JobRecord;
@@ -19,7 +19,7 @@ pub struct RunView {
     pub status: Status,
     pub board: Board,
     pub activities: Vec<TaskActivity>,
-    /// One that goes on was last seen now.
+    /// The run's agent jobs. For a job that is still running, `last_seen_at` is the current time.
     pub jobs: Vec<JobRecord>,
 }
 
@@ -45,7 +45,7 @@ pub fn local_time(at: rota_core::Millis, format: &str) -> String {
 impl RunView {
     /// The positions of the tasks that only a person can move.
     pub fn needs(&self) -> Vec<usize> {
-        let needs = |task: &Task| task.hold.is_some() && task.state != TaskState::Cancelled;
+        let needs = |task: &Task| task.hold().is_some() && task.state != TaskState::Cancelled;
         (0..self.activities.len()).filter(|place| needs(&self.board.tasks()[*place])).collect()
     }
 
@@ -57,12 +57,6 @@ impl RunView {
     /// Whether the run's reason is more than one of its tasks'.
     pub fn has_own_reason(&self) -> bool {
         self.status.reason.is_some() && self.status.waits_on.is_none()
-    }
-
-    pub fn can_resume(&self) -> bool {
-        self.has_own_reason()
-            && self.status.state != RunState::Running
-            && self.status.resumes_at.is_none()
     }
 
     /// When to look again without a change: clocks run, and a killed supervisor announces nothing.
@@ -140,7 +134,9 @@ impl Home {
         let run = board.run();
         let judged =
             || (run.diff_from.as_ref().unwrap_or(&run.base).to_string(), run.tip.to_string());
-        let range = task.range().or_else(|| (task.is_whole_review || task.spec.diff).then(judged));
+        let range = task
+            .range()
+            .or_else(|| (task.kind == TaskKind::WholeReview || task.spec.diff).then(judged));
         let Some((repo, (from, to))) = self.repo(&run.id).ok().zip(range) else {
             return Ok(String::new());
         };

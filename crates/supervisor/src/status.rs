@@ -1,6 +1,7 @@
 //! A run at a glance. This is the shape of `--json`, so fields may be added but never changed.
 
-use rota_core::board::{Baseline, HoldKind, Run, RunState, Task, TaskState};
+use rota_core::action::{self, Action, ActionKind};
+use rota_core::board::{Baseline, Run, RunState, Task, TaskState};
 use rota_core::job::CheckRun;
 use rota_core::report::Report;
 use rota_core::{CommitId, Millis, RunId, TaskId};
@@ -36,6 +37,8 @@ pub struct Status {
     pub is_favourable: bool,
     pub fetches: u32,
     pub cached_fetches: u32,
+    /// What a person can do about the run as a whole.
+    pub actions: Vec<Action>,
     pub tasks: Vec<TaskStatus>,
 }
 
@@ -53,6 +56,10 @@ pub struct TaskStatus {
     pub can_be_approved: bool,
     /// It has written to the person, and waits for `rota send`.
     pub has_question: bool,
+    /// It does not go on without a person.
+    pub is_held: bool,
+    /// What a person can do about it now. The usual action comes first.
+    pub actions: Vec<Action>,
     pub commit: Option<CommitId>,
 }
 
@@ -71,19 +78,14 @@ impl Status {
                 after: task.spec.after.clone(),
                 state: if is_cut_off { TaskState::Paused } else { task.state },
                 reason: if is_cut_off { cut_off() } else { task.reason.clone() },
-                cost_usd: task.cost_usd,
-                has_unknown_cost: task.has_unknown_cost,
+                cost_usd: task.spending.usd,
+                has_unknown_cost: task.spending.has_unknown,
                 note: task.note(),
-                can_be_approved: task
-                    .hold
-                    .as_ref()
-                    .map(|hold| &hold.kind)
-                    .is_some_and(HoldKind::can_be_approved),
-                has_question: task
-                    .hold
-                    .as_ref()
-                    .is_some_and(|hold| hold.kind == HoldKind::Question),
-                commit: task.landed.clone(),
+                can_be_approved: task.is_held_with(ActionKind::Approve),
+                has_question: task.is_held_with(ActionKind::Answer),
+                is_held: task.hold().is_some(),
+                actions: action::for_task(run, task),
+                commit: task.landed().cloned(),
             }
         };
         Self {
@@ -91,15 +93,15 @@ impl Status {
             title: run.title.clone(),
             state: if is_cut_off { RunState::Stopped } else { run.state },
             reason: if is_cut_off { cut_off() } else { run.reason.clone() },
-            waits_on: run.waits_on.clone().filter(|_| !is_cut_off),
+            waits_on: if is_cut_off { None } else { run.waits_on.clone() },
             base: run.base.clone(),
             tip: run.tip.clone(),
             branch: run.branch.clone(),
             cost_usd: run.cost_usd,
-            has_unknown_cost: tasks.iter().any(|task| task.has_unknown_cost),
+            has_unknown_cost: tasks.iter().any(|task| task.spending.has_unknown),
             budget_usd: run.settings.budget,
             started_at: run.started_at,
-            resumes_at: run.wakes_at.filter(|_| is_live),
+            resumes_at: if is_live { run.wakes_at } else { None },
             red_base: match &run.baseline {
                 Baseline::Red(check) => Some(check.clone()),
                 _ => None,
@@ -111,10 +113,11 @@ impl Status {
             is_favourable: tasks
                 .iter()
                 .filter(|task| task.spec.gates)
-                .filter_map(|task| task.report.as_ref())
+                .filter_map(|task| task.report())
                 .all(Report::is_favourable),
             fetches: run.fetches,
             cached_fetches: run.cached_fetches,
+            actions: action::for_run(run, tasks, is_live),
             tasks: tasks.iter().map(task).collect(),
         }
     }

@@ -114,7 +114,7 @@ pub fn render(
                 input type="hidden" name="file";
                 input type="hidden" name="line";
                 textarea name="text" rows="2" placeholder="What should its author change here?" aria-label="Comment" {}
-                button.primary name="action" value="comment" { "Send to author" }
+                button.primary name="action" value="revise" { "Send to author" }
                 button type="reset" { "Cancel" }
             } } } }
         }

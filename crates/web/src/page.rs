@@ -1,7 +1,8 @@
 //! The frame around every view: the run's heading, and its list of tasks.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use rota_core::board::{RunState, Task, TaskState};
+use rota_core::action::{self, Action, ActionKind};
+use rota_core::board::{Task, TaskState};
 use rota_core::text::{cost, usd, words};
 use rota_supervisor::live::RunView;
 use rota_supervisor::{Home, Result};
@@ -91,10 +92,8 @@ impl<'a> Page<'a> {
                     span { strong { (cost(status.cost_usd, status.has_unknown_cost)) } " of " (usd(status.budget_usd)) }
                     progress value=(status.cost_usd) max=(status.budget_usd) aria-label="Budget spent" {}
                 }
-                @if self.is_live() && status.state == RunState::Running {
-                    form { button name="action" value="stop" { "Stop run" } }
-                } @else if self.is_live() && self.run_view.can_resume() {
-                    form { button.primary name="action" value="resume" { "Resume" } }
+                @if self.is_live() {
+                    form { @for action in &status.actions { (control(action, None)) } }
                 }
             }
         }
@@ -124,30 +123,33 @@ impl<'a> Page<'a> {
 
     /// What the person can do about a task as it stands.
     pub fn controls(&self, task: &Task) -> Markup {
-        let hold = task.hold.as_ref().map(|hold| &hold.kind);
-        let (hint, buttons): (_, &[_]) = match hold {
-            _ if task.state == TaskState::Done => {
-                ("Ask its author for a change", &[("comment", "Revise")])
-            }
-            Some(kind) if kind.can_be_approved() => (
-                "What should change? Rejecting with no comment gives the task up",
-                &[("approve", "Approve"), ("reject", "Reject")],
-            ),
-            Some(rota_core::board::HoldKind::Question) => ("Your answer", &[("send", "Answer")]),
-            Some(_) => ("Any advice", &[("retry", "Retry")]),
-            None => ("Write to its agent", &[("send", "Send"), ("reject", "Stop task")]),
-        };
+        let actions = action::for_task(self.run_view.board.run(), task);
         html! {
-            @if self.is_live() {
+            @if self.is_live() && !actions.is_empty() {
                 form.controls {
                     input type="hidden" name="task" value=(task.id());
-                    @if hold.is_some() { input type="hidden" name="seen" value=(task.revision()); }
-                    textarea id={ "text-" (task.id()) } name="text" rows="1" placeholder=(hint) aria-label=(hint) {}
-                    @for (place, (action, label)) in buttons.iter().enumerate() {
-                        button.primary[place == 0] name="action" value=(action) { (label) }
-                    }
+                    @if task.hold().is_some() { input type="hidden" name="seen" value=(task.revision()); }
+                    textarea id={ "text-" (task.id()) } name="text" rows="1" placeholder="Write to its agent" aria-label="Write to its agent" {}
+                    @for (place, action) in actions.iter().enumerate() { (control(action, Some(place))) }
                 }
             }
+        }
+    }
+}
+
+/// A button, or the command for what the page cannot do. `place` is among a task's actions.
+fn control(action: &Action, place: Option<usize>) -> Markup {
+    use ActionKind::{EditPlan, Resume, Stop};
+    let has_button = if place.is_some() {
+        action.kind != EditPlan
+    } else {
+        matches!(action.kind, Stop | Resume)
+    };
+    html! {
+        @if has_button {
+            button.primary[place == Some(0) || action.kind == Resume] name="action" value=(action.kind) title=(action.effect) { (action.label) }
+        } @else {
+            code title=(action.effect) { (action.command) } " "
         }
     }
 }

@@ -12,6 +12,7 @@ use axum::response::sse::{Event, Sse};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Form, Router};
+use rota_core::action::ActionKind;
 use rota_core::board::{Caller, Command};
 use rota_core::{Advice, Problem, RunId};
 use rota_supervisor::{Home, Result};
@@ -53,7 +54,7 @@ struct Site {
 
 #[derive(Deserialize)]
 struct ActionForm {
-    action: Action,
+    action: ActionKind,
     #[serde(default)]
     task: String,
     #[serde(default)]
@@ -61,18 +62,6 @@ struct ActionForm {
     seen: Option<u32>,
     file: Option<String>,
     line: Option<u32>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Action {
-    Approve,
-    Comment,
-    Reject,
-    Retry,
-    Send,
-    Stop,
-    Resume,
 }
 
 impl Server {
@@ -184,25 +173,31 @@ async fn act(State(site): State<Arc<Site>>, Form(form): Form<ActionForm>) -> Res
     let ActionForm { action, task, text, seen, file, line } = form;
     let text = text.replace("\r\n", "\n");
     let comment = (!text.trim().is_empty()).then(|| text.clone());
+    let refused = |why: &'static str| (StatusCode::CONFLICT, why).into_response();
     let command = match action {
-        Action::Approve if comment.is_some() => {
-            return (
-                StatusCode::CONFLICT,
-                "An approval takes no comment. Clear it, or reject with it.",
-            )
-                .into_response();
+        ActionKind::Approve if comment.is_some() => {
+            return refused("An approval takes no comment. Clear it, or reject with it.");
         }
-        Action::Approve => {
+        ActionKind::SendBack if comment.is_none() => return refused("Say what should change."),
+        ActionKind::Cancel if comment.is_some() => {
+            return refused("Stopping a task takes no comment. Clear it first.");
+        }
+        ActionKind::Approve => {
             Some(Command::Approve { task: Some(task.into()), seen, depth: None, plan: None })
         }
-        Action::Comment => {
+        ActionKind::Revise => {
             Some(Command::Comment { task: task.into(), place: file.zip(line), text })
         }
-        Action::Reject => Some(Command::Reject { task: Some(task.into()), seen, comment }),
-        Action::Retry => Some(Command::Retry { task: task.into(), comment }),
-        Action::Send => Some(Command::Send { to: task, text, by: Caller::Person }),
-        Action::Stop => Some(Command::Stop),
-        Action::Resume => None,
+        ActionKind::SendBack | ActionKind::Refuse | ActionKind::Cancel => {
+            Some(Command::Reject { task: Some(task.into()), seen, comment })
+        }
+        ActionKind::Retry => Some(Command::Retry { task: task.into(), comment }),
+        ActionKind::Answer | ActionKind::Message => {
+            Some(Command::Send { to: task, text, by: Caller::Person })
+        }
+        ActionKind::Stop => Some(Command::Stop),
+        ActionKind::Resume => None,
+        _ => return refused("Do that from the command line."),
     };
     with_home(move |home| (site.act)(home, &site.run, command.as_ref())).await
 }

@@ -1,7 +1,7 @@
 //! One task: its brief and report, its checks, its reviewed diff and its transcript.
 
 use maud::{Markup, html};
-use rota_core::board::Task;
+use rota_core::board::{Task, TaskKind};
 use rota_core::event::{Event, Kind};
 use rota_core::job::{Activity, CheckResult};
 use rota_core::report::{Report, Verdict};
@@ -23,7 +23,7 @@ impl Page<'_> {
             (self.home.patch(board, task)?, self.home.transcript(&board.run().id, id)?);
         let is_plan = self.run_view.plan(task).is_some();
         Ok(html! {
-            section.urgent[task.hold.is_some()] id={ "task-" (id) } data-part {
+            section.urgent[task.hold().is_some()] id={ "task-" (id) } data-part {
                 h2.name { (id) " " (badge(shown.state)) small { (shown.role) " · " (cost(shown.cost_usd, shown.has_unknown_cost)) } }
                 @if !shown.note.is_empty() { p.text { (shown.note) } }
                 dl.plan {
@@ -33,7 +33,7 @@ impl Page<'_> {
                 (self.plan(task))
                 (self.controls(task))
             }
-            div id={ "verdicts-" (id) } data-part { @if !task.checks.is_empty() || !task.reviews.is_empty() { (verdicts(task)) } }
+            div id={ "verdicts-" (id) } data-part { @if !task.checks().is_empty() || !task.reviews.is_empty() { (verdicts(task)) } }
             div id={ "diff-" (id) } data-part { (diff::render(&patch, &board.run().folder, remarks(task), self.is_live().then_some(id))) }
             section id={ "transcript-" (id) } data-part {
                 h2 { "Transcript" small { (duration(activity.time_ms)) " of agents' time" } }
@@ -47,7 +47,7 @@ fn verdicts(task: &Task) -> Markup {
     html! {
         section {
             h2 { "Checks and reviews" }
-            @for (number, run) in task.checks.iter().enumerate() {
+            @for (number, run) in task.checks().iter().enumerate() {
                 @let is_red = !matches!(run.result, CheckResult::Passed | CheckResult::Flaky);
                 details id={ "check-" (task.id()) "-" (number) } open[is_red] {
                     summary { span.badge.failed[is_red].done[!is_red] { (run.result) } " " code { (run.command) } }
@@ -65,9 +65,8 @@ fn verdicts(task: &Task) -> Markup {
 fn remarks(task: &Task) -> Vec<Remark<'_>> {
     let reviewed = task.reviews.iter().flat_map(|round| {
         let is_outdated = task
-            .work
-            .as_ref()
-            .is_some_and(|work| work.commit != round.commit && !task.is_whole_review);
+            .work()
+            .is_some_and(|work| work.commit != round.commit && task.kind != TaskKind::WholeReview);
         round.review.findings.iter().map(move |finding| Remark {
             by: &round.reviewer,
             finding,
@@ -75,7 +74,8 @@ fn remarks(task: &Task) -> Vec<Remark<'_>> {
         })
     });
     // The review of a whole run is a report too, and is among the rounds already.
-    let own = task.report.iter().filter(|_| !task.is_whole_review).flat_map(Report::findings);
+    let own = if task.kind == TaskKind::WholeReview { None } else { task.report() };
+    let own = own.into_iter().flat_map(Report::findings);
     reviewed
         .chain(own.map(|finding| Remark { by: &task.spec.role, finding, is_outdated: false }))
         .collect()

@@ -147,6 +147,15 @@ impl Repo {
                         "--stdin",
                     ])
                 };
+                let still_changed = self.checkout().uncommitted()?;
+                let is_discarded = |path: &&PathBuf| {
+                    !still_changed.iter().any(|changed| path.starts_with(changed))
+                };
+                let discarded =
+                    some_of(paths.iter().filter(is_discarded).map(|path| path.display()));
+                if before.is_some() && !discarded.is_empty() {
+                    return Err(Error::DiscardedBase(discarded));
+                }
                 stage(&trial)?;
                 self.ensure_nothing_in_the_way(&trial, base, commit)?;
                 self.all_or_nothing(base, before.as_ref(), commit, || {

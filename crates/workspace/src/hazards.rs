@@ -23,6 +23,15 @@ pub(crate) struct Hazards<'a> {
     pub found: Vec<String>,
 }
 
+impl Repo {
+    /// What `to` adds that should not reach a branch unseen.
+    pub fn hazards(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        let mut hazards = Hazards::new(self, from)?;
+        self.audit(from, to, |objects, file, added| hazards.inspect(objects, file, added))?;
+        Ok(hazards.found)
+    }
+}
+
 impl<'a> Hazards<'a> {
     pub fn new(repo: &'a Repo, base: &'a str) -> Result<Self> {
         let mut private = Vec::new();
@@ -58,6 +67,18 @@ impl<'a> Hazards<'a> {
         let new_size = size(file.new)?;
         if new_size > LARGE_BYTES && size(file.old)? <= LARGE_BYTES {
             return Ok(Some(format!("is {} MB", new_size / 1_000_000)));
+        }
+        // A binary file has no lines to compare, so all of it is searched.
+        let whole;
+        let mut added = added;
+        if let (Some(new), "", 1..=LARGE_BYTES) = (file.new, added, new_size) {
+            let blob = objects.find_blob(new.id)?;
+            whole = if blob.is_binary() {
+                String::from_utf8_lossy(blob.content()).into_owned()
+            } else {
+                String::new()
+            };
+            added = &whole;
         }
         // Each suspect is a description, and a text that would show that the base has it already.
         let mut suspects: Vec<(String, String)> = Vec::new();

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use rota_core::JobId;
+use rota_core::ecosystem::is_lockfile;
 use rota_core::ecosystem::output::Sources;
-use rota_core::ecosystem::{is_installed_folder, is_lockfile};
 use rota_core::job::SetAside;
 use rota_core::text::some_of;
 use rota_sandbox::files::{remove, resolve, vacate};
@@ -54,23 +54,23 @@ impl Worktree {
     ) -> Result<Vec<SetAside>> {
         let written: Vec<(&PathBuf, Vec<PathBuf>)> =
             ignored.iter().map(|top| (top, self.written_below(top, unsaved))).collect();
+        let has_written = written.iter().any(|(_, files)| !files.is_empty());
+        let tracked = if has_written { repo.files(tree)? } else { Vec::new() };
+        let sources = Sources::new(&tracked);
         let mut meant = self.intended_but_missing(repo, tree)?;
         meant.extend(self.moved(
             repo,
             unsaved,
             written.iter().flat_map(|(_, files)| files),
             tree,
+            &sources,
         )?);
         let mut set_aside = Vec::new();
         for path in &meant {
             let why = format!("git ignores {}, so it cannot land", path.display());
             set_aside.push(self.keep(repo, unsaved.job, path, std::slice::from_ref(path), &why)?);
         }
-        if written.iter().all(|(_, files)| files.is_empty()) {
-            return Ok(set_aside);
-        }
-        let (tracked, installed) = (repo.files(tree)?, self.paths_memo(INSTALLED));
-        let (sources, included) = (Sources::new(&tracked), repo.included_files());
+        let (installed, included) = (self.paths_memo(INSTALLED), repo.included_files());
         let is_work = |path: &PathBuf| {
             let file = self.tree().join(path);
             if included.contains(path) {
@@ -101,17 +101,18 @@ impl Worktree {
     fn written_below(&self, top: &Path, unsaved: &Unsaved) -> Vec<PathBuf> {
         let root = self.tree();
         let relative = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
+        // A folder that is merely called `target` or `venv` may hold sources.
         let is_installed = |entry: &walkdir::DirEntry| {
-            entry.file_type().is_dir()
-                && (is_installed_folder(&entry.file_name().to_string_lossy())
-                    || is_generated(&root, &relative(entry.path())))
+            entry.file_type().is_dir() && is_generated(&root, &relative(entry.path()))
         };
         let walk = walkdir::WalkDir::new(root.join(top.components().as_path()))
             .follow_root_links(false)
             .sort_by_file_name();
         let entries = walk.into_iter().filter_entry(|entry| !is_installed(entry)).flatten();
         entries
-            .filter(|entry| entry.file_type().is_file() && !unsaved.is_older(entry.path()))
+            .filter(|entry| {
+                entry.file_type().is_file() && !unsaved.is_untouched(&root, entry.path())
+            })
             .map(|entry| relative(entry.path()))
             .collect()
     }
@@ -138,6 +139,7 @@ impl Worktree {
         unsaved: &Unsaved,
         written: impl Iterator<Item = &'a PathBuf>,
         tree: &str,
+        sources: &Sources<'_>,
     ) -> Result<Vec<PathBuf>> {
         let objects = repo.objects()?;
         let files = differences(&objects, unsaved.start(), tree)?;
@@ -166,8 +168,15 @@ impl Worktree {
                     .find_blob(*id)
                     .is_ok_and(|old| fs::read(&file).is_ok_and(|new| new == old.content()))
             };
-            (path.file_name().is_some_and(|name| names.contains(name)) || same_size.any(is_same))
-                && !is_untracked(path)
+            // A build's output often has the name or the content of a file that the task has
+            // deleted. Unlike a moved file, it was made during the job.
+            let has_name = path.file_name().is_some_and(|name| names.contains(name));
+            let is_moved = if sources.explain(&path.to_string_lossy(), false) {
+                unsaved.was_made_before(&file) && same_size.any(is_same)
+            } else {
+                has_name || same_size.any(is_same)
+            };
+            is_moved && !is_untracked(path)
         };
         Ok(written.filter(is_moved).cloned().collect())
     }

@@ -73,11 +73,13 @@ pub enum Error {
     Diverged { branch: String, other: String },
     #[error("your uncommitted changes are in the way: {0}")]
     InTheWay(String),
+    #[error("the run's work rests on uncommitted changes that you have since discarded, in {0}")]
+    DiscardedBase(String),
     #[error("the merge did not go through: {0}")]
     MergeUndone(Box<Self>),
     #[error("the merge stopped halfway, and some files of your checkout are changed: {0}")]
     MergeHalfDone(Box<Self>),
-    #[error("{branch} holds commit {commit}, which you have since taken off your own branches")]
+    #[error("{branch} holds commit {commit}, which you have since taken off your own branch")]
     DroppedBase { branch: String, commit: String, remedy: String },
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -97,6 +99,10 @@ impl rota_core::Advice for Error {
             Self::NoGit(_) | Self::OldGit(_) => format!("install git {} or later", git::OLDEST),
             Self::Conflict { remedy: Some(remedy), .. } => {
                 format!("nothing was changed; {remedy} and resolve the conflicts, then try again")
+            }
+            Self::DiscardedBase(_) => {
+                "nothing was changed; to take them after all, merge the run's branch with git"
+                    .to_owned()
             }
             Self::MergeUndone(_) => "nothing was changed; fix that, then try again".to_owned(),
             Self::MergeHalfDone(_) => "fix that; `rota merge` then finishes it".to_owned(),

@@ -14,7 +14,7 @@ use crate::{Repo, Result, Unsaved, Worktree};
 pub(crate) const MOUNT: &str = "mount";
 
 /// A disk loses whole blocks, whose size is a multiple of this.
-const BLOCK: usize = 4096;
+pub(crate) const BLOCK: usize = 4096;
 
 /// Differs after the machine has restarted, or the filesystem of `folder` was mounted again.
 #[cfg(target_os = "linux")]
@@ -105,6 +105,15 @@ impl Repair<'_> {
         // Only now are the ignore files whole, by which git tells what is new.
         let mut new = self.git.untracked()?;
         new.retain(|path| !is_folder(path) && self.is_damaged(path));
+        // Setup's files land only if the agent has edited them, and damage must not pass for that.
+        for path in self.unsaved.made.keys().filter_map(|path| path.strip_prefix(self.folder).ok())
+        {
+            if self.unsaved.is_older(&self.file(path)) {
+                remove(&self.file(path))?;
+            } else if self.is_damaged(path) {
+                new.push(path.to_owned());
+            }
+        }
         for path in &new {
             lost.push(self.keep(path)?);
             remove(&self.file(path))?;
@@ -148,16 +157,8 @@ impl Repair<'_> {
         self.worktree.tree().join(self.folder).join(path).components().collect()
     }
 
-    /// Whether the agent cannot have written, moved or deleted it. Moving a folder changes no time
-    /// of the files in it, and deleting a file changes only its folder's.
     fn is_untouched(&self, path: &Path) -> bool {
-        let mut files = path
-            .ancestors()
-            .map(|up| self.file(up))
-            .skip_while(|file| file.symlink_metadata().is_err());
-        let root = self.file(Path::new(""));
-        files.next().is_some_and(|nearest| self.unsaved.is_older(&nearest))
-            && files.filter(|folder| *folder != root).all(|folder| self.unsaved.is_older(&folder))
+        self.unsaved.is_untouched(&self.file(Path::new("")), &self.file(path))
     }
 
     fn is_damaged(&self, path: &Path) -> bool {

@@ -16,8 +16,46 @@ impl Repo {
         if self.is_ancestor(head, tip)? && !self.is_ancestor(head, theirs)? {
             return Ok(true);
         }
+        if !self.merged_in(theirs, tip)?.is_empty() {
+            return Ok(true);
+        }
         // After a merge of the person's own into the run's branch, the result is as they want it.
         Ok(!self.is_ancestor(theirs, tip)? && !self.copied_tasks(theirs, tip)?.is_empty())
+    }
+
+    /// The commits that the person has merged into the run's branch, and that their own branch had
+    /// then and has no more.
+    fn merged_in(&self, theirs: &CommitId, tip: &CommitId) -> Result<Vec<String>> {
+        let merges = self.git().text(&[
+            "log",
+            "--merges",
+            "--first-parent",
+            "--format=%P",
+            tip,
+            "--not",
+            theirs,
+            &self.origin.base,
+        ])?;
+        let mut dropped = Vec::new();
+        for other in merges.lines().flat_map(|parents| parents.split(' ').skip(1)) {
+            if !self.is_ancestor(other, theirs)? && self.was_on_start_branch(other) {
+                dropped.push(other.to_owned());
+            }
+        }
+        Ok(dropped)
+    }
+
+    /// By the branch's reflog, which git keeps for 90 days.
+    fn was_on_start_branch(&self, commit: &str) -> bool {
+        let Some(branch) = self.start_branch() else { return false };
+        let log = self.checkout().git().text(&[
+            "log",
+            "--walk-reflogs",
+            "--format=%H",
+            &format!("refs/heads/{branch}"),
+            "--",
+        ]);
+        log.is_ok_and(|log| log.contains(commit))
     }
 
     /// Returns the last of the copies, or `onto` if it has all of the work.
@@ -35,9 +73,12 @@ impl Repo {
             head,
             onto,
         ])?;
-        let mut last = onto.clone();
+        let (dropped, mut last) = (self.merged_in(onto, tip)?, onto.clone());
         for (commit, task) in own.lines().filter_map(|line| line.split_once(' ')) {
-            if copied.contains(task) {
+            let other_parent = self.resolve(&format!("{commit}^2"))?;
+            if copied.contains(task)
+                || other_parent.is_some_and(|other| dropped.contains(&other.to_string()))
+            {
                 continue;
             }
             // With the same parent on both sides, the merge takes only this commit's change.
@@ -81,15 +122,14 @@ impl Repo {
             return Ok(());
         };
         let git = self.checkout().git();
-        let holders = git.text(&["for-each-ref", "--format=%(refname)", "--contains", head])?;
-        let is_persons = |name: &str| {
-            !["refs/rota/", "refs/heads/rota/", "refs/heads/rota-", "refs/stash"]
-                .iter()
-                .any(|own| name.starts_with(own))
-        };
-        let is_dropped = !holders.lines().any(is_persons)
-            && git.commit_of(&format!("refs/heads/{branch}"))?.is_some()
-            && self.is_ancestor(head, tip)?;
+        let Some(theirs) = git.commit_of(&format!("refs/heads/{branch}"))? else { return Ok(()) };
+        let is_published = !git
+            .text(&["for-each-ref", "--count=1", "--contains", head, "refs/remotes"])?
+            .is_empty();
+        let is_dropped = !is_published
+            && self.is_ancestor(head, tip)?
+            && !self.is_ancestor(head, &theirs)?
+            && self.was_on_start_branch(head);
         if is_dropped {
             let (branch, commit) = (self.origin.branch.clone(), head.short().to_owned());
             return Err(Error::DroppedBase { branch, commit, remedy: self.rebase_advice() });

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use fs_err as fs;
 use rota_core::job::{Recovered, SetAside, Snapshot};
@@ -43,7 +44,7 @@ pub struct Unsaved {
     base: CommitId,
     pub(crate) submodules: Vec<Submodule>,
     /// Setup's files, which are ignored unless the agent edits them.
-    made: BTreeMap<PathBuf, String>,
+    pub(crate) made: BTreeMap<PathBuf, String>,
     conflict: Option<Conflict>,
     tree: Option<String>,
     /// By the filesystem's clock.
@@ -61,6 +62,27 @@ impl Unsaved {
     /// The tree that the job started from.
     pub(crate) fn start(&self) -> &str {
         self.tree.as_deref().unwrap_or(&self.base)
+    }
+
+    /// Whether the job cannot have written, moved or deleted `file`, which is below `root`. Moving a
+    /// folder changes no time of the files in it, and deleting a file changes only its folder's.
+    pub(crate) fn is_untouched(&self, root: &Path, file: &Path) -> bool {
+        let mut upwards = file.ancestors().skip_while(|path| path.symlink_metadata().is_err());
+        upwards.next().is_some_and(|nearest| self.is_older(nearest))
+            && upwards
+                .take_while(|folder| folder.starts_with(root) && *folder != root)
+                .all(|folder| self.is_older(folder))
+    }
+
+    /// True also where the filesystem cannot tell.
+    pub(crate) fn was_made_before(&self, file: &Path) -> bool {
+        let made = file
+            .metadata()
+            .and_then(|state| state.created())
+            .ok()
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        made.zip(self.started_at)
+            .is_none_or(|(made, started_at)| made.as_nanos() as i64 <= started_at)
     }
 
     /// Whether the file is known to be unchanged since the job started.

@@ -11,6 +11,10 @@ use rota_core::ecosystem;
 use crate::git::{self, Git, is_folder};
 use crate::{Repo, Result};
 
+/// What npm, pnpm and Yarn leave in a `node_modules` that they have filled.
+const INSTALL_RECORDS: [&str; 4] =
+    [".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"];
+
 /// For a worktree, or for a submodule in one. Paths are from its own root.
 pub(crate) struct TreeWriter<'a> {
     pub repo: &'a Repo,
@@ -169,10 +173,15 @@ pub(crate) fn is_generated(root: &Path, folder: &Path) -> bool {
     let path = root.join(folder);
     let is_at_a_package = || {
         let mut manifests = ecosystem::all(|ecosystem| ecosystem.manifests);
-        folder.iter().count() == 1 || manifests.any(|name| path.with_file_name(name).exists())
+        let is_fixture = rota_core::text::is_test_path(&folder.to_string_lossy());
+        !is_fixture
+            && (folder.iter().count() == 1
+                || manifests.any(|name| path.with_file_name(name).exists()))
     };
     folder.ends_with("__pycache__")
         || (folder.ends_with("node_modules") && is_at_a_package())
+        || (folder.ends_with("node_modules")
+            && INSTALL_RECORDS.iter().any(|name| path.join(name).exists()))
         || path.join("CACHEDIR.TAG").is_file()
         || (path.join("pyvenv.cfg").is_file() && path.join("bin").is_dir())
 }

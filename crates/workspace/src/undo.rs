@@ -14,10 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::changes::{Difference, differences};
 use crate::git::Git;
+use crate::power_cut::BLOCK;
 use crate::{Error, Repo, Result, durable};
 
 const JOURNAL: &str = "merging.json";
-/// The merge's git takes the lock on the index at once. A later lock is some other git's.
+/// The merge's git takes its locks at once. A later lock is some other git's.
 const LOCKING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +41,19 @@ impl Repo {
         let journal = Journal { from: from.clone(), to: to.clone(), head: head.cloned() };
         durable::write_json(&self.path.join(JOURNAL), &journal)?;
         match update() {
-            Ok(()) => Ok(durable::remove(&self.path.join(JOURNAL))?),
+            Ok(()) => {
+                // Git does not sync the files that it checks out.
+                for file in differences(&self.objects()?, from, to)?
+                    .iter()
+                    .filter(|file| file.new.is_some())
+                {
+                    let path = self.checkout().root.join(&file.path);
+                    if path.symlink_metadata().is_ok_and(|state| state.is_file()) {
+                        crate::sync_folder(&path)?;
+                    }
+                }
+                Ok(durable::remove(&self.path.join(JOURNAL))?)
+            }
             Err(error) if self.undo_unfinished_merge().is_ok() => {
                 Err(Error::MergeUndone(Box::new(error)))
             }
@@ -64,7 +77,7 @@ impl Repo {
         }
         let scratch = tempfile::tempdir_in(&self.path)?;
         let git = if checkout.is_repository() {
-            self.remove_lock_of_killed_git()?;
+            self.remove_locks_of_killed_git()?;
             checkout.git()
         } else {
             self.git().work_tree(&checkout.root, &scratch.path().join("index"))
@@ -114,15 +127,18 @@ impl Repo {
             }
             Err(_) => return Ok(true),
         };
-        let stored = commits.map(|commit| self.read(commit, &file.path));
-        if stored.iter().flatten().any(|bytes| bytes.starts_with(&found)) {
+        // A write that is cut off ends at a block of the disk. A person's edit seldom does.
+        let is_version = |bytes: Vec<u8>| {
+            bytes == found || (found.len() % BLOCK == 0 && bytes.starts_with(&found))
+        };
+        if commits.iter().filter_map(|commit| self.read(commit, &file.path)).any(is_version) {
             return Ok(true);
         }
         // Line endings and filters make the file on disk differ from the stored one.
         let filtered = |commit: &&CommitId| {
             git.bytes(&["cat-file", "--filters", &format!("{commit}:{}", file.path.display())]).ok()
         };
-        Ok(commits.iter().filter_map(filtered).any(|bytes| bytes.starts_with(&found)))
+        Ok(commits.iter().filter_map(filtered).any(is_version))
     }
 
     fn remove_with_empty_folders(&self, path: &Path) -> Result<()> {
@@ -139,15 +155,28 @@ impl Repo {
         Ok(())
     }
 
-    /// Git removes its lock at Ctrl-C, but not when it is killed outright.
-    fn remove_lock_of_killed_git(&self) -> Result<()> {
-        let began = fs::metadata(self.path.join(JOURNAL))?.modified()?;
-        let lock = self.checkout().git_path("index.lock")?;
-        let taken = lock.metadata().and_then(|lock| lock.created().or(lock.modified()));
-        if taken
-            .is_ok_and(|taken| taken.duration_since(began).is_ok_and(|delay| delay < LOCKING_TIME))
-        {
-            remove(&lock)?;
+    /// Git removes its locks at Ctrl-C, but not when it is killed outright.
+    fn remove_locks_of_killed_git(&self) -> Result<()> {
+        let (checkout, began) =
+            (self.checkout(), fs::metadata(self.path.join(JOURNAL))?.modified()?);
+        let branch = checkout.current_branch()?.map(|branch| format!("refs/heads/{branch}"));
+        let index_written =
+            checkout.git_path("index")?.metadata().and_then(|index| index.modified());
+        for name in ["index", "HEAD", "ORIG_HEAD"].into_iter().chain(branch.as_deref()) {
+            let lock = checkout.git_path(name)?.with_added_extension("lock");
+            let Ok(taken) = lock.metadata().and_then(|lock| lock.created().or(lock.modified()))
+            else {
+                continue;
+            };
+            let is_soon_after =
+                |time| taken.duration_since(time).is_ok_and(|delay| delay < LOCKING_TIME);
+            // The refs are locked once the files and the index are written.
+            if is_soon_after(began)
+                || (name != "index"
+                    && index_written.as_ref().is_ok_and(|time| is_soon_after(*time)))
+            {
+                remove(&lock)?;
+            }
         }
         Ok(())
     }

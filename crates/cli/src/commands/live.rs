@@ -62,7 +62,7 @@ pub fn attach(context: &mut Context, task: TaskId, no_sandbox: bool) -> Result<E
     if detach::restart(&context.home, &run)? || context.home.is_supervised(&run) {
         return Ok(Exit::Done);
     }
-    if context.home.store.board(&run)?.was_stopped()
+    if context.home.store.board(&run)?.run().was_stopped()
         || has_hung_up.load(std::sync::atomic::Ordering::SeqCst)
     {
         out::hint("go on with `rota resume`");

@@ -84,12 +84,12 @@ fn receipt(
             repo.resolve(&from)?,
             String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned(),
         ),
-        None => (task.work.as_ref().map(|work| work.base.clone()), String::new()),
+        None => (task.work().map(|work| work.base.clone()), String::new()),
     };
     if context.json {
         out::json(&json!({
-            "task": task.id(), "state": task.state, "base": base, "commit": task.landed, "diff": diff, "checks": task.checks,
-            "reviews": task.reviews, "approvers": task.approvers, "cost_usd": task.cost_usd, "events": events,
+            "task": task.id(), "state": task.state, "base": base, "commit": task.landed(), "diff": diff, "checks": task.checks(),
+            "reviews": task.reviews, "approvers": task.approvers(), "cost_usd": task.spending.usd, "events": events,
         }));
     } else {
         events.retain(|event| {

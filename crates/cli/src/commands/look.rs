@@ -41,7 +41,7 @@ fn describe(context: &Context, status: &Status) -> Result<String> {
         let plans = board
             .tasks()
             .iter()
-            .filter(|task| task.hold.as_ref().is_some_and(|hold| hold.kind == HoldKind::Plan));
+            .filter(|task| task.hold().is_some_and(|hold| hold.kind == HoldKind::Plan));
         for preview in plans.filter_map(|task| board.preview(Some(task.id()))) {
             text = format!("{}\n\n{text}", view::plan::full(&preview));
             preview.warnings().iter().for_each(|warning| out::warning(warning));
@@ -105,7 +105,7 @@ pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit
     }
     let unlanded = tasks
         .iter()
-        .filter(|other| task.is_none() && other.landed.is_none() && !other.changes().is_empty());
+        .filter(|other| task.is_none() && other.landed().is_none() && !other.changes().is_empty());
     unlanded.for_each(|task| {
         out::hint(&format!("`rota diff {}` shows work that has not landed", task.id()))
     });

@@ -206,7 +206,7 @@ fn supervise(
 
     let status = look::show_run(context, run)?;
     if is_interrupted.load(Ordering::SeqCst)
-        || (status.state == RunState::Stopped && board.was_stopped())
+        || (status.state == RunState::Stopped && board.run().was_stopped())
     {
         return Ok(if status.state == RunState::Done { Exit::Done } else { Exit::Interrupted });
     }

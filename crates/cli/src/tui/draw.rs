@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{
     Block, BorderType, Borders, Cell, LineGauge, Padding, Paragraph, Row, Table, Wrap,
 };
+use rota_core::action::ActionKind;
 use rota_core::board::{HoldKind, TaskState};
 use rota_core::text::{cost, duration, headline, inert, some_of, usd, words};
 use rota_supervisor::live::RunView;
@@ -188,33 +189,32 @@ fn footer(frame: &mut Frame<'_>, area: Rect, screen: &Screen) {
         Paragraph::new(inert(text).replace(['\n', '\t'], " ")).wrap(Wrap { trim: true }).yellow(),
         message,
     );
-    let (hold, is_done) =
-        (task.hold.as_ref().map(|hold| &hold.kind), task.state == TaskState::Done);
-    let (is_asking, is_plan) =
-        (hold.is_some_and(HoldKind::can_be_approved), hold == Some(&HoldKind::Plan));
-    let keys = [
-        ("a", "approve", is_asking),
-        ("e", "edit", is_plan),
-        ("x", "reject", is_asking),
-        (
-            "r",
-            "retry",
-            hold.is_some()
-                && !is_asking
-                && !matches!(hold, Some(HoldKind::Question | HoldKind::Attached)),
-        ),
-        ("m", "message", !is_done && !is_plan),
-        ("s", "stop", !is_done && hold.is_none()),
-        ("v", "revise", is_done),
-        ("g", "go on", screen.run_view.can_resume()),
-        ("↑↓", if screen.page.is_some() { "scroll" } else { "pick" }, true),
-        ("⏎", "transcript", true),
-        ("d", if is_plan { "plan" } else { "diff" }, true),
-        ("q", if screen.page.is_some() { "back" } else { "leave" }, true),
-    ];
-    let spans = keys
-        .into_iter()
-        .filter(|key| key.2)
-        .flat_map(|(key, name, _)| [key.bold(), format!(" {name}  ").dim()]);
+    let status = &screen.run_view.status;
+    let actions = status.tasks[screen.place()].actions.iter().chain(&status.actions);
+    let mut keys: Vec<(&str, &str)> = actions.filter_map(|action| key_for(action.kind)).collect();
+    keys.dedup();
+    let (is_plan, is_on_page) = (task.is_held_for(&HoldKind::Plan), screen.page.is_some());
+    keys.extend([
+        ("↑↓", if is_on_page { "scroll" } else { "pick" }),
+        ("⏎", "transcript"),
+        ("d", if is_plan { "plan" } else { "diff" }),
+        ("q", if is_on_page { "back" } else { "leave" }),
+    ]);
+    let spans = keys.into_iter().flat_map(|(key, name)| [key.bold(), format!(" {name}  ").dim()]);
     frame.render_widget(Line::from_iter(spans), last);
+}
+
+/// The key for an action, and a short word for it. `None` for those that need the command line.
+fn key_for(action: ActionKind) -> Option<(&'static str, &'static str)> {
+    Some(match action {
+        ActionKind::Approve => ("a", "approve"),
+        ActionKind::EditPlan => ("e", "edit"),
+        ActionKind::SendBack | ActionKind::Refuse => ("x", "reject"),
+        ActionKind::Retry => ("r", "retry"),
+        ActionKind::Answer | ActionKind::Message => ("m", "message"),
+        ActionKind::Cancel | ActionKind::Stop => ("s", "stop"),
+        ActionKind::Revise => ("v", "revise"),
+        ActionKind::Resume => ("g", "go on"),
+        _ => return None,
+    })
 }

@@ -117,7 +117,7 @@ fn work_lines(home: &Home, run_view: &RunView, task: &Task) -> Result<Vec<(Strin
     if let Some(preview) = run_view.plan(task) {
         return Ok(styled(&view::plan::with_warnings(&preview), |_| Style::new()));
     }
-    let checks = task.checks.iter().map(|run| format!("`{}` {}", run.command, run.result));
+    let checks = task.checks().iter().map(|run| format!("`{}` {}", run.command, run.result));
     let review = task.reviews.last().map(|_| rota_core::handoff::review(task));
     let facts: Vec<String> = [task.note()]
         .into_iter()

@@ -44,18 +44,22 @@ pub fn receipt(task: &Task, base: Option<&CommitId>, events: &[Event], is_verbos
         ("task", format!("{} ({})", task.id(), task.spec.role)),
         ("state", format!("{}  {}", task.state, task.note())),
         ("base", commit(base)),
-        ("landed as", commit(task.landed.as_ref())),
-        ("cost", cost(task.cost_usd, task.has_unknown_cost)),
+        ("landed as", commit(task.landed())),
+        ("cost", cost(task.spending.usd, task.spending.has_unknown)),
         (
             "approved by",
-            if task.approvers.is_empty() { "nobody".to_owned() } else { task.approvers.join(", ") },
+            if task.approvers().is_empty() {
+                "nobody".to_owned()
+            } else {
+                task.approvers().join(", ")
+            },
         ),
     ];
     let mut parts = vec![table(facts.map(|(name, value)| vec![name.to_owned(), value]), "")];
     parts.push(events.iter().map(|event| line(event, is_verbose) + "\n").collect());
-    parts.extend(task.report.as_ref().map(|_| handoff::done(task)));
+    parts.extend(task.report().map(|_| handoff::done(task)));
     parts.extend(
-        task.checks
+        task.checks()
             .iter()
             .map(|run| format!("More of the output of `{}` is in {}\n", run.command, run.log)),
     );

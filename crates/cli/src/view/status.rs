@@ -1,5 +1,6 @@
 //! Where a run stands, and what to do next.
 
+use rota_core::action::sentence;
 use rota_core::board::{RunState, TaskState};
 use rota_core::handoff::change_summary;
 use rota_core::job::FileChange;
@@ -63,38 +64,23 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
     text
 }
 
+/// A line for each task that waits for the person, and one for the run unless it is under way.
 pub fn hints(status: &Status) -> Vec<String> {
+    let held = status.tasks.iter().filter(|task| task.is_held);
+    let mut hints: Vec<String> = held.filter_map(|task| sentence(&task.actions)).take(5).collect();
     if status.red_base.is_some() {
-        return vec!["fix the environment, or `setup`, `check`, `services` or `pre_commit` in .rota/config.toml, then `rota resume`".to_owned(), "or have the run fix it, with `rota resume --fix-base`".to_owned(), "if you commit a fix yourself, start a new run: this one keeps its base".to_owned()];
+        hints.push("fix the environment, or `setup`, `check`, `services` or `pre_commit` in .rota/config.toml".to_owned());
+        hints.push(
+            "if you commit a fix yourself, start a new run: this one keeps its base".to_owned(),
+        );
     }
-    let for_task = |task: &rota_supervisor::TaskStatus| {
-        let id = &task.id;
-        match task.state {
-            _ if task.can_be_approved => Some(format!(
-                "answer with `rota approve {id}`, or `rota reject {id} \"what to change\"`"
-            )),
-            _ if task.has_question => Some(format!("answer with `rota send {id} \"…\"`")),
-            TaskState::Blocked if status.waits_on.as_ref() == Some(id) => {
-                Some(format!("once it is free, `rota retry {id}`"))
-            }
-            TaskState::NeedsYou | TaskState::Failed => {
-                Some(format!("see `rota log {id}`, then `rota retry {id} \"what to try\"`"))
-            }
-            _ => None,
-        }
-    };
-    let mut hints: Vec<String> = status.tasks.iter().filter_map(for_task).take(5).collect();
-    let is_cancelled = status.tasks.iter().any(|task| task.state == TaskState::Cancelled);
-    match status.state {
-        RunState::Done if status.tip != status.base => {
-            hints.push("read it with `rota diff`, change it with `rota revise \"…\"`, take it with `rota merge`".to_owned());
-        }
-        RunState::Done if !status.is_favourable => hints.push("this run changes no files; have the findings mended with `rota run \"…\"`".to_owned()),
-        RunState::Stopped if is_cancelled => {
-            hints.push("`rota retry TASK` takes a cancelled task up again, and `rota merge --partial` takes what has landed".to_owned())
-        }
-        RunState::Stopped => hints.push("its work is saved; go on with `rota resume`".to_owned()),
-        _ => {}
+    if status.state != RunState::Running {
+        hints.extend(sentence(&status.actions));
+    }
+    if status.state == RunState::Done && status.actions.is_empty() && !status.is_favourable {
+        hints.push(
+            "this run changes no files; have the findings mended with `rota run \"…\"`".to_owned(),
+        );
     }
     hints
 }

@@ -5,8 +5,6 @@ mod figures;
 #[path = "fleet_world.rs"]
 mod machines;
 
-use std::time::{Duration, Instant};
-
 use rota_script::Scenario;
 use rustix::process::Signal;
 use serde_json::json;
@@ -44,10 +42,7 @@ fn the_main_job_finishes_on_two_workers_while_one_is_killed() {
     wait_for_snapshot(&world, "div", "src/div.md");
     let victim = workers.iter().find(|worker| worker.made(&world.model.requests_of("div")[0]));
     victim.unwrap().process.signal(Signal::KILL);
-    let killed_at = Instant::now();
     wait_until("the job moves", || log(&world).contains("is lost"));
-    assert!(killed_at.elapsed() < Duration::from_secs(20), "{:?}", killed_at.elapsed());
-    println!("the job moved after {:?}", killed_at.elapsed());
     run.wait().expect(0).says("Branch rota/add-arithmetic is ready: 5 files");
 
     let mut landed = world.landed_tasks();

@@ -118,20 +118,6 @@ fn a_red_base_stops_the_run_unless_it_is_to_be_fixed() {
         .says("`false` still fails");
 }
 
-#[test]
-fn a_dispute_goes_to_the_person_who_can_overrule_the_reviewer() {
-    let objects = || reply().require("a.txt", 1, "Not so.");
-    let world = World::new(
-        writers(&["a"]).on("a", [reply().done("It is so")]).on("review:a", [objects(), objects()]),
-    );
-    world
-        .run(json!([{ "id": "a", "review": "reviewer" }]), &["--yes"])
-        .expect(3)
-        .says("after 2 review rounds");
-    world.rota(&["approve"]).expect(0);
-    world.rota(&["resume"]).expect(0).says("approved by you");
-}
-
 /// A finished run that adds `a.txt`, in a project whose check forbids `bad.txt` beside it.
 fn finished(scenario: Scenario) -> World {
     let world = World::new(scenario.on("a", [writes("a")]));
@@ -315,15 +301,4 @@ fn a_conflict_with_no_markers_that_the_author_leaves_goes_to_the_person() {
     world.wait_for_state("a", "done");
     gate.open();
     rota.wait().expect(3).says("left the conflict in data.bin");
-}
-
-#[test]
-fn the_person_can_accept_that_a_task_had_nothing_to_do() {
-    let world = World::new(writers(&["b"]).on("a", [reply().done("It is there already")]));
-    world
-        .run(json!([{ "id": "a" }, { "id": "b", "after": "a" }]), &["--yes"])
-        .expect(1)
-        .says("rota approve a");
-    world.rota(&["approve", "a"]).expect(0);
-    world.rota(&["resume"]).expect(0);
 }

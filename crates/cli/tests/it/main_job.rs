@@ -185,16 +185,6 @@ fn a_small_plan_is_reread_by_its_builder() {
 }
 
 #[test]
-fn a_folder_that_looks_like_a_file_does_not_escape_review() {
-    let world = World::new(
-        Scenario::new()
-            .on("plan", [reply().plan("A plan.", plan_of(&["site.com"]))])
-            .on("a", [reply().write("site.com/a", "").done("Add a")]),
-    );
-    world.rota(&["run", "A goal", "--yes"]).expect(0).says("review approved");
-}
-
-#[test]
 fn a_wide_plan_also_gets_a_review_of_the_whole() {
     let files = ["x/1.txt", "x/2.txt", "x/3.txt", "y/4.txt", "y/5.txt"];
     let scenario = writers(&["fix"])

@@ -55,6 +55,7 @@ impl OnDisk {
         let resumed = world.rota(&["resume"]);
         assert_eq!(resumed.code, Some(0), "{moment}: {}", resumed.stderr);
         world.rota(&["merge"]).expect(0);
+        self.cut();
         assert_eq!(
             world.git(&["diff", "--name-only", "HEAD~2"]),
             "a.log\na.txt\nb.log\nb.txt",

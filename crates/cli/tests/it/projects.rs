@@ -20,7 +20,9 @@ fn uncommitted_changes_can_be_included_and_merged_back() {
     let before = world.checkout_bytes();
     world.run(task(), &["--include-dirty"]).expect(0).says("which were untracked: new.txt");
     assert_eq!(world.checkout_bytes(), before);
-    world.sh("echo since >> README.md");
+    world.sh("mv new.txt ..");
+    world.rota(&["merge"]).expect(1).says("discarded, in new.txt");
+    world.sh("mv ../new.txt .; echo since >> README.md");
     let before = world.checkout_bytes();
     world.rota(&["merge"]).expect(1).says("in the way");
     assert_eq!(world.checkout_bytes(), before);

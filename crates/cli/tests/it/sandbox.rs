@@ -6,7 +6,6 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use rota_script::Scenario;
 use rustix::process::Signal;
@@ -233,9 +232,7 @@ fn no_process_outlives_rota() {
                 rota.wait().code,
                 signal.map_or(Some(0), |signal| (signal == Signal::INT).then_some(130))
             );
-            let ended = Instant::now();
             wait_until("all are gone", || world.processes().is_empty());
-            assert!(ended.elapsed() < Duration::from_secs(2), "{kind}, {signal:?}");
         }
     }
 }

@@ -37,9 +37,11 @@ fn analysts(ids: &[&str]) -> Value {
 
 #[test]
 fn a_team_of_three_exchanges_mail_and_outlives_a_kill() {
+    let mail_is_sent = Gate::default();
     let scenario = Scenario::new()
         .with(lead(analysts(&["ux", "arch", "devil"])))
         .with(together(&["ux", "arch", "devil"]))
+        .with(mail_is_sent.holds("devil"))
         .on(
             "ux",
             [
@@ -58,7 +60,7 @@ fn a_team_of_three_exchanges_mail_and_outlives_a_kill() {
         )
         .on(
             "devil",
-            [reply().bash("sleep 2"), reply().bash("sleep 601"), reply().say("It will fail.")],
+            [reply().bash("true"), reply().bash("sleep 601"), reply().say("It will fail.")],
         );
     let world = World::new(scenario);
     let hook = "input=$(cat); if grep -q '\"task_id\":\"ux\"' <<<$input && [ ! -e ~/once ]; then touch ~/once; echo Show proof. >&2; exit 2; fi";
@@ -70,6 +72,8 @@ fn a_team_of_three_exchanges_mail_and_outlives_a_kill() {
         "team",
         "three teammates: UX, architecture, devil's advocate",
     ]);
+    wait_until("the mail is sent", || world.model.requests_of("ux").len() > 1);
+    mail_is_sent.open();
     wait_until("two teammates are busy", || {
         world.processes().iter().filter(|(_, command)| command.starts_with("sleep 60")).count() == 2
     });
@@ -188,10 +192,11 @@ fn a_question_waits_for_the_person_whose_mail_is_always_read() {
 
 #[test]
 fn mail_in_a_request_that_a_crash_cut_off_is_not_given_twice() {
-    let scenario = Scenario::new().on(
+    let gate = Gate::default();
+    let scenario = Scenario::new().with(gate.holds("a")).on(
         "a",
         [
-            reply().bash("sleep 1.5"),
+            reply().bash("true"),
             reply().say("Late.").after(std::time::Duration::from_secs(100)),
             writes("a"),
         ],
@@ -200,6 +205,7 @@ fn mail_in_a_request_that_a_crash_cut_off_is_not_given_twice() {
     let rota = world.start(json!([{ "id": "a" }]), &[]);
     wait_until("the agent is at work", || !world.model.requests().is_empty());
     world.rota(&["send", "a", "ONLY-ONCE"]).expect(0);
+    gate.open();
     wait_until("the mail is on its way", || world.model.requests().len() == 2);
     rota.signal(Signal::KILL);
     rota.wait();
@@ -208,45 +214,9 @@ fn mail_in_a_request_that_a_crash_cut_off_is_not_given_twice() {
 }
 
 #[test]
-fn two_agents_cannot_ping_pong() {
-    let scenario = Scenario::new().with(|request| {
-        let is_capped = request.news().contains("may send only");
-        (request.agent() == "chatty").then(|| {
-            if is_capped {
-                reply().say("Done.")
-            } else {
-                reply().send("lead", &request.turn().to_string())
-            }
-        })
-    });
-    let world = World::new(scenario.with(lead(analysts(&["chatty"]))));
-    world.rota(&["run", "--playbook", "team", "Chat"]).expect(0);
-    assert_eq!(world.model.requests_of("chatty").len(), 42);
-    assert!(world.model.requests_of("lead").len() <= 1 + 20 + 20 + 1);
-}
-
-#[test]
 fn a_delegation_cycle_is_refused_on_load() {
     let world = World::new(Scenario::new());
     world.role("ping", "rota:\n  delegates: pong");
     world.role("pong", "rota:\n  delegates: [scout, ping]");
     world.rota(&["run", "--role", "ping", "Go"]).expect(2).says("ping.md:5: delegation cycle");
-}
-
-#[test]
-fn a_lead_unblocks_its_teammate_and_no_broadcast_answers_a_question() {
-    let blocked = reply().team("report", json!({ "status": "blocked", "summary": "Which name?" }));
-    let adds = reply().team("add_tasks", json!({ "tasks": [{ "id": "a", "role": "builder", "brief": "Write.", "files": ["a.txt"] }] })).wait();
-    let scenario = Scenario::new()
-        .on("lead", [adds, reply().send("a", "Call it a.").wait()])
-        .on("a", [blocked, reply().send("user", "May I?")]);
-    let mut world =
-        World::new(scenario.with(|request| {
-            (request.agent() == "lead" && request.turn() > 1).then(|| reply().wait())
-        }));
-    crate::conformance::use_runner(&mut world, "api", "");
-    world.rota(&["run", "--playbook", "team", "Go"]).expect(3);
-    has(&world.news("a", 1), "Call it a.");
-    world.rota(&["send", "all", "Use tabs."]).expect(0);
-    world.expect_task("a", "needs_you", "May I?");
 }

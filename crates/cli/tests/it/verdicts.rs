@@ -61,7 +61,7 @@ fn what_the_pre_commit_hook_stages_lands_in_each_tasks_commit_and_is_checked() {
     assert_eq!(world.sh("git show rota/plan^:a rota/plan:b"), "LOUD\nLOUDER");
 
     world.run(json!([{ "id": "c" }]), &[]).expect(3);
-    has(&world.news("c", 1), "protected files that the task does not change: .mcp.json");
+    has(&world.news("c", 1), ".mcp.json is protected");
 }
 
 #[test]

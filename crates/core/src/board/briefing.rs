@@ -1,42 +1,65 @@
 //! Gathers what one agent job gets to see, and no more.
 
-use super::task::{Step, Talk};
-use super::{Baseline, Board, Slot, Task};
+use super::planning::Planning;
+use super::{Baseline, Board, Charter, Run, Task, TaskIndex, TaskKind, Tasks};
 use crate::hooks::Moment;
-use crate::job::{AgentJob, Conversation, Limits, Message, Neighbour};
+use crate::job::{AgentJob, Conversation, Job, Limits, Message, Neighbour, Work};
 use crate::policy::{Policy, PolicyInputs};
 use crate::prompt::{self, Assignment, JobPosition, Submission};
-use crate::report::{Contract, Report};
+use crate::report::{Contract, Report, Verdict};
+use crate::text::headline;
 
-impl Board {
-    /// The policy for the task's next or current agent job.
-    pub(super) fn policy(&self, slot: Slot) -> Policy {
-        let task = &self.tasks[slot];
-        let (runners, grants) = (&self.run.settings.runners, self.run.settings.grants.clone());
-        let runner = runners.of(self.role(task.acting_role()));
-        let grants = crate::fleet::grants_on(runner, runners, grants);
-        Policy::new(&PolicyInputs {
-            role: self.role(task.acting_role()),
+/// For the next agent job of one task.
+pub(super) struct Briefing<'a> {
+    charter: &'a Charter,
+    run: &'a Run,
+    tasks: &'a Tasks,
+    index: TaskIndex,
+    task: &'a Task,
+    pub policy: Policy,
+}
+
+impl<'a> Briefing<'a> {
+    pub fn new(planning: &Planning<'a>, index: TaskIndex) -> Self {
+        let Planning { charter, run, tasks } = *planning;
+        let (task, runners) = (&tasks[index], &run.settings.runners);
+        let role = charter.role(task.acting_role());
+        let policy = Policy::new(&PolicyInputs {
+            role,
             contract: task.acting_contract(),
-            folder: &self.run.folder,
+            folder: &run.folder,
             files: &task.spec.files,
-            grants: &grants,
+            grants: &crate::fleet::grants_on(
+                runners.of(role),
+                runners,
+                run.settings.grants.clone(),
+            ),
             granted: &task.granted,
-        })
+        });
+        Self { charter, run, tasks, index, task, policy }
     }
 
-    pub(super) fn agent_job(&self, slot: Slot) -> AgentJob {
-        let task = &self.tasks[slot];
-        let role = self.role(task.acting_role());
-        let (policy, contract) = (self.policy(slot), task.acting_contract());
-        let is_review = task.step == Step::Review;
-        let talk = if is_review { &task.reviewer } else { &task.author };
-        let reviewed = task.work.as_ref().filter(|_| is_review);
-        let settings = &self.run.settings;
-        // Planning, leading and reviewing are about other tasks, which have the hooks.
-        let completes_a_task = !(is_review
-            || task.is_whole_review
-            || matches!(contract, Contract::Plan | Contract::Status));
+    pub fn job(self) -> AgentJob {
+        let Self { charter, run, task, .. } = self;
+        let (role, contract, settings) =
+            (charter.role(task.acting_role()), task.acting_contract(), &run.settings);
+        let is_review = task.phase().is_review();
+        // Planning, leading and reviewing are about other tasks, and those get the hooks for a task's end.
+        let completes_a_task =
+            !is_review && task.kind == TaskKind::Work && contract != Contract::Status;
+        let hooks = (charter.hooks.iter().chain(&role.hooks)).filter(|hook| {
+            completes_a_task || !matches!(hook.moment, Moment::TaskCompleted | Moment::TeammateIdle)
+        });
+        let (opening, onto, work, landed) = if is_review {
+            (
+                self.submission(),
+                task.reported_work().map_or(&run.tip, |work| &work.commit),
+                None,
+                Vec::new(),
+            )
+        } else {
+            (self.assignment(), &run.tip, task.work().cloned(), self.landed_since())
+        };
         AgentJob {
             task: task.id().clone(),
             role: task.acting_role().to_owned(),
@@ -44,18 +67,13 @@ impl Board {
             runner: settings.runners.of(role).to_owned(),
             effort: role.effort.clone(),
             contract,
-            system_prompt: prompt::system(&self.charter, role, contract, &policy),
-            opening: if is_review { self.submission(slot) } else { self.assignment(slot, &policy) },
-            follow_up: self.follow_up(talk),
-            conversation: match (&talk.conversation, self.predecessor(task).filter(|_| !is_review))
-            {
-                (Some(own), _) => Conversation::Continue(own.clone()),
-                (None, Some(other)) => Conversation::Fork(other.clone()),
-                (None, None) => Conversation::New,
-            },
-            onto: reviewed.map_or(&self.run.tip, |work| &work.commit).clone(),
-            work: task.work.clone().filter(|_| !is_review),
-            landed: if is_review { Vec::new() } else { self.landed_since(task) },
+            system_prompt: prompt::system(charter, role, contract, &self.policy),
+            opening,
+            follow_up: self.follow_up(),
+            conversation: self.conversation(),
+            onto: onto.clone(),
+            work,
+            landed,
             limits: Limits {
                 turns: role.max_turns.unwrap_or(settings.max_turns),
                 time: settings.job_time,
@@ -65,126 +83,158 @@ impl Board {
             team_tools: prompt::team_tools(&JobPosition {
                 role,
                 contract,
-                policy: &policy,
-                has_teammates: !is_review && self.tasks.len() > 1,
-                leads: !is_review && self.leads(slot),
+                policy: &self.policy,
+                has_teammates: !is_review && self.tasks.all().len() > 1,
+                leads: !is_review && charter.leads(task),
             }),
             mail: Vec::new(),
-            hooks: self
-                .charter
-                .hooks
-                .iter()
-                .chain(&role.hooks)
-                .filter(|hook| {
-                    completes_a_task
-                        || !matches!(hook.moment, Moment::TaskCompleted | Moment::TeammateIdle)
-                })
-                .cloned()
-                .collect(),
-            run: self.run.id.clone(),
+            hooks: hooks.cloned().collect(),
+            run: run.id.clone(),
             brief: task.spec.brief.clone(),
             files: task.spec.files.clone(),
             cites: role.cites,
-            policy,
+            policy: self.policy,
         }
     }
 
-    fn predecessor(&self, task: &Task) -> Option<&String> {
-        self.task(task.spec.continues.as_ref()?)?.author.conversation.as_ref()
+    fn conversation(&self) -> Conversation {
+        let earlier =
+            self.task.spec.continues.as_ref().and_then(|id| self.tasks.get(id)?.conversation());
+        match (&self.task.agent().conversation, earlier) {
+            (Some(own), _) => Conversation::Continue(own.clone()),
+            (None, Some(other)) if !self.task.phase().is_review() => {
+                Conversation::Fork(other.to_owned())
+            }
+            (None, _) => Conversation::New,
+        }
     }
 
-    fn follow_up(&self, talk: &Talk) -> Option<Message> {
-        let interrupted =
-            (talk.was_interrupted && talk.notes.is_empty()).then_some(prompt::INTERRUPTED);
-        let parts: Vec<&str> =
-            interrupted.into_iter().chain(talk.notes.iter().map(String::as_str)).collect();
-        let diff_from = talk.shows_diff.then(|| self.run.tip.clone());
-        (!parts.is_empty()).then(|| Message { text: parts.join("\n\n"), diff_from })
+    fn follow_up(&self) -> Option<Message> {
+        let agent = self.task.agent();
+        let text = match agent.notes.as_slice() {
+            [] if agent.was_interrupted => prompt::INTERRUPTED.to_owned(),
+            [] => return None,
+            notes => notes.join("\n\n"),
+        };
+        Some(Message { text, diff_from: agent.shows_diff.then(|| self.run.tip.clone()) })
     }
 
-    fn assignment(&self, slot: Slot, policy: &Policy) -> Message {
-        let task = &self.tasks[slot];
+    fn assignment(&self) -> Message {
+        let Self { run, task, .. } = *self;
         // A planner's summary stands once, as the plan.
-        let earlier = self.graph.dependencies[slot].iter().map(|slot| &self.tasks[*slot]);
-        let earlier = earlier.filter(|other| Some(other.id()) != task.parent.as_ref());
-        let delegates = self.delegates(slot);
-        let has_plan = task.parent.is_some() || task.is_whole_review;
+        let earlier =
+            self.tasks.before(self.index).filter(|other| Some(other.id()) != task.parent.as_ref());
+        let delegates = self.charter.delegates(task);
+        let is_whole_review = task.kind == TaskKind::WholeReview;
+        let has_plan = task.parent.is_some() || is_whole_review;
+        let mut checks =
+            if task.can_write || task.kind == TaskKind::Plan { run.checks() } else { Vec::new() };
+        checks.extend(task.spec.check.clone());
+        let others =
+            self.tasks.all().iter().filter(|other| other.id() != task.id() && !other.is_done());
         let text = Assignment {
             spec: &task.spec,
-            scope: policy.writes.as_ref(),
-            folder: &self.run.folder,
-            checks: (self
-                .run
-                .checks()
-                .into_iter()
-                .filter(|_| task.can_write || task.contract == Contract::Plan))
-            .chain(task.spec.check.clone())
-            .collect(),
-            red_base: match &self.run.baseline {
-                Baseline::Fixing(run) => Some(run),
+            scope: self.policy.writes.as_ref(),
+            folder: &run.folder,
+            checks,
+            red_base: match &run.baseline {
+                Baseline::Fixing(check) => Some(check),
                 _ => None,
             },
-            plan: has_plan.then(|| self.outline(task)),
-            teammates: self
-                .tasks
-                .iter()
-                .filter(|other| other.id() != task.id() && other.step != Step::Done)
-                .take(if has_plan || task.can_write { 0 } else { 12 })
-                .map(Task::id)
-                .collect(),
+            plan: has_plan.then(|| self.outline()),
+            teammates: if has_plan || task.can_write {
+                Vec::new()
+            } else {
+                others.take(12).map(Task::id).collect()
+            },
             reports: earlier.filter_map(|other| Some((other.id(), other.claim()?))).collect(),
             delegates: delegates.iter().filter_map(|name| self.charter.roles.get(name)).collect(),
         };
-        Message {
-            text: text.to_string(),
-            diff_from: (task.is_whole_review || task.spec.diff)
-                .then(|| self.run.diff_from.as_ref().unwrap_or(&self.run.base).clone()),
-        }
+        let diff_from = (is_whole_review || task.spec.diff)
+            .then(|| run.diff_from.as_ref().unwrap_or(&run.base).clone());
+        Message { text: text.to_string(), diff_from }
     }
 
-    fn submission(&self, slot: Slot) -> Message {
-        let task = &self.tasks[slot];
+    fn submission(&self) -> Message {
+        let task = self.task;
         let text = Submission {
             spec: &task.spec,
-            plan: self.outline(task),
+            plan: self.outline(),
             claim: task.claim().unwrap_or_default(),
-            checks: &task.checks,
+            checks: task.checks(),
             changes: task.changes(),
             set_aside: task.set_aside(),
         };
         Message {
             text: text.to_string(),
-            diff_from: task.work.as_ref().map(|work| work.base.clone()),
+            diff_from: task.reported_work().map(|work| work.base.clone()),
         }
     }
 
     /// The plan that the task belongs to, without its briefs.
-    fn outline(&self, task: &Task) -> String {
-        match task.parent.as_ref().and_then(|id| self.task(id)?.report.as_ref()) {
+    fn outline(&self) -> String {
+        let parent = &self.task.parent;
+        match parent.as_ref().and_then(|id| self.tasks.get(id)?.report()) {
             Some(plan @ Report::Plan(_)) => plan.to_string(),
             _ => prompt::outline(
                 self.tasks
+                    .all()
                     .iter()
-                    .filter(|other| other.parent == task.parent)
+                    .filter(|other| other.parent == *parent)
                     .map(|task| &task.spec),
             ),
         }
     }
 
-    /// The tasks that have landed changes to this task's files since it last took in the tip.
-    fn landed_since(&self, task: &Task) -> Vec<Neighbour> {
-        if task.changes().is_empty() {
+    /// The tasks that have landed since this one last took in the tip.
+    fn landed_since(&self) -> Vec<Neighbour> {
+        if self.task.changes().is_empty() {
             return Vec::new();
         }
-        let landed = self
-            .tasks
-            .iter()
-            .filter(|other| other.landed.is_some() && other.ticket > task.based_at);
+        let is_later = |other: &&Task| {
+            other.landed().is_some() && other.phase().done_at() > Some(self.task.based_at())
+        };
         let neighbour = |other: &Task| Neighbour {
             task: other.id().clone(),
             files: other.changes().iter().map(|change| change.path.clone()).collect(),
             report: other.claim().unwrap_or_default(),
         };
-        landed.map(neighbour).collect()
+        self.tasks.all().iter().filter(is_later).map(neighbour).collect()
     }
+}
+
+/// The board, as an agent sees it.
+pub(super) fn describe(tasks: &[Task]) -> String {
+    let line = |task: &Task| {
+        let line = format!(
+            "- {} ({}): {} {}",
+            task.id(),
+            task.spec.role,
+            task.state,
+            headline(&task.note(), 200)
+        );
+        line.trim_end().to_owned()
+    };
+    tasks.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// What an agent on a fleet is told in place of a conversation that another worker has.
+pub fn recap(board: &Board, job: &Job) -> String {
+    let Work::Agent(work) = &job.work else { return String::new() };
+    let Some(task) = board.task(&work.task).filter(|task| task.phase().is_authors_turn()) else {
+        return String::new();
+    };
+    let mut parts = vec![prompt::CONVERSATION_ELSEWHERE.to_owned()];
+    for task in task.spec.continues.iter().filter_map(|id| board.task(id)).chain([task]) {
+        parts.extend(task.claim().map(|claim| format!("Your report on {}:\n{claim}", task.id())));
+    }
+    if let Some(round) =
+        task.reviews.last().filter(|round| round.review.verdict != Verdict::Approve)
+    {
+        parts.extend(
+            Some(prompt::findings(&round.review))
+                .filter(|findings| !task.author.notes.contains(findings)),
+        );
+    }
+    parts.join("\n\n")
 }

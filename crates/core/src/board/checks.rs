@@ -1,54 +1,56 @@
 //! Checks and landings. Tasks that are ready together are checked together, oldest first, and a
 //! batch that fails is halved until one task is to blame.
 
-use super::pipeline::Setback;
-use super::run::Flight;
-use super::task::Step;
-use super::{Baseline, Board, Slot};
+use super::jobs::{Landing, Purpose};
+use super::{Baseline, Board, TaskIndex, merge_queue};
 use crate::event::Kind;
-use crate::job::{CheckJob, CheckResult, CheckRun, Checked, MergeInput, Outcome, Work};
-use crate::text::{headline, inert, some_of};
-use crate::{CommitId, JobId, TaskId, prompt};
+use crate::job::{CheckJob, CheckResult, CheckRun, Checked, Outcome, Work};
+use crate::task::gate::{self, Next, Setback, SetbackKind};
+use crate::text::some_of;
+use crate::{CommitId, TaskId, prompt};
 
 impl Board {
     pub(super) fn start_checks(&mut self) {
-        if self.agents().any(|(_, role)| self.role(role).exclusive) {
-            return;
+        let is_base_due =
+            self.run.baseline == Baseline::Unchecked && self.tasks.graph.needs_baseline;
+        if is_base_due && self.run.jobs.count(|job| *job == Purpose::Base) == 0 {
+            if self.run.checks().is_empty()
+                && self.run.settings.setup.as_deref().is_none_or(str::is_empty)
+            {
+                self.run.baseline = Baseline::Green;
+            } else {
+                let job = CheckJob { is_of_base: true, ..self.run.check_of(self.run.tip.clone()) };
+                self.launch(Purpose::Base, Work::Check(job));
+            }
         }
-        self.start_base_check();
-        let flights = |board: &Self, is: fn(&Flight) -> bool| {
-            board.run.flights.values().filter(|flight| is(flight)).count()
-        };
         let pool = self.run.settings.check_jobs;
-        let has_room =
-            |board: &Self| flights(board, |flight| matches!(flight, Flight::Check { .. })) < pool;
-        let is_landing = |flight: &Flight| {
-            matches!(flight, Flight::Check { is_landing: true, .. } | Flight::Land { .. })
+        let checks = |board: &Self, wanted: bool| {
+            board.run.jobs.count(
+                |job| matches!(job, Purpose::Check { is_landing, .. } if *is_landing == wanted),
+            )
         };
-        if flights(self, is_landing) == 0 && has_room(self) {
-            self.start_batch(Step::Land);
+        let has_room = |board: &Self| checks(board, true) + checks(board, false) < pool;
+        if checks(self, true) == 0 && !self.run.jobs.is_landing() && has_room(self) {
+            self.start_batch(true);
         }
         // One place is left for landing, which is what frees other tasks.
-        let is_early = |flight: &Flight| matches!(flight, Flight::Check { is_landing: false, .. });
-        while flights(self, is_early) < (pool - 1).max(1)
-            && has_room(self)
-            && self.start_batch(Step::Check)
-        {}
+        while checks(self, false) < (pool - 1).max(1) && has_room(self) && self.start_batch(false) {
+        }
     }
 
-    fn start_base_check(&mut self) {
-        let is_due = self.run.baseline == Baseline::Unchecked && self.graph.needs_baseline;
-        if !is_due || self.run.flights.values().any(|flight| *flight == Flight::Base) {
-            return;
+    /// False if no task waits.
+    fn start_batch(&mut self, is_landing: bool) -> bool {
+        let batch: Vec<_> = merge_queue::next_batch(&self.tasks, is_landing)
+            .into_iter()
+            .map(|index| &self.tasks[index])
+            .collect();
+        if batch.is_empty() {
+            return false;
         }
-        if self.run.checks().is_empty()
-            && self.run.settings.setup.as_deref().is_none_or(str::is_empty)
-        {
-            self.run.baseline = Baseline::Green;
-        } else {
-            let job = CheckJob { is_of_base: true, ..self.run.check_of(self.run.tip.clone()) };
-            self.launch(Flight::Base, Work::Check(job));
-        }
+        let tasks = batch.iter().map(|task| task.id().clone()).collect();
+        let job = merge_queue::check_job(&self.run, &batch);
+        self.launch(Purpose::Check { tasks, is_landing }, Work::Check(job));
+        true
     }
 
     pub(super) fn end_base_check(&mut self, outcome: Outcome) {
@@ -58,87 +60,26 @@ impl Board {
             Some(run) if self.run.fixes_base => Baseline::Fixing(run),
             Some(run) => Baseline::Red(run),
         };
-        runs.into_iter().for_each(|run| self.emit(None, Kind::Checked(run)));
-    }
-
-    /// Checks the oldest task at `step`, with all that are in the same batch. False if none waits.
-    fn start_batch(&mut self, step: Step) -> bool {
-        let mut queue: Vec<Slot> = self.graph.active.iter().copied().collect();
-        queue.retain(|slot| self.tasks[*slot].step == step && self.tasks[*slot].job.is_none());
-        queue.sort_by_key(|slot| self.tasks[*slot].ticket);
-        // A task that changes nothing is done once it passes, so no unlanded work may be in its tree.
-        let group = |slot: &Slot| (self.tasks[*slot].batch, self.tasks[*slot].changes().is_empty());
-        let Some(first) = queue.first().map(group) else { return false };
-        queue.retain(|slot| group(slot) == first);
-
-        let tasks = queue.iter().map(|slot| self.tasks[*slot].id().clone()).collect();
-        let work = Work::Check(self.check_job(&queue));
-        let job = self.launch(Flight::Check { tasks, is_landing: step == Step::Land }, work);
-        self.assign(&queue, Some(job));
-        true
-    }
-
-    fn check_job(&self, slots: &[Slot]) -> CheckJob {
-        let candidate = |slot: &Slot| {
-            let task = &self.tasks[*slot];
-            MergeInput {
-                task: task.id().clone(),
-                commit: task
-                    .work
-                    .as_ref()
-                    .filter(|work| !work.changes.is_empty())
-                    .map(|work| work.commit.clone()),
-                message: self.commit_message(*slot),
-                checks: task.own_checks.clone(),
-                has_flaked: task.has_flaked,
-            }
-        };
-        let candidates: Vec<MergeInput> = slots.iter().map(candidate).collect();
-        let changes_nothing =
-            !candidates.is_empty() && candidates.iter().all(|candidate| candidate.commit.is_none());
-        let job = CheckJob {
-            is_part_of_failed_batch: slots.len() > 1 && self.tasks[slots[0]].batch.is_some(),
-            candidates,
-            is_advisory: matches!(self.run.baseline, Baseline::Fixing(_)),
-            ..self.run.check_of(self.run.tip.clone())
-        };
-        if changes_nothing {
-            CheckJob { checks: Vec::new(), pre_commit: None, detects_check: false, ..job }
-        } else {
-            job
+        for run in runs {
+            self.emit(None, Kind::Checked(run));
         }
     }
 
-    fn commit_message(&self, slot: Slot) -> String {
-        const WIDTH: usize = 72;
-        let task = &self.tasks[slot];
-        let claim = inert(&task.claim().unwrap_or_default());
-        let line = claim.lines().next().unwrap_or_default();
-        let fits = |text: &&str| text.chars().count() <= WIDTH;
-        let whole = [line, line.split_once(". ").map_or(line, |(sentence, _)| sentence)]
-            .into_iter()
-            .find(fits);
-        let body = claim[whole.map_or(0, str::len)..].trim_start_matches('.').trim();
-        let subject = headline(whole.unwrap_or(line).trim_end_matches('.'), WIDTH);
-        let trailers = format!("Rota-Run: {}\nRota-Task: {}\n", self.run.id, task.id());
-        [&subject, body, &trailers]
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join("\n\n")
-    }
-
     pub(super) fn end_check(&mut self, tasks: &[TaskId], is_landing: bool, outcome: Outcome) {
-        let slots: Vec<Slot> = tasks.iter().map(|id| self.graph.expect(id)).collect();
-        self.assign(&slots, None);
-        // One that was cancelled meanwhile must not land, nor count against the others.
-        if slots.iter().any(|slot| self.tasks[*slot].hold.is_some()) {
+        let batch: Vec<TaskIndex> = tasks.iter().map(|id| self.tasks.index_of(id)).collect();
+        for index in &batch {
+            self.tasks.edit(*index).end_job();
+        }
+        // A task that was cancelled meanwhile must not land, nor count against the others.
+        if batch.iter().any(|index| self.tasks[*index].hold().is_some()) {
             return;
         }
         match outcome {
             Outcome::Checked(Checked::Conflict { files }) => {
                 let why = format!("it conflicts with landed work in {}", some_of(&files));
-                self.send_back(slots[0], Setback::Conflict, why, prompt::CONFLICT.to_owned());
+                let setback =
+                    Setback { kind: SetbackKind::Conflict, why, note: prompt::CONFLICT.to_owned() };
+                self.advance(batch[0], Next::Author(setback));
             }
             Outcome::Checked(Checked::Ran { merged, runs, .. }) => {
                 self.take_runs(merged, &runs, is_landing)
@@ -148,89 +89,76 @@ impl Board {
     }
 
     fn take_runs(&mut self, merged: Vec<(TaskId, CommitId)>, runs: &[CheckRun], is_landing: bool) {
-        let slots: Vec<Slot> = merged.iter().map(|(id, _)| self.graph.expect(id)).collect();
-        if failure(runs).is_some_and(|run| run.result == CheckResult::MadeFlaky) {
-            slots.iter().for_each(|slot| self.edit(*slot).has_flaked = true);
+        let batch: Vec<TaskIndex> = merged.iter().map(|(id, _)| self.tasks.index_of(id)).collect();
+        let failed = failure(runs);
+        if failed.is_some_and(|run| run.result == CheckResult::MadeFlaky) {
+            for index in &batch {
+                self.tasks.edit(*index).has_flaked = true;
+            }
         }
-        if failure(runs).is_some() && slots.len() > 1 {
-            for half in slots.chunks(slots.len().div_ceil(2)) {
-                let batch = self.run.next_number();
-                half.iter().for_each(|slot| self.edit(*slot).batch = Some(batch));
+        if failed.is_some() && batch.len() > 1 {
+            for half in batch.chunks(batch.len().div_ceil(2)) {
+                let number = self.run.next_number();
+                for index in half {
+                    self.tasks.edit(*index).join_half(number);
+                }
             }
             return;
         }
-        slots.iter().for_each(|slot| self.record_runs(*slot, &slots, runs));
-        if let Some(run) = failure(runs) {
+        for run in runs {
+            // A task's own check is evidence only for the tasks that have it.
+            let mut owners = batch.clone();
+            owners.retain(|index| self.tasks[*index].own_checks.contains(&run.command));
+            let is_shared = owners.is_empty() || self.run.checks().contains(&run.command);
+            for index in if is_shared { &batch } else { &owners } {
+                if self.tasks.edit(*index).record_check(run) {
+                    self.emit(*index, Kind::Checked(run.clone()));
+                }
+            }
+        }
+        if let Some(run) = failed {
             let why = format!("`{}` {}", run.command, run.result);
-            self.send_back(slots[0], Setback::Check, why, prompt::failed_check(run));
+            self.advance(
+                batch[0],
+                Next::Author(Setback {
+                    kind: SetbackKind::Check,
+                    why,
+                    note: prompt::failed_check(run),
+                }),
+            );
         } else if is_landing {
             let is_fixed = runs.iter().all(|run| run.result != CheckResult::Tolerated);
             if is_fixed && matches!(self.run.baseline, Baseline::Fixing(_)) {
                 self.run.baseline = Baseline::Green;
             }
-            self.land(self.run.tip.clone(), merged);
+            self.land(Landing { old: self.run.tip.clone(), commits: merged });
         } else {
-            slots.into_iter().for_each(|slot| self.gate(slot));
-        }
-    }
-
-    /// Keeps the runs that concern this task: all but other tasks' own checks.
-    fn record_runs(&mut self, slot: Slot, batch: &[Slot], runs: &[CheckRun]) {
-        let is_anothers = |command: &String| {
-            let is_of = |slot: &Slot| self.tasks[*slot].own_checks.contains(command);
-            !is_of(&slot) && !self.run.checks().contains(command) && batch.iter().any(is_of)
-        };
-        for run in runs.iter().filter(|run| !is_anothers(&run.command)).collect::<Vec<_>>() {
-            let checks = &mut self.edit(slot).checks;
-            let earlier = checks
-                .iter()
-                .position(|known| known.command == run.command)
-                .map(|index| checks.remove(index));
-            // A later pass does not make a flaky check sound.
-            let kept = earlier.clone().filter(|known| {
-                known.result == CheckResult::Flaky && run.result == CheckResult::Passed
-            });
-            checks.push(kept.unwrap_or_else(|| run.clone()));
-            if earlier.as_ref() != Some(run) {
-                self.emit(slot, Kind::Checked(run.clone()));
+            for index in batch {
+                self.advance(index, gate::after_check(&self.tasks[index], &self.run));
             }
         }
     }
 
-    /// Stores the intent; the worker swaps the ref only after that.
-    pub(super) fn land(&mut self, old: CommitId, commits: Vec<(TaskId, CommitId)>) {
-        let slots: Vec<Slot> = commits.iter().map(|(id, _)| self.graph.expect(id)).collect();
-        let new = commits.last().map_or(&old, |(_, commit)| commit).clone();
-        let job = self.launch(Flight::Land { old: old.clone(), commits }, Work::Land { old, new });
-        self.assign(&slots, Some(job));
+    /// The landing is stored as a job before the worker moves the branch.
+    pub(super) fn land(&mut self, landing: Landing) {
+        let new = landing.commits.last().map_or(&landing.old, |(_, commit)| commit).clone();
+        let work = Work::Land { old: landing.old.clone(), new };
+        self.launch(Purpose::Land(landing), work);
     }
 
-    pub(super) fn end_landing(
-        &mut self,
-        old: CommitId,
-        commits: Vec<(TaskId, CommitId)>,
-        outcome: Outcome,
-    ) {
+    pub(super) fn end_landing(&mut self, landing: Landing, outcome: Outcome) {
         let Outcome::Landed(notice) = outcome else {
-            // The ref may have moved, so this landing must be finished before any other.
-            self.run.unfinished_landing = Some((old, commits));
+            self.run.jobs.unfinished_landing = Some(landing);
             return;
         };
-        for (id, commit) in commits {
-            let slot = self.graph.expect(&id);
-            self.emit(slot, Kind::Landed { commit: commit.clone() });
+        for (id, commit) in landing.commits {
+            let index = self.tasks.index_of(&id);
+            self.emit(index, Kind::Landed { commit: commit.clone() });
             self.run.tip = commit.clone();
-            let task = self.edit(slot);
-            (task.landed, task.job) = (Some(commit), None);
-            self.move_to(slot, Step::Done);
+            self.tasks.edit(index).finish(Some(commit), self.run.next_number());
         }
-        notice.into_iter().for_each(|text| self.notice(text));
-    }
-
-    fn assign(&mut self, slots: &[Slot], job: Option<JobId>) {
-        for slot in slots {
-            self.edit(*slot).job = job;
-            self.settle(*slot);
+        if let Some(text) = notice {
+            self.notice(text);
         }
     }
 }

@@ -3,17 +3,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::mail::Sender;
-use super::run::{Flight, Halt};
-use super::task::{Step, Strikes};
-use super::{Baseline, Board, HoldKind, PERSON, Slot, Task};
-use crate::config::Settings;
+use super::run::Halt;
+use super::{Board, HoldKind, PERSON, Run, Task, TaskIndex, TaskKind, TaskState, Tasks};
+use crate::action::ActionKind::{Answer, Approve, EditPlan, Message, Retry, SendBack};
 use crate::event::Kind;
-use crate::job::{Outcome, Snapshot};
+use crate::job::Snapshot;
 use crate::plan::depth::Depth;
 use crate::plan::{Author, TaskSpec};
-use crate::report::Contract;
+use crate::task::gate::{self, Next};
+use crate::task::{Approver, Phase};
 use crate::text::{some_of, words};
-use crate::{CommitId, Problem, TaskId, prompt};
+use crate::{Problem, TaskId, action, prompt};
 
 /// Where a command names no task, it is for the only one that it can be for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,63 +77,62 @@ pub enum Caller {
     Lead,
 }
 
-/// What may change when a run goes on.
-#[derive(Clone, Debug, Default)]
-pub struct Resume {
-    pub budget: Option<f64>,
-    pub daily_budget: Option<f64>,
-    pub jobs: Option<usize>,
-    pub check: Option<String>,
-    pub fleet: Option<String>,
-    pub approves_plans: bool,
-    pub fixes_base: bool,
-    /// The config as it now is, for a run whose base is red: nothing has been built on the old one.
-    pub reread: Option<Settings>,
-}
-
-impl Resume {
-    pub fn apply(&self, settings: &mut Settings) {
-        if let Some(new) = self.reread.clone() {
-            (settings.check, settings.setup) =
-                (new.check.or(settings.check.take()), new.setup.or(settings.setup.take()));
-            (settings.grants, settings.pre_commit, settings.check_time) =
-                (new.grants, new.pre_commit, new.check_time);
-        }
-        settings.budget = self.budget.unwrap_or(settings.budget);
-        settings.daily_budget = self.daily_budget.unwrap_or(settings.daily_budget);
-        settings.jobs = self.jobs.unwrap_or(settings.jobs);
-        settings.check = self.check.clone().or(settings.check.take());
-        settings.fleet = self.fleet.clone().or(settings.fleet.take());
-    }
-}
-
 impl Board {
     /// Carries out a command and says what it did. One that is refused changes nothing.
     pub fn command(&mut self, command: Command) -> Result<String, Problem> {
+        let answer = self.carry_out(command);
+        self.settle();
+        answer
+    }
+
+    /// The task that an approval without a name would be for.
+    pub fn awaiting_approval(&self, task: Option<&str>) -> Result<&Task, Problem> {
+        Ok(&self.tasks
+            [pick(&self.tasks, task, None, "approval", |task| task.is_held_with(Approve))?])
+    }
+
+    fn carry_out(&mut self, command: Command) -> Result<String, Problem> {
         match command {
             Command::Approve { task, seen, depth, plan } => {
-                let slot = self.pick(task.as_deref(), "approval", HoldKind::can_be_approved)?;
-                self.ensure_current(slot, seen)?;
-                self.approve(slot, depth, plan)
+                let index = pick(&self.tasks, task.as_deref(), seen, "approval", |task| {
+                    task.is_held_with(Approve)
+                })?;
+                self.approve(index, depth, plan)
             }
             Command::Reject { task, seen, comment } => {
-                let needs_you = |kind: &HoldKind| {
-                    kind.can_be_approved() || matches!(kind, HoldKind::Trouble | HoldKind::Question)
+                let needs_you = |task: &Task| {
+                    task.is_held_with(Approve)
+                        || (task.state == TaskState::NeedsYou && task.is_held_with(Retry))
                 };
-                let slot = self.pick(task.as_deref(), "an answer", needs_you)?;
-                self.ensure_current(slot, seen)?;
-                self.reject(slot, comment.as_deref())
+                self.reject(
+                    pick(&self.tasks, task.as_deref(), seen, "an answer", needs_you)?,
+                    comment.as_deref(),
+                )
             }
-            Command::Retry { task, comment } => self.retry(self.find(&task)?, comment.as_deref()),
+            Command::Retry { task, comment } => {
+                let index = self.tasks.find(&task)?;
+                if !self.tasks[index].is_held_with(Retry) {
+                    return Err(refusal(&self.run, &self.tasks[index], "has nothing to retry"));
+                }
+                self.send_to_author(index, comment.as_deref())
+            }
             Command::Add { tasks, by } => self.add(tasks, by),
-            Command::Send { to, text, by: Caller::Person } => self.send(Sender::Person, &to, &text),
-            Command::Send { to, text, by: Caller::Lead } => {
-                self.send(Sender::OutsideLead, &to, &text)
+            Command::Send { to, text, by: Caller::Person } => {
+                self.post_office().send(Sender::Person, &to, &text)
             }
-            Command::Revise { task, text } => self.revise(task.as_deref(), text),
-            Command::Comment { task, place, text } => self.comment(self.find(&task)?, place, &text),
-            Command::Attach { task } => self.attach(self.find(&task)?),
-            Command::Detach { task, seen, work } => self.detach(self.find(&task)?, seen, work),
+            Command::Send { to, text, by: Caller::Lead } => {
+                self.post_office().send(Sender::OutsideLead, &to, &text)
+            }
+            Command::Revise { task, text } => {
+                self.add(vec![self.planning().revision(task.as_deref(), text)?], Caller::Person)
+            }
+            Command::Comment { task, place, text } => {
+                self.comment(self.tasks.find(&task)?, place, text)
+            }
+            Command::Attach { task } => self.attach(self.tasks.find(&task)?),
+            Command::Detach { task, seen, work } => {
+                self.detach(self.tasks.find(&task)?, seen, work)
+            }
             Command::Stop => {
                 self.halt(Halt::Stopped);
                 Ok(format!("Stopping run {}", self.run.id))
@@ -141,313 +140,220 @@ impl Board {
         }
     }
 
-    /// A new supervisor takes over. Jobs that were out are over, and their work is recovered.
-    pub fn resume(&mut self, resume: Resume) {
-        while let Some(job) = self.run.flights.keys().next().copied() {
-            self.finish(job, Outcome::Interrupted);
-        }
-        let run = &mut self.run;
-        (run.halt, run.backoff) = (None, Default::default());
-        run.approves_plans |= resume.approves_plans;
-        run.fixes_base |= resume.fixes_base;
-        resume.apply(&mut run.settings);
-        if matches!(run.baseline, Baseline::Red(_)) {
-            run.baseline = Baseline::Unchecked;
-        }
-        if let Some((old, commits)) = run.unfinished_landing.take() {
-            self.land(old, commits);
-        }
-        for slot in 0..self.tasks.len() {
-            match self.tasks[slot].hold.as_ref().map(|hold| &hold.kind) {
-                None if self.graph.active.contains(&slot) => self.act_on_last_words(slot),
-                // Recovery has waited for the person to leave the worktree.
-                Some(HoldKind::Crashing | HoldKind::Attached) => self.release(slot),
-                Some(HoldKind::OverBudget) if resume.budget.is_some() => self.release(slot),
-                Some(HoldKind::Plan) if self.run.approves_plans => {
-                    self.release(slot);
-                    self.offer_plan(slot);
-                }
-                _ => {}
-            }
-        }
-    }
-
-    /// Goes on from the person's own commits on the run's branch. Not while a landing is open.
-    pub fn adopt_tip(&mut self, tip: CommitId) {
-        if tip != self.run.tip {
-            self.notice(format!("going on from your commit {}", tip.short()));
-            self.run.tip = tip;
-        }
-    }
-
-    /// Follows the branch to the signed copies of its commits.
-    pub fn adopt_signed(&mut self, tip: CommitId) {
-        self.run.tip = tip;
-    }
-
-    /// Whether a person has stopped the run, and not resumed it since.
-    pub fn was_stopped(&self) -> bool {
-        self.run.halt == Some(Halt::Stopped)
-    }
-
-    /// Whether the branch may be ahead of what the board knows.
-    pub fn is_landing(&self) -> bool {
-        self.run.unfinished_landing.is_some()
-            || self.run.flights.values().any(|flight| matches!(flight, Flight::Land { .. }))
-    }
-
-    /// The task that an approval without a name would be for.
-    pub fn awaiting_approval(&self, task: Option<&str>) -> Result<&Task, Problem> {
-        Ok(&self.tasks[self.pick(task, "approval", HoldKind::can_be_approved)?])
-    }
-
-    fn find(&self, id: &str) -> Result<Slot, Problem> {
-        self.graph.slot(id).map_or_else(|| Task::position(&self.tasks, id), Ok)
-    }
-
-    fn ensure_current(&self, slot: Slot, seen: Option<u32>) -> Result<(), Problem> {
-        if seen.is_some_and(|seen| seen != self.tasks[slot].revision()) {
-            return Err(Problem::new("that question has been answered meanwhile")
-                .hint("`rota status` shows what the run needs now"));
-        }
-        Ok(())
-    }
-
-    fn pick(
-        &self,
-        id: Option<&str>,
-        what: &str,
-        fits: impl Fn(&HoldKind) -> bool,
-    ) -> Result<Slot, Problem> {
-        if let Some(id) = id {
-            return self.find(id);
-        }
-        let waits =
-            |slot: &Slot| self.tasks[*slot].hold.as_ref().is_some_and(|hold| fits(&hold.kind));
-        match (0..self.tasks.len()).filter(waits).collect::<Vec<_>>().as_slice() {
-            [slot] => Ok(*slot),
-            [] => Err(Problem::new(format!("nothing is waiting for {what}"))
-                .hint("`rota status` shows what the run needs")),
-            several => Err(Problem::new(format!("several tasks are waiting for {what}")).hint(
-                format!("name one: {}", some_of(several.iter().map(|slot| self.tasks[*slot].id()))),
-            )),
-        }
-    }
-
-    /// Lifts a hold, with a clean slate.
-    pub(super) fn release(&mut self, slot: Slot) {
-        let task = self.edit(slot);
-        if task.hold.take().is_some_and(|hold| hold.kind == HoldKind::OverBudget) {
-            task.forgiven_usd = task.cost_usd;
-        }
-        (task.strikes, task.is_waiting) = (Strikes::default(), false);
-        self.settle(slot);
-    }
-
     fn approve(
         &mut self,
-        slot: Slot,
+        index: TaskIndex,
         depth: Option<Depth>,
         plan: Option<Vec<TaskSpec>>,
     ) -> Result<String, Problem> {
-        let task = &self.tasks[slot];
-        let id = task.id().clone();
-        let Some(kind) =
-            task.hold.as_ref().map(|hold| hold.kind.clone()).filter(HoldKind::can_be_approved)
-        else {
-            let problem = Problem::new(format!(
-                "`{id}` is not waiting for approval: its state is {}",
-                words(task.state)
-            ));
-            return Err(if task.hold.is_some() {
-                problem.hint(format!("try again with `rota retry {id}`"))
-            } else {
-                problem
-            });
-        };
-        if kind != HoldKind::Plan && (depth.is_some() || plan.is_some()) {
+        let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
+        if !task.is_held_with(Approve) {
+            return Err(refusal(&self.run, task, "is not waiting for approval"));
+        }
+        if !task.is_held_with(EditPlan) && (depth.is_some() || plan.is_some()) {
             return Err(Problem::new(format!("`{id}` has no plan to change")));
         }
         if let Some(specs) = plan {
-            self.replace_plan(slot, specs)?;
+            let specs = self.planning().revalidate(index, specs)?;
+            self.tasks.edit(index).replace_plan(specs);
         }
         self.run.depth = depth.or(self.run.depth);
-        self.emit(slot, Kind::Approved { by: PERSON.to_owned() });
-        let task = self.edit(slot);
-        task.hold = None;
-        if let HoldKind::Access(access) = kind {
-            task.talk().notes.push(prompt::granted(&access));
-            task.granted.push(access);
-        } else {
-            task.author.notes.clear();
-            task.approvers.push(PERSON.to_owned());
-            if kind == HoldKind::NoChange && !task.own_checks.is_empty() {
-                self.move_to(slot, Step::Check);
-            } else {
-                self.gate(slot);
+        self.emit(index, Kind::Approved { by: PERSON.to_owned() });
+        let task = self.tasks.edit(index);
+        match task.end_hold() {
+            Some(HoldKind::Access(access)) => {
+                task.agent_mut().notes.push(prompt::granted(&access));
+                task.granted.push(access);
+            }
+            kind => {
+                task.author.notes.clear();
+                task.approve(Approver::Person);
+                let is_unchecked = kind == Some(HoldKind::NoChange) && !task.own_checks.is_empty();
+                let next =
+                    if is_unchecked { Next::Check } else { gate::after_check(task, &self.run) };
+                self.advance(index, next);
             }
         }
-        self.settle(slot);
         Ok(format!("Approved `{id}`"))
-    }
-
-    pub(super) fn ensure_open(&self, slot: Slot) -> Result<(), Problem> {
-        let (task, id) = (&self.tasks[slot], self.tasks[slot].id());
-        if task.step == Step::Done
-            || (task.step == Step::Land && task.job.is_some() && self.is_landing())
-        {
-            return Err(Problem::new(format!("`{id}` is done"))
-                .hint(format!("change it with `rota revise --task {id} \"…\"`")));
-        }
-        Ok(())
     }
 
     fn comment(
         &mut self,
-        slot: Slot,
+        mut index: TaskIndex,
         place: Option<(String, u32)>,
-        text: &str,
+        mut text: String,
     ) -> Result<String, Problem> {
         if text.trim().is_empty() {
             return Err(Problem::new("the comment is empty"));
         }
-        // A reviewer's view holds other tasks' work.
-        let wrote = |slot: &Slot| {
-            self.tasks[*slot]
-                .changes()
-                .iter()
-                .any(|change| place.as_ref().is_some_and(|place| place.0 == change.path))
-        };
-        let slot =
-            [slot].into_iter().chain((0..self.tasks.len()).rev()).find(wrote).unwrap_or(slot);
-        let text = place.map_or(text.to_owned(), |(file, line)| format!("{file}:{line}: {text}"));
-        let (task, id) = (&self.tasks[slot], self.tasks[slot].id().clone());
-        match task.hold.as_ref().map(|hold| &hold.kind) {
-            _ if task.step == Step::Done => self.revise(Some(&id), text),
-            None if task.step == Step::Land => {
-                Err(Problem::new(format!("`{id}` is landing")).hint("send this again once it has"))
-            }
-            None | Some(HoldKind::Access(_) | HoldKind::Attached | HoldKind::Question) => {
-                self.send(Sender::Person, &id, &text)
-            }
-            Some(_) => self.send_to_author(slot, Some(&text)),
+        if let Some((file, line)) = place {
+            // A reviewer's diff shows other tasks' files, so the comment goes to the task that changed this one.
+            let wrote = |index: &TaskIndex| {
+                self.tasks[*index].changes().iter().any(|change| change.path == file)
+            };
+            index =
+                [index].into_iter().chain(self.tasks.indices().rev()).find(wrote).unwrap_or(index);
+            text = format!("{file}:{line}: {text}");
+        }
+        let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
+        if task.is_done() {
+            self.carry_out(Command::Revise { task: Some(id), text })
+        } else if task.hold().is_none() && task.phase().is_landing() {
+            Err(Problem::new(format!("`{id}` is landing")).hint("send this again once it has"))
+        } else if task.hold().is_none() || task.is_held_with(Message) || task.is_held_with(Answer) {
+            self.post_office().send(Sender::Person, &id, &text)
+        } else {
+            self.send_to_author(index, Some(&text))
         }
     }
 
-    fn reject(&mut self, slot: Slot, comment: Option<&str>) -> Result<String, Problem> {
-        let task = &self.tasks[slot];
-        let id = task.id().clone();
-        self.ensure_open(slot)?;
-        match (task.hold.as_ref().map(|hold| hold.kind.clone()), comment) {
-            (Some(HoldKind::Access(access)), _) => {
-                self.edit(slot).talk().notes.push(prompt::denied(&access, comment));
-                self.release(slot);
-                Ok(format!("`{id}` goes on without {access}"))
-            }
-            (Some(_), Some(comment)) => self.send_to_author(slot, Some(comment)),
-            (None, Some(_)) => {
-                Err(Problem::new(format!("`{id}` is not waiting for you")).hint(format!(
-                    "write to it with `rota send {id} \"…\"`, or leave the comment out to cancel it"
-                )))
-            }
-            (_, None) => {
-                self.changes.cancelled.extend(task.job.or(task.parked));
-                self.hold(slot, HoldKind::Cancelled, "you rejected it");
-                Ok(format!("Cancelled `{id}`"))
-            }
+    fn reject(&mut self, index: TaskIndex, comment: Option<&str>) -> Result<String, Problem> {
+        let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
+        ensure_open(&self.run, task)?;
+        if let Some(HoldKind::Access(access)) = task.hold().map(|hold| hold.kind.clone()) {
+            let task = self.tasks.edit(index);
+            task.agent_mut().notes.push(prompt::denied(&access, comment));
+            task.release();
+            Ok(format!("`{id}` goes on without {access}"))
+        } else if comment.is_none() {
+            self.changes.cancelled.extend(task.job());
+            self.hold(index, HoldKind::Cancelled, "you rejected it");
+            Ok(format!("Cancelled `{id}`"))
+        } else if task.is_held_with(SendBack) || task.is_held_with(Retry) {
+            self.send_to_author(index, comment)
+        } else {
+            Err(refusal(&self.run, task, "is not waiting for you"))
         }
     }
 
-    fn retry(&mut self, slot: Slot, comment: Option<&str>) -> Result<String, Problem> {
-        let task = &self.tasks[slot];
-        let id = task.id().clone();
-        let problem = Problem::new(format!(
-            "`{id}` has nothing to retry: its state is {}",
-            words(task.state)
-        ));
-        match task.hold.as_ref().map(|hold| &hold.kind) {
-            None if task.step == Step::Done => {
-                Err(problem.hint(format!("change it with `rota revise --task {id} \"…\"`")))
-            }
-            None => Err(Problem { hint: task.reason.clone(), ..problem }),
-            Some(HoldKind::Plan | HoldKind::Result | HoldKind::Access(_)) => {
-                Err(problem.hint("answer with `rota approve` or `rota reject`"))
-            }
-            Some(_) => self.send_to_author(slot, comment),
-        }
-    }
-
-    fn send_to_author(&mut self, slot: Slot, comment: Option<&str>) -> Result<String, Problem> {
-        let task = &self.tasks[slot];
-        let id = task.id().clone();
-        if task.is_held_for(&HoldKind::Attached) {
-            return Err(Problem::new(format!("`{id}` is open in your Claude Code"))
-                .hint("exit that; if it is gone, `rota stop` and `rota resume` save its work"));
-        }
-        if task.job.is_some() {
+    fn send_to_author(
+        &mut self,
+        index: TaskIndex,
+        comment: Option<&str>,
+    ) -> Result<String, Problem> {
+        let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
+        if task.job().is_some() {
             return Err(
                 Problem::new(format!("`{id}` is still stopping")).hint("try again in a moment")
             );
         }
-        let kind = task.hold.as_ref().map(|hold| hold.kind.clone());
-        if task.is_whole_review && kind == Some(HoldKind::Dispute) {
-            self.commission_fix(slot, comment);
+        if task.kind == TaskKind::WholeReview && task.is_held_for(&HoldKind::Dispute) {
+            self.add_fix(index, comment);
         } else if let Some(comment) = comment {
-            let task = self.edit(slot);
-            task.author.notes.push(prompt::comment(comment));
-            task.step = Step::Build;
-        } else if task.step == Step::Build && task.has_started {
-            self.edit(slot).author.was_interrupted = true;
+            self.tasks.edit(index).return_to_author(Some(prompt::comment(comment)));
+        } else if matches!(task.phase(), Phase::Building | Phase::WaitingForMail) {
+            self.tasks.edit(index).author.was_interrupted = true;
         }
-        self.release(slot);
-        Ok(format!("`{id}` goes back to its {}", self.tasks[slot].acting_role()))
+        self.tasks.edit(index).release();
+        Ok(format!("`{id}` goes back to its {}", self.tasks[index].acting_role()))
     }
 
     fn add(&mut self, mut specs: Vec<TaskSpec>, by: Caller) -> Result<String, Problem> {
         for spec in specs.iter_mut().filter(|spec| spec.id.is_empty()) {
-            spec.id = self.free_id("added", &[]);
+            spec.id = self.planning().free_id("added", &[]);
         }
         let ids = some_of(specs.iter().map(|spec| format!("`{}`", spec.id)));
         let delegates = self.charter.roles.names();
-        self.add_written(
-            specs.into(),
-            if by == Caller::Lead {
-                Author::Agent { delegates: &delegates }
-            } else {
-                Author::Person
-            },
-        )?;
+        let author = if by == Caller::Lead {
+            Author::Agent { delegates: &delegates }
+        } else {
+            Author::Person
+        };
+        let tasks = self.planning().written(specs.into(), author)?;
+        self.tasks.add(tasks);
         Ok(format!("Added {ids}"))
     }
 
-    /// A revision is a new task that carries on an author's conversation.
-    fn revise(&mut self, task: Option<&str>, text: String) -> Result<String, Problem> {
-        let is_done = |task: &&Task| task.step == Step::Done;
-        let author = match task {
-            Some(id) => Some(&self.tasks[self.find(id)?]).filter(is_done),
-            None => (self.tasks.iter().filter(is_done))
-                .filter(|task| task.contract != Contract::Plan && !task.is_whole_review)
-                .max_by_key(|task| (task.landed.is_some(), task.ticket)),
+    fn attach(&mut self, index: TaskIndex) -> Result<String, Problem> {
+        let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
+        ensure_open(&self.run, task)?;
+        let runner = self.run.settings.runners.of(self.charter.role(&task.spec.role));
+        let refused = |cause: String| {
+            Err(Problem::new(cause).hint(format!("write to it with `rota send {id} \"…\"`")))
         };
-        let author = author.ok_or_else(|| {
-            let message = task
-                .map_or("no task is done yet".to_owned(), |id| format!("`{id}` is not done yet"));
-            Problem::new(format!("{message}, so there is nothing to revise"))
-                .hint("write to unfinished work with `rota send TASK \"…\"`")
-        })?;
-        // `review: none` is passed on only if the person switched review off for the whole run.
-        let is_reviewed =
-            self.tasks.iter().any(|task| task.is_whole_review || !task.reviewers.is_empty());
-        let spec = TaskSpec {
-            review: author.spec.review.clone().filter(|roles| !roles.is_empty() || !is_reviewed),
-            id: self.free_id("revise", &[]),
-            brief: text,
-            after: Vec::new(),
-            files: Vec::new(),
-            held: None,
-            continues: Some(author.id().clone()),
-            ..author.spec.clone()
-        };
-        self.add(vec![spec], Caller::Person)
+        if self.run.settings.fleet.is_some() {
+            return refused(format!("the conversation of `{id}` is on a worker of the fleet"));
+        }
+        if runner != crate::runners::CLAUDE || task.conversation().is_none() {
+            return refused(format!(
+                "`{id}` has no Claude Code conversation: it is {} on {runner}",
+                task.state
+            ));
+        }
+        match task.job() {
+            Some(job) => self.changes.cancelled.push(job),
+            None => self.tasks.edit(index).return_to_author(None),
+        }
+        if !self.tasks[index].is_held_for(&HoldKind::Attached) {
+            self.hold(index, HoldKind::Attached, "it is open in your Claude Code");
+        }
+        Ok(format!("Paused `{id}`"))
     }
+
+    fn detach(
+        &mut self,
+        index: TaskIndex,
+        seen: u32,
+        work: Option<Snapshot>,
+    ) -> Result<String, Problem> {
+        let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
+        if task.job().is_some() || !task.phase().is_authors_turn() || task.based_at() > seen {
+            let problem = Problem::new(format!("`{id}` has gone on without your changes"));
+            return Err(problem.hint(format!(
+                "they are under refs/rota/saved/{id}/{seen} in the run's repository"
+            )));
+        }
+        if let Some(work) = work {
+            self.save(index, seen, work);
+        }
+        let task = self.tasks.edit(index);
+        task.author.notes.push(prompt::DETACHED.to_owned());
+        if task.is_held_for(&HoldKind::Attached) {
+            task.release();
+        }
+        Ok(format!("`{id}` goes on"))
+    }
+}
+
+/// The task called `id`, or else the only one that `fits`. `seen` is the revision that the person saw.
+fn pick(
+    tasks: &Tasks,
+    id: Option<&str>,
+    seen: Option<u32>,
+    what: &str,
+    fits: impl Fn(&Task) -> bool,
+) -> Result<TaskIndex, Problem> {
+    let fitting: Vec<TaskIndex> = match id {
+        Some(id) => vec![tasks.find(id)?],
+        None => tasks.indices().filter(|index| fits(&tasks[*index])).collect(),
+    };
+    match fitting[..] {
+        [index] if seen.is_none_or(|seen| seen == tasks[index].revision()) => Ok(index),
+        [_] => Err(Problem::new("that question has been answered meanwhile")
+            .hint("`rota status` shows what the run needs now")),
+        [] => Err(Problem::new(format!("nothing is waiting for {what}"))
+            .hint("`rota status` shows what the run needs")),
+        _ => {
+            let ids = some_of(fitting.iter().map(|index| tasks[*index].id()));
+            Err(Problem::new(format!("several tasks are waiting for {what}"))
+                .hint(format!("name one: {ids}")))
+        }
+    }
+}
+
+fn ensure_open(run: &Run, task: &Task) -> Result<(), Problem> {
+    if task.is_done() || run.is_moving_branch_for(task) {
+        let id = task.id();
+        return Err(Problem::new(format!("`{id}` is done"))
+            .hint(format!("change it with `rota revise --task {id} \"…\"`")));
+    }
+    Ok(())
+}
+
+/// Refuses a command, and says what the person can do instead.
+fn refusal(run: &Run, task: &Task, cause: &str) -> Problem {
+    let problem =
+        Problem::new(format!("`{}` {cause}: its state is {}", task.id(), words(task.state)));
+    let reason = if task.hold().is_none() { task.reason.clone() } else { None };
+    Problem { hint: reason.or(action::sentence(&action::for_task(run, task))), ..problem }
 }

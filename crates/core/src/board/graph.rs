@@ -1,232 +1,154 @@
-//! Dependencies and queues, and the task states that follow from them. None of this is stored.
+//! Dependencies between tasks, and the scheduler's queues. None of this is stored.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Bound::{Excluded, Unbounded};
 
-use super::task::Step;
-use super::{Board, HoldKind, Slot, Task, TaskState};
+use super::TaskIndex;
 use crate::TaskId;
-use crate::event::Kind;
 use crate::policy::Paths;
+use crate::task::{Phase, Task, TaskKind, TaskState};
+
+/// Sorts the task with the longest chain after it first.
+pub(super) type Priority = (Reverse<u32>, TaskIndex);
 
 #[derive(Debug, Default)]
 pub(super) struct Graph {
-    slots: HashMap<TaskId, Slot>,
-    pub dependencies: Vec<Vec<Slot>>,
-    pub dependants: Vec<Vec<Slot>>,
-    /// The length of the longest chain that starts at each task.
-    pub ranks: Vec<u32>,
-    /// The files that each task keeps others away from.
-    pub locks: Vec<Paths>,
-    /// Tasks that could start for the first time, best first.
-    pub fresh: BTreeSet<(Reverse<u32>, Slot)>,
-    /// Tasks that have started and are neither held nor done.
-    pub active: BTreeSet<Slot>,
-    /// How many of each task's dependencies are not done, and how many are stuck.
-    pub obstacles: Vec<Obstacles>,
-    /// What each task adds to the obstacles of those after it.
-    shares: Vec<Obstacles>,
-    /// For an active task, those that left `fresh` because it holds their files.
-    locked_out: HashMap<Slot, Vec<Slot>>,
-    is_locked_out: Vec<bool>,
+    pub indices: HashMap<TaskId, TaskIndex>,
+    nodes: Vec<Node>,
+    /// Tasks that could start for the first time.
+    fresh: BTreeSet<Priority>,
+    /// Tasks that have started, and are not held, asleep or done.
+    pub active: BTreeSet<TaskIndex>,
     /// Whether any task changes files or is a planner's.
     pub needs_baseline: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Node {
+    pub dependencies: Vec<TaskIndex>,
+    pub dependants: Vec<TaskIndex>,
+    /// The length of the longest chain that starts here.
+    pub rank: u32,
+    /// The files that it keeps other tasks away from.
+    pub locks: Paths,
+    /// How many of its dependencies are not done, and how many are stuck.
+    pub obstacles: Obstacles,
+    /// What it adds to the obstacles of its dependants.
+    share: Obstacles,
+    /// The tasks that left `fresh` because this one holds their files.
+    locks_out: Vec<TaskIndex>,
+    is_locked_out: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Obstacles {
     pub unfinished: u32,
-    stuck: u32,
+    pub stuck: u32,
+}
+
+impl std::ops::Index<TaskIndex> for Graph {
+    type Output = Node;
+
+    fn index(&self, index: TaskIndex) -> &Node {
+        &self.nodes[index.0]
+    }
 }
 
 impl Graph {
     pub fn new(tasks: &[Task], folder: &str) -> Self {
-        let slots: HashMap<_, _> =
-            tasks.iter().enumerate().map(|(slot, task)| (task.id().clone(), slot)).collect();
-        let dependencies: Vec<Vec<Slot>> =
-            tasks.iter().map(|task| task.spec.after.iter().map(|id| slots[id]).collect()).collect();
-        let mut dependants = vec![Vec::new(); tasks.len()];
-        for (slot, before) in dependencies.iter().enumerate() {
-            before.iter().for_each(|dependency| dependants[*dependency].push(slot));
-        }
-        let locks =
-            |task: &Task| Paths::new(folder, if task.can_write { &task.spec.files } else { &[] });
+        let indexed = || (0..).map(TaskIndex).zip(tasks);
         let mut graph = Self {
-            ranks: ranks(&dependencies, &dependants),
-            locks: tasks.iter().map(locks).collect(),
-            obstacles: vec![Obstacles::default(); tasks.len()],
-            shares: vec![Obstacles::default(); tasks.len()],
-            is_locked_out: vec![false; tasks.len()],
-            needs_baseline: tasks
-                .iter()
-                .any(|task| task.can_write || task.contract == crate::report::Contract::Plan),
-            slots,
-            dependencies,
-            dependants,
+            indices: indexed().map(|(index, task)| (task.id().clone(), index)).collect(),
+            nodes: tasks.iter().map(|_| Node { rank: 1, ..Node::default() }).collect(),
+            needs_baseline: tasks.iter().any(|task| task.can_write || task.kind == TaskKind::Plan),
             ..Self::default()
         };
-        tasks.iter().enumerate().for_each(|(slot, task)| graph.enqueue(slot, task));
+        for (index, task) in indexed() {
+            for id in &task.spec.after {
+                let before = graph.indices[id];
+                graph.nodes[index.0].dependencies.push(before);
+                graph.nodes[before.0].dependants.push(index);
+            }
+            if task.can_write {
+                graph.nodes[index.0].locks = Paths::new(folder, &task.spec.files);
+            }
+        }
+        graph.rank();
+        for (index, task) in indexed() {
+            graph.update(index, task);
+        }
         graph
     }
 
-    pub fn slot(&self, id: &str) -> Option<Slot> {
-        self.slots.get(id).copied()
+    /// Works back from the tasks that nothing depends on.
+    fn rank(&mut self) {
+        let mut unranked: Vec<usize> =
+            self.nodes.iter().map(|node| node.dependants.len()).collect();
+        let mut known: Vec<usize> =
+            (0..unranked.len()).filter(|node| unranked[*node] == 0).collect();
+        while let Some(node) = known.pop() {
+            for TaskIndex(before) in self.nodes[node].dependencies.clone() {
+                self.nodes[before].rank = self.nodes[before].rank.max(self.nodes[node].rank + 1);
+                unranked[before] -= 1;
+                if unranked[before] == 0 {
+                    known.push(before);
+                }
+            }
+        }
     }
 
-    /// For an id that came from the board itself.
-    pub fn expect(&self, id: &str) -> Slot {
-        self.slots[id]
+    pub fn priority(&self, index: TaskIndex) -> Priority {
+        (Reverse(self[index].rank), index)
+    }
+
+    pub fn next_fresh(&self, after: Option<Priority>) -> Option<Priority> {
+        self.fresh.range((after.map_or(Unbounded, Excluded), Unbounded)).next().copied()
+    }
+
+    pub fn has_work(&self) -> bool {
+        !(self.active.is_empty() && self.fresh.is_empty())
     }
 
     /// Keeps a fresh task out of the scheduler's way for as long as `holder` is active.
-    pub fn lock_out(&mut self, slot: Slot, holder: Slot) {
-        if self.fresh.remove(&self.key(slot)) {
-            self.is_locked_out[slot] = true;
-            self.locked_out.entry(holder).or_default().push(slot);
+    pub fn lock_out(&mut self, index: TaskIndex, holder: TaskIndex) {
+        if self.fresh.remove(&self.priority(index)) {
+            self.nodes[index.0].is_locked_out = true;
+            self.nodes[holder.0].locks_out.push(index);
         }
     }
 
-    fn key(&self, slot: Slot) -> (Reverse<u32>, Slot) {
-        (Reverse(self.ranks[slot]), slot)
-    }
-
-    fn count_obstacles(&mut self, slot: Slot, task: &Task) {
-        let unfinished = (task.step != Step::Done).into();
-        let new = Obstacles { unfinished, stuck: is_stuck(task).into() };
-        let old = std::mem::replace(&mut self.shares[slot], new);
-        for later in if new == old { &[][..] } else { &self.dependants[slot] } {
-            let all = &mut self.obstacles[*later];
-            all.unfinished = all.unfinished + new.unfinished - old.unfinished;
-            all.stuck = all.stuck + new.stuck - old.stuck;
+    /// Puts the task in the queue that it now belongs in, and counts it as an obstacle or not.
+    pub fn update(&mut self, index: TaskIndex, task: &Task) {
+        let new = Obstacles { unfinished: (!task.is_done()).into(), stuck: task.is_stuck().into() };
+        let old = std::mem::replace(&mut self.nodes[index.0].share, new);
+        if new != old {
+            for later in self[index].dependants.clone() {
+                let all = &mut self.nodes[later.0].obstacles;
+                all.unfinished = all.unfinished + new.unfinished - old.unfinished;
+                all.stuck = all.stuck + new.stuck - old.stuck;
+            }
         }
-    }
-
-    fn enqueue(&mut self, slot: Slot, task: &Task) {
-        self.count_obstacles(slot, task);
-        let key = self.key(slot);
-        self.fresh.remove(&key);
-        self.is_locked_out[slot] = false;
-        self.active.remove(&slot);
-        if task.step == Step::Done {
-            // Compiled globs are large, and it keeps nobody away any more.
-            self.locks[slot] = Paths::default();
+        self.fresh.remove(&self.priority(index));
+        self.active.remove(&index);
+        self.nodes[index.0].is_locked_out = false;
+        match task.phase() {
+            Phase::NotStarted if task.state == TaskState::Ready => {
+                self.fresh.insert(self.priority(index));
+            }
+            // Compiled globs are large, and a finished task keeps nobody away.
+            Phase::Done { .. } => self.nodes[index.0].locks = Paths::default(),
+            Phase::NotStarted | Phase::WaitingForMail => {}
+            _ if task.hold().is_some() => {}
+            _ => {
+                self.active.insert(index);
+                return;
+            }
         }
-        if !task.has_started && task.state == TaskState::Ready {
-            self.fresh.insert(key);
-        } else if task.has_started
-            && task.hold.is_none()
-            && task.step != Step::Done
-            && !task.is_waiting
-        {
-            self.active.insert(slot);
-            return;
-        }
-        for other in self.locked_out.remove(&slot).unwrap_or_default() {
-            if std::mem::take(&mut self.is_locked_out[other]) {
-                self.fresh.insert(self.key(other));
+        for other in std::mem::take(&mut self.nodes[index.0].locks_out) {
+            if std::mem::take(&mut self.nodes[other.0].is_locked_out) {
+                self.fresh.insert(self.priority(other));
             }
         }
     }
-}
-
-/// Works back from the tasks that nothing depends on.
-fn ranks(dependencies: &[Vec<Slot>], dependants: &[Vec<Slot>]) -> Vec<u32> {
-    let mut ranks = vec![1; dependants.len()];
-    let mut unranked: Vec<usize> = dependants.iter().map(Vec::len).collect();
-    let mut known: Vec<Slot> = (0..ranks.len()).filter(|slot| unranked[*slot] == 0).collect();
-    while let Some(slot) = known.pop() {
-        for &before in &dependencies[slot] {
-            ranks[before] = ranks[before].max(ranks[slot] + 1);
-            unranked[before] -= 1;
-            if unranked[before] == 0 {
-                known.push(before);
-            }
-        }
-    }
-    ranks
-}
-
-impl Board {
-    /// Brings the task's state up to date, and then those of the tasks after it.
-    pub(super) fn settle(&mut self, slot: Slot) {
-        let mut pending = vec![slot];
-        while let Some(slot) = pending.pop() {
-            let (state, reason) = self.state_of(slot);
-            let task = &self.tasks[slot];
-            if (state, &reason) != (task.state, &task.reason) {
-                let is_calm = |state| {
-                    use TaskState::{Checking, Landing, Ready, Reviewing, Running};
-                    matches!(state, Ready | Running | Checking | Reviewing | Landing)
-                };
-                if !(is_calm(state) && is_calm(task.state)) {
-                    pending.extend(&self.graph.dependants[slot]);
-                }
-                let task = self.edit(slot);
-                (task.state, task.reason) = (state, reason.clone());
-                self.emit(slot, Kind::Task { state, reason });
-                if state == TaskState::Done {
-                    self.remember_report(slot);
-                }
-                if state == TaskState::Done || is_stuck(&self.tasks[slot]) {
-                    self.announce(slot);
-                }
-            }
-            self.graph.enqueue(slot, &self.tasks[slot]);
-        }
-    }
-
-    /// Follows any change to the set of tasks or to their dependencies.
-    pub(super) fn regraph(&mut self, changed: impl IntoIterator<Item = Slot>) {
-        self.graph = Graph::new(&self.tasks, &self.run.folder);
-        for slot in changed {
-            self.edit(slot);
-            self.settle(slot);
-        }
-    }
-
-    fn state_of(&self, slot: Slot) -> (TaskState, Option<String>) {
-        let task = &self.tasks[slot];
-        if let Some(hold) = &task.hold {
-            return (hold.kind.state(), Some(hold.reason.clone()));
-        }
-        if !task.has_started {
-            let mut before = self.graph.dependencies[slot].iter().map(|slot| &self.tasks[*slot]);
-            let Obstacles { unfinished, stuck } = self.graph.obstacles[slot];
-            return match (stuck > 0).then(|| before.find(|task| is_stuck(task))).flatten() {
-                Some(stuck) => {
-                    let why = match stuck.state {
-                        TaskState::NeedsYou => "needs you",
-                        TaskState::Failed => "failed",
-                        TaskState::Cancelled => "was cancelled",
-                        _ => "is blocked",
-                    };
-                    (TaskState::Blocked, Some(format!("comes after `{}`, which {why}", stuck.id())))
-                }
-                None if unfinished == 0 => (TaskState::Ready, None),
-                None => (TaskState::Waiting, None),
-            };
-        }
-        let state = match task.step {
-            Step::Done => TaskState::Done,
-            _ if task.is_waiting => TaskState::Waiting,
-            _ if task.job.is_none() && self.is_suspended() => {
-                return (TaskState::Paused, self.run.reason.clone());
-            }
-            Step::Build if task.job.is_some() => TaskState::Running,
-            Step::Build => TaskState::Ready,
-            Step::Check => TaskState::Checking,
-            Step::Review => TaskState::Reviewing,
-            Step::Land => TaskState::Landing,
-        };
-        (state, task.job.and_then(|job| self.run.stranded.get(&job)).cloned())
-    }
-}
-
-/// A task that only waits for a yes leaves those after it waiting.
-pub(super) fn is_stuck(task: &Task) -> bool {
-    use HoldKind::{Cancelled, Dispute, Failed, NoChange, Trouble};
-    task.state == TaskState::Blocked
-        || task.hold.as_ref().is_some_and(|hold| {
-            matches!(hold.kind, Dispute | Trouble | Failed | NoChange | Cancelled)
-        })
 }

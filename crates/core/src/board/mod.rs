@@ -5,52 +5,51 @@
 //! hands over all that must be stored and done, in that order.
 
 mod agents;
-mod attach;
 mod briefing;
 mod budget;
 mod checks;
 mod commands;
 mod conclusion;
 mod graph;
+mod jobs;
 mod mail;
+mod merge_queue;
 mod pipeline;
-mod plans;
+mod planning;
 mod preview;
-mod remote;
+mod record;
+mod resume;
 mod run;
 mod schedule;
-mod task;
-mod team;
+mod tasks;
 
 use std::collections::BTreeSet;
 
-pub use commands::{Caller, Command, Resume};
-pub use mail::USER;
-pub use preview::{Preview, PreviewTask};
-pub use run::{Baseline, Charter, Now, Run, RunState, Wait};
-pub use task::{Hold, HoldKind, ReviewRound, Task, TaskState};
-
-use self::graph::Graph;
-use self::run::{Flight, Halt};
+pub use self::briefing::recap;
+use self::budget::Budget;
+pub use self::budget::{Cap, Wait};
+pub use self::commands::{Caller, Command};
+use self::jobs::Purpose;
+pub use self::jobs::RemoteNews;
+use self::mail::PostOffice;
+use self::planning::Planning;
+pub use self::preview::{Preview, PreviewTask};
+pub use self::resume::Resume;
+use self::run::Halt;
+pub use self::run::{Baseline, Charter, Now, Run, RunState};
+use self::tasks::{TaskIndex, Tasks};
 use crate::event::{Event, Kind};
-use crate::job::{Job, Outcome};
-use crate::plan::{Author, Draft};
-use crate::report::Contract;
-use crate::role::{BUILDER, REVIEWER, Role};
-use crate::{CommitId, JobId, Problem};
-
-/// The approver's name when it is the person.
-pub const PERSON: &str = "you";
-
-/// A task's place on the board, in the order that tasks were added.
-type Slot = usize;
+use crate::job::{Job, Outcome, Work};
+use crate::plan::{Author, Context, Draft};
+use crate::role::Role;
+pub use crate::task::{Hold, HoldKind, PERSON, ReviewRound, Task, TaskKind, TaskState, USER};
+use crate::{CommitId, JobId, Millis, Problem};
 
 #[derive(Debug)]
 pub struct Board {
     charter: Charter,
     run: Run,
-    tasks: Vec<Task>,
-    graph: Graph,
+    tasks: Tasks,
     now: Now,
     changes: Changes,
 }
@@ -66,24 +65,30 @@ pub struct Changes {
     pub spent_usd: f64,
     pub jobs: Vec<Job>,
     pub cancelled: Vec<JobId>,
-    /// Parked jobs to wake, each with its mail.
-    pub woken: Vec<(JobId, String)>,
+}
+
+impl Changes {
+    fn emit(&mut self, at: Millis, task: Option<&Task>, kind: Kind) {
+        let (task, job) = (task.map(|task| task.id().clone()), task.and_then(Task::job));
+        self.events.push(Event { at, task, job, kind });
+    }
 }
 
 impl Board {
     /// A new run of a person's plan.
     pub fn new(charter: Charter, run: Run, plan: Draft) -> Result<Self, Problem> {
-        let now = Now { time: run.started_at, ..Now::default() };
         let mut board = Self::restore(charter, run, Vec::new());
-        board.set_now(now);
-        board.add_written(plan, Author::Person)?;
+        board.now.time = board.run.started_at;
+        let tasks = board.planning().written(plan, Author::Person)?;
+        board.tasks.add(tasks);
+        board.settle();
         Ok(board)
     }
 
     /// A run as it was stored.
     pub fn restore(charter: Charter, run: Run, tasks: Vec<Task>) -> Self {
-        let graph = Graph::new(&tasks, &run.folder);
-        Self { charter, run, tasks, graph, now: Now::default(), changes: Changes::default() }
+        let tasks = Tasks::new(tasks, &run.folder);
+        Self { charter, run, tasks, now: Now::default(), changes: Changes::default() }
     }
 
     /// Gives a new run what is known only once its repository is made.
@@ -94,32 +99,11 @@ impl Board {
         pre_commit: Option<String>,
         is_private: bool,
     ) {
+        self.run.tip = base.clone();
+        self.run.base = base;
+        self.run.branch = branch;
+        self.run.pre_commit = pre_commit;
         self.run.is_on_private_base = is_private;
-        (self.run.tip, self.run.base) = (base.clone(), base);
-        (self.run.branch, self.run.pre_commit) = (branch, pre_commit);
-    }
-
-    /// Whether any task changes files, or may add one that does.
-    pub fn builds(&self) -> bool {
-        self.tasks.iter().any(|task| self.may_build(task))
-    }
-
-    /// The roles that the run may come to use.
-    pub fn roles(&self) -> Vec<&Role> {
-        let named = self
-            .tasks
-            .iter()
-            .flat_map(|task| task.reviewers.iter().chain([&task.spec.role]))
-            .map(String::as_str);
-        let usual = self.tasks.iter().any(|task| {
-            task.contract == Contract::Plan || self.charter.roles.delegates_writing(&task.spec.role)
-        });
-        let names: BTreeSet<&str> =
-            named.chain([BUILDER, REVIEWER].into_iter().filter(|_| usual)).collect();
-        let roles = names.into_iter().map(|name| self.role(name));
-        roles
-            .flat_map(|role| self.charter.roles.all_delegates(role).into_iter().chain([role]))
-            .collect()
     }
 
     /// Records the runner that was chosen for roles that name none.
@@ -127,20 +111,27 @@ impl Board {
         self.run.settings.runners.default = name;
     }
 
-    fn may_build(&self, task: &Task) -> bool {
-        task.can_write
-            || task.contract == Contract::Plan
-            || self.charter.roles.delegates_writing(&task.spec.role)
+    /// Gives the time for the inputs that follow.
+    pub fn set_now(&mut self, now: Now) {
+        self.now = now;
+    }
+
+    /// Goes on from the person's own commits on the run's branch. Not while a landing is open.
+    pub fn adopt_tip(&mut self, tip: CommitId) {
+        if tip != self.run.tip {
+            self.notice(format!("going on from your commit {}", tip.short()));
+            self.run.tip = tip;
+        }
+    }
+
+    /// Follows the branch to the signed copies of its commits.
+    pub fn adopt_signed(&mut self, tip: CommitId) {
+        self.run.tip = tip;
     }
 
     /// Puts something that the person should know on record.
     pub fn notice(&mut self, text: String) {
         self.emit(None, Kind::Notice { text });
-    }
-
-    /// Gives the time for the inputs that follow.
-    pub fn set_now(&mut self, now: Now) {
-        self.now = now;
     }
 
     pub fn charter(&self) -> &Charter {
@@ -152,70 +143,123 @@ impl Board {
     }
 
     pub fn tasks(&self) -> &[Task] {
-        &self.tasks
+        self.tasks.all()
     }
 
     pub fn task(&self, id: &str) -> Option<&Task> {
-        self.graph.slot(id).map(|slot| &self.tasks[slot])
+        self.tasks.get(id)
     }
 
-    /// Whether any job is out with a worker.
-    pub fn is_busy(&self) -> bool {
-        !self.run.flights.is_empty()
+    /// Whether any task changes files, or may add one that does.
+    pub fn builds(&self) -> bool {
+        self.tasks().iter().any(|task| self.charter.may_build(task))
+    }
+
+    /// The roles that the run may come to use.
+    pub fn roles(&self) -> Vec<&Role> {
+        self.charter.roles_for(self.tasks())
+    }
+
+    /// What a person's plan is checked against.
+    pub fn context(&self) -> Context<'_> {
+        self.planning().context(Author::Person)
+    }
+
+    /// The plan that `planner` proposed, or with `None`, the tasks that the person wrote.
+    pub fn preview(&self, planner: Option<&str>) -> Option<Preview> {
+        Preview::new(&self.planning(), &self.budget(), planner)
     }
 
     pub fn take_changes(&mut self) -> Changes {
-        self.now.spent_today += self.changes.spent_usd;
-        std::mem::take(&mut self.changes)
+        Changes { tasks: self.tasks.take_changed(), ..std::mem::take(&mut self.changes) }
     }
 
     /// Takes the end of a job. That of a job which is no longer wanted is dropped.
     pub fn finish(&mut self, job: JobId, outcome: Outcome) {
-        if let Outcome::Fault(cause) = &outcome
-            && self.run.flights.contains_key(&job)
-        {
+        let Some(purpose) = self.run.jobs.end(job) else { return };
+        if let Outcome::Fault(cause) = &outcome {
             self.halt(Halt::Fault(cause.clone()));
         }
-        self.run.heard.remove(&job);
-        self.run.stranded.remove(&job);
-        let Some(flight) = self.run.flights.remove(&job) else { return };
-        match flight {
-            Flight::Agent { task, .. } => self.end_agent(self.graph.expect(&task), outcome),
-            Flight::Parked { task } => self.edit(self.graph.expect(&task)).parked = None,
-            Flight::Base => self.end_base_check(outcome),
-            Flight::Check { tasks, is_landing } => self.end_check(&tasks, is_landing, outcome),
-            Flight::Land { old, commits } => self.end_landing(old, commits, outcome),
+        match purpose {
+            Purpose::Agent { task, .. } => self.end_agent(self.tasks.index_of(&task), outcome),
+            Purpose::Base => self.end_base_check(outcome),
+            Purpose::Check { tasks, is_landing } => self.end_check(&tasks, is_landing, outcome),
+            Purpose::Land(landing) => self.end_landing(landing, outcome),
         }
+        self.settle();
+    }
+
+    /// Takes what the fleet has to say about one of its jobs.
+    pub fn hear(&mut self, job: JobId, news: RemoteNews) {
+        let tasks: Vec<TaskIndex> =
+            self.run.jobs.tasks_of(job).iter().map(|id| self.tasks.index_of(id)).collect();
+        if let RemoteNews::Remark(text) | RemoteNews::Stranded(Some(text)) = &news {
+            self.emit(tasks.first().copied(), Kind::Notice { text: text.clone() });
+        }
+        self.run.jobs.note(job, &news);
+        for index in tasks {
+            let task = self.tasks.edit(index);
+            if news == RemoteNews::Unsaved && task.can_write && task.phase().is_authors_turn() {
+                task.author.report = None;
+                task.author.doubt = None;
+            }
+        }
+        self.settle();
+    }
+
+    /// Brings the states of the edited tasks up to date, and those of the tasks after them. Every
+    /// input ends with this.
+    fn settle(&mut self) {
+        while let Some(index) = self.tasks.next_change_of_state(&self.run) {
+            let task = &self.tasks[index];
+            let has_ended = task.is_done() || task.is_stuck();
+            let memory = if task.is_done() { agents::memory_of(task, &self.charter) } else { None };
+            self.emit(index, Kind::Task { state: task.state, reason: task.reason.clone() });
+            if let Some(memory) = memory {
+                self.emit(index, memory);
+            }
+            if has_ended {
+                self.post_office().announce(index);
+            }
+        }
+    }
+
+    fn launch(&mut self, purpose: Purpose, work: Work) -> JobId {
+        let id = self.run.next_number();
+        self.run.jobs.begin(id, purpose);
+        for task in self.run.jobs.tasks_of(id) {
+            self.tasks.edit(self.tasks.index_of(&task)).begin_job(id);
+        }
+        self.changes.jobs.push(Job { id, site: self.run.site(), work });
+        id
     }
 
     fn halt(&mut self, halt: Halt) {
         if self.run.halt.is_none() {
             self.run.halt = Some(halt);
-            self.changes.cancelled.extend(self.run.flights.keys());
+            self.changes.cancelled.extend(self.run.jobs.ids());
         }
     }
 
-    fn role(&self, name: &str) -> &Role {
-        self.charter.roles.get(name).expect("a plan is validated before it reaches the board")
+    fn hold(&mut self, index: TaskIndex, kind: HoldKind, reason: impl Into<String>) {
+        let number = self.run.next_number();
+        self.tasks.edit(index).put_on_hold(kind, reason.into(), number);
     }
 
-    /// The task, marked to be stored again. Follow a change of step, job or hold with `settle`.
-    fn edit(&mut self, slot: Slot) -> &mut Task {
-        self.changes.tasks.insert(slot);
-        &mut self.tasks[slot]
+    fn emit(&mut self, index: impl Into<Option<TaskIndex>>, kind: Kind) {
+        self.changes.emit(self.now.time, index.into().map(|index| &self.tasks[index]), kind);
     }
 
-    fn emit(&mut self, slot: impl Into<Option<Slot>>, kind: Kind) {
-        let task = slot.into().map(|slot| &self.tasks[slot]);
-        let (task, job) = (task.map(|task| task.id().clone()), task.and_then(|task| task.job));
-        self.changes.events.push(Event { at: self.now.time, task, job, kind });
+    fn planning(&self) -> Planning<'_> {
+        Planning { charter: &self.charter, run: &self.run, tasks: &self.tasks }
     }
 
-    fn hold(&mut self, slot: Slot, kind: HoldKind, reason: impl Into<String>) {
-        let ticket = self.run.next_number();
-        let task = self.edit(slot);
-        task.hold = Some(Hold { kind, reason: reason.into() });
-        task.ticket = ticket;
-        self.settle(slot);
+    fn budget(&self) -> Budget<'_> {
+        Budget { charter: &self.charter, run: &self.run, now: &self.now }
+    }
+
+    fn post_office(&mut self) -> PostOffice<'_> {
+        let Self { charter, run, tasks, now, changes } = self;
+        PostOffice { charter, run, tasks, changes, time: now.time }
     }
 }

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{Board, Task, TaskState};
+use super::budget::Budget;
+use super::planning::Planning;
+use super::{Task, TaskKind};
 use crate::plan::TaskSpec;
 use crate::plan::depth::Depth;
 use crate::policy::Paths;
@@ -55,68 +57,58 @@ pub struct PreviewTask {
     pub reviewers: Vec<String>,
 }
 
-impl Board {
-    /// The plan that `planner` proposed, or with `None`, the tasks that the person wrote.
-    pub fn preview(&self, planner: Option<&str>) -> Option<Preview> {
+impl Preview {
+    pub(super) fn new(
+        planning: &Planning<'_>,
+        budget: &Budget<'_>,
+        planner: Option<&str>,
+    ) -> Option<Self> {
+        let Planning { charter, run, tasks: all } = *planning;
+        let on_board = all.all().iter().filter(|task| task.parent.as_deref() == planner);
+        let (mut tasks, mut summary, mut depth) =
+            (on_board.collect::<Vec<_>>(), String::new(), None);
         let proposed;
-        let (summary, depth, tasks): (_, _, Vec<&Task>) = match planner {
-            None => {
-                let written = self.tasks.iter().filter(|task| task.parent.is_none());
-                (String::new(), None, written.collect())
+        if let Some(id) = planner {
+            let index = all.position(id)?;
+            let Some(Report::Plan(plan)) = all[index].report() else { return None };
+            proposed = planning.proposed(index, plan);
+            summary = plan.summary.clone();
+            depth = Some(proposed.0);
+            // An accepted plan's tasks are on the board, under the ids that they really got.
+            if !all[index].is_done() {
+                tasks = proposed.1.iter().collect();
             }
-            Some(id) => {
-                let slot = self.graph.slot(id)?;
-                let Some(Report::Plan(plan)) = &self.tasks[slot].report else { return None };
-                proposed = self.tasks_of(slot, plan);
-                // An accepted plan's tasks are on the board, under the ids that they really got.
-                let tasks = if self.tasks[slot].state == TaskState::Done {
-                    self.tasks.iter().filter(|task| task.parent.as_deref() == Some(id)).collect()
-                } else {
-                    proposed.1.iter().collect()
-                };
-                (plan.summary.clone(), Some(proposed.0), tasks)
-            }
+        }
+        let range = |role: &str, size: f64| {
+            let low = size * budget.cost_for(role, &SMALL_JOB);
+            charter.history.get(role).copied().unwrap_or((low, low * SPREAD))
         };
-        let (low_usd, high_usd) = sum(tasks.iter().flat_map(|task| {
-            task.reviewers
-                .iter()
-                .map(|role| self.range(role, 1.0))
-                .chain([self.range(&task.spec.role, size(task))])
-        }));
+        let work = |task: &&Task| range(&task.spec.role, size(task));
+        let reviews = tasks.iter().flat_map(|task| &task.reviewers).map(|role| range(role, 1.0));
+        let (low_usd, high_usd) = sum(tasks.iter().map(work).chain(reviews));
         // One agent reads the project once and has no reviews: it pays for the first task, and half of each other.
-        let works = tasks
-            .iter()
-            .filter(|task| !task.is_whole_review)
-            .map(|task| self.range(&task.spec.role, size(task)));
-        let solo_usd = sum(works.enumerate().map(|(index, (low, high))| {
-            if index == 0 { (low, high) } else { (low / 2.0, high / 2.0) }
-        }));
+        let mut works = tasks.iter().filter(|task| task.kind != TaskKind::WholeReview).map(work);
+        let solo_usd =
+            sum(works.next().into_iter().chain(works.map(|(low, high)| (low / 2.0, high / 2.0))));
         let shown = |task: &&Task| PreviewTask {
-            role_writes: self.role(&task.spec.role).writes.clone().unwrap_or_default(),
+            role_writes: charter.role(&task.spec.role).writes.clone().unwrap_or_default(),
             can_write: task.can_write,
             reviewers: task.reviewers.clone(),
             spec: task.spec.clone(),
         };
-        Some(Preview {
+        Some(Self {
             summary,
             tasks: tasks.iter().map(shown).collect(),
-            setup: self.run.settings.setup.clone().filter(|setup| !setup.is_empty()),
-            checks: self.run.checks(),
+            setup: run.settings.setup.clone().filter(|setup| !setup.is_empty()),
+            checks: run.checks(),
             depth,
             low_usd,
             high_usd,
             solo_usd,
-            is_from_history: tasks
-                .iter()
-                .any(|task| self.charter.history.contains_key(&task.spec.role)),
-            budget_left_usd: (self.run.settings.budget - self.run.cost_usd).max(0.0),
+            is_from_history: tasks.iter().any(|task| charter.history.contains_key(&task.spec.role)),
+            budget_left_usd: (run.settings.budget - run.cost_usd).max(0.0),
             doubts: doubts(&tasks, planner.is_some()),
         })
-    }
-
-    fn range(&self, role: &str, size: f64) -> (f64, f64) {
-        let low = size * self.cost_for(role, &SMALL_JOB);
-        self.charter.history.get(role).copied().unwrap_or((low, low * SPREAD))
     }
 }
 
@@ -159,8 +151,10 @@ fn doubts(tasks: &[&Task], was_planned: bool) -> Vec<String> {
             writers[a].id, writers[b].id
         ));
     }
-    let agents =
-        tasks.iter().filter(|task| task.spec.continues.is_none() && !task.is_whole_review).count();
+    let agents = tasks
+        .iter()
+        .filter(|task| task.spec.continues.is_none() && task.kind != TaskKind::WholeReview)
+        .count();
     if agents > MAX_USEFUL_AGENTS {
         doubts.push(format!("{agents} agents is a lot for one problem"));
     }

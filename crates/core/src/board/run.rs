@@ -1,23 +1,26 @@
 //! A run's own state, apart from its tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::budget::{Backoff, Cap, Wait};
+use super::jobs::JobsOut;
 use crate::config::Settings;
 use crate::guidance::{Section, Skill};
 use crate::hooks::Hook;
-use crate::job::{CheckJob, CheckRun};
+use crate::job::{CheckJob, CheckRun, Site};
 use crate::plan::depth::Depth;
 use crate::policy::Paths;
-use crate::role::Roles;
-use crate::{CommitId, JobId, Millis, RunId, TaskId};
+use crate::role::{BUILDER, REVIEWER, Role, Roles};
+use crate::task::{Task, TaskKind};
+use crate::{CommitId, Millis, RunId, TaskId};
 
 /// Changes here alter what later runs may do.
 const ALWAYS_PROTECTED: [&str; 3] = ["**/.rota", "**/.claude", "**/.mcp.json"];
 
 /// What was read from the person's checkout when the run started. It never changes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Charter {
     pub roles: Roles,
     pub guidance: Vec<Section>,
@@ -27,8 +30,7 @@ pub struct Charter {
     pub history: BTreeMap<String, (f64, f64)>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
     pub id: RunId,
     /// The goal, or what stands for it.
@@ -61,18 +63,15 @@ pub struct Run {
     pub reason: Option<String>,
     /// When a run that waits by itself goes on.
     pub wakes_at: Option<Millis>,
+    /// The budget that it is paused at.
+    pub reached_cap: Option<Cap>,
     pub cost_usd: f64,
     pub fetches: u32,
     pub cached_fetches: u32,
     pub baseline: Baseline,
     pub(super) halt: Option<Halt>,
     pub(super) backoff: Backoff,
-    pub(super) flights: BTreeMap<JobId, Flight>,
-    /// For each job on a fleet, the number of the last message taken from its worker.
-    pub(super) heard: BTreeMap<JobId, u32>,
-    /// The jobs that no worker takes, and why.
-    pub(super) stranded: BTreeMap<JobId, String>,
-    pub(super) unfinished_landing: Option<(CommitId, Vec<(TaskId, CommitId)>)>,
+    pub jobs: JobsOut,
     /// The source of job ids and of places in queues.
     pub(super) counter: u32,
 }
@@ -107,41 +106,6 @@ pub(super) enum Halt {
     Fault(String),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Backoff {
-    pub failures: u32,
-    pub wait: Option<Wait>,
-}
-
-/// No agent starts until a time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wait {
-    pub until: Millis,
-    pub reason: String,
-}
-
-/// A job that is out with a worker. It is stored before the job starts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Flight {
-    Agent {
-        task: TaskId,
-        role: String,
-    },
-    /// An agent that waits for mail, with its process kept.
-    Parked {
-        task: TaskId,
-    },
-    Base,
-    Check {
-        tasks: Vec<TaskId>,
-        is_landing: bool,
-    },
-    Land {
-        old: CommitId,
-        commits: Vec<(TaskId, CommitId)>,
-    },
-}
-
 /// The time, and what other runs have a share in.
 #[derive(Clone, Debug, Default)]
 pub struct Now {
@@ -150,6 +114,43 @@ pub struct Now {
     pub spent_today: f64,
     /// A usage limit that any run has met.
     pub wait: Option<Wait>,
+}
+
+impl Charter {
+    pub(super) fn role(&self, name: &str) -> &Role {
+        self.roles.get(name).expect("a plan is validated before it reaches the board")
+    }
+
+    /// The roles that a task may add tasks for. A planner whose file names none has the builder.
+    pub(super) fn delegates(&self, task: &Task) -> Vec<String> {
+        match self.role(&task.spec.role).delegates.as_slice() {
+            [] if task.kind == TaskKind::Plan => vec![BUILDER.to_owned()],
+            named => named.to_vec(),
+        }
+    }
+
+    /// Whether the task can add tasks and wait for them. A planner hands its tasks over instead.
+    pub(super) fn leads(&self, task: &Task) -> bool {
+        task.kind != TaskKind::Plan && !self.delegates(task).is_empty()
+    }
+
+    pub(super) fn may_build(&self, task: &Task) -> bool {
+        task.can_write || self.may_add_builders(task)
+    }
+
+    fn may_add_builders(&self, task: &Task) -> bool {
+        task.kind == TaskKind::Plan || self.roles.delegates_writing(&task.spec.role)
+    }
+
+    pub(super) fn roles_for(&self, tasks: &[Task]) -> Vec<&Role> {
+        let named = tasks.iter().flat_map(|task| task.reviewers.iter().chain([&task.spec.role]));
+        let mut names: BTreeSet<&str> = named.map(String::as_str).collect();
+        if tasks.iter().any(|task| self.may_add_builders(task)) {
+            names.extend([BUILDER, REVIEWER]);
+        }
+        let roles = names.into_iter().map(|name| self.role(name));
+        roles.flat_map(|role| self.roles.all_delegates(role).into_iter().chain([role])).collect()
+    }
 }
 
 impl Run {
@@ -170,7 +171,7 @@ impl Run {
 
     /// Whether the project's check can stand in for a review. One that a planner chose for a task
     /// cannot, since it may test nothing.
-    pub(super) fn has_gating_check(&self) -> bool {
+    pub(crate) fn has_gating_check(&self) -> bool {
         self.check().is_some() && !matches!(self.baseline, Baseline::Fixing(_))
     }
 
@@ -183,7 +184,7 @@ impl Run {
     }
 
     /// The paths whose changes the person must approve.
-    pub(super) fn protected(&self) -> Paths {
+    pub(crate) fn protected(&self) -> Paths {
         let configured = Paths::new(&self.folder, &self.settings.protect);
         Paths::new("", &[&ALWAYS_PROTECTED.map(str::to_owned), configured.patterns()].concat())
     }
@@ -201,6 +202,30 @@ impl Run {
             detects_check: self.settings.check.is_none(),
             is_of_base: false,
         }
+    }
+
+    pub fn site(&self) -> Site {
+        Site {
+            folder: self.folder.clone(),
+            setup: self.settings.setup.clone(),
+            time_limit: self.settings.check_time,
+            grants: self.settings.grants.clone(),
+        }
+    }
+
+    /// Whether a person has stopped it, and not resumed it since.
+    pub fn was_stopped(&self) -> bool {
+        self.halt == Some(Halt::Stopped)
+    }
+
+    /// Whether the task's commit may be on the branch already, so that nothing can call it back.
+    pub(crate) fn is_moving_branch_for(&self, task: &Task) -> bool {
+        task.phase().is_landing() && task.job().is_some() && self.jobs.is_landing()
+    }
+
+    /// Whether tasks that could go on are kept from it by the state of the run.
+    pub(super) fn is_suspended(&self) -> bool {
+        self.state == RunState::Paused || (self.halt.is_some() && self.jobs.is_empty())
     }
 
     pub(super) fn next_number(&mut self) -> u32 {

@@ -1,176 +1,166 @@
 //! Decides which agents start.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::run::Flight;
-use super::task::Step;
-use super::{Baseline, Board, Slot};
-use crate::JobId;
+use super::briefing::Briefing;
+use super::conclusion::Conclusion;
+use super::jobs::Purpose;
+use super::{Baseline, Board, Cap, HoldKind, RunState, TaskIndex, Tasks};
 use crate::event::Kind;
-use crate::job::{AgentJob, Job, Site, Work};
+use crate::job::Work;
+use crate::task::Phase;
 
 impl Board {
     /// Starts all that can start, and works out the run's state.
     pub fn schedule(&mut self) {
-        let mut shortfall = None;
-        if self.run.halt.is_none() {
+        let mut cap = None;
+        if self.run.halt.is_none() && !self.is_exclusive_running() {
             self.start_checks();
-            if self.wait().is_none() {
-                shortfall = self.start_agents();
+            if self.budget().wait().is_none() {
+                cap = self.start_agents();
             }
         }
-        self.conclude(shortfall);
+        self.settle();
+        self.conclude(Conclusion::new(&self.tasks, &self.budget(), cap));
     }
 
-    /// Returns why the next agent cannot be paid for, if that is what stopped it.
-    fn start_agents(&mut self) -> Option<String> {
-        // Work that has begun goes first: it holds locks, and its conversation is still cached.
-        let mut begun: Vec<Slot> = self.graph.active.iter().copied().collect();
-        begun.retain(|slot| {
-            let task = &self.tasks[*slot];
-            task.job.is_none() && matches!(task.step, Step::Build | Step::Review)
-        });
-        begun.sort_by_key(|slot| (Reverse(self.graph.ranks[*slot]), *slot));
-        let mut begun = begun.into_iter();
-        let mut passed = None;
-        let heirs = self.ranks_of_heirs();
+    /// Stands in for [`schedule`](Self::schedule) after commands that no supervisor was there to take.
+    pub fn idle(&mut self) {
+        if !self.run.jobs.is_empty() {
+            return;
+        }
+        let can_go_on = self.tasks.graph.has_work()
+            && self.run.halt.is_none()
+            && !matches!(self.run.baseline, Baseline::Red(_));
+        if can_go_on {
+            let paused = Conclusion::because(RunState::Paused, "it can go on with `rota resume`");
+            self.conclude(Conclusion { wakes_at: self.run.wakes_at, ..paused });
+        } else {
+            self.conclude(Conclusion::new(&self.tasks, &self.budget(), None));
+        }
+    }
 
+    fn conclude(&mut self, conclusion: Conclusion) {
+        let Conclusion { state, reason, waits_on, wakes_at, reached_cap } = conclusion;
+        self.run.waits_on = waits_on;
+        self.run.wakes_at = wakes_at;
+        self.run.reached_cap = reached_cap;
+        if (state, &reason) != (self.run.state, &self.run.reason) {
+            self.run.state = state;
+            self.run.reason = reason.clone();
+            self.tasks.unsettle_active();
+            self.settle();
+            self.emit(None, Kind::Run { state, reason });
+        }
+    }
+
+    fn is_exclusive_running(&self) -> bool {
+        self.run.jobs.roles().any(|role| self.charter.role(role).exclusive)
+    }
+
+    /// Returns the cap that kept the next agent from starting, if that is what did.
+    fn start_agents(&mut self) -> Option<Cap> {
+        // Work that has begun goes first: it holds locks, and its conversation is still cached.
+        let needs_agent = self
+            .tasks
+            .active()
+            .filter(|(_, task)| task.job().is_none() && task.phase().queue_place().is_none());
+        let mut begun: BTreeSet<_> =
+            needs_agent.map(|(index, _)| self.tasks.graph.priority(index)).collect();
+        let (heirs, mut last_fresh) = (ranks_of_heirs(&self.tasks), None);
         loop {
-            let running = self.agents().count();
-            if running >= self.run.settings.jobs
-                || self.agents().any(|(_, role)| self.role(role).exclusive)
-            {
+            let running = self.run.jobs.roles().count();
+            if running >= self.run.settings.jobs || self.is_exclusive_running() {
                 return None;
             }
-            let slot = match begun.next() {
-                Some(slot) => slot,
+            let index = match begun.pop_first() {
+                Some((_, index)) => index,
                 None => {
-                    use std::ops::Bound::{Excluded, Unbounded};
-                    let key = *self
-                        .graph
-                        .fresh
-                        .range((passed.map_or(Unbounded, Excluded), Unbounded))
-                        .next()?;
-                    passed = Some(key);
-                    let (Reverse(rank), slot) = key;
-                    let reserved = heirs.iter().filter(|heir| **heir > rank).count();
+                    last_fresh = self.tasks.graph.next_fresh(last_fresh);
+                    let (_, index) = last_fresh?;
+                    let reserved =
+                        heirs.iter().filter(|rank| **rank > self.tasks.graph[index].rank).count();
                     if running + reserved >= self.run.settings.jobs {
                         return None;
                     }
-                    slot
+                    index
                 }
             };
-            if self.awaits_baseline(slot) {
+            let task = &self.tasks[index];
+            // Planning may go on while the base is checked, and building may not.
+            let awaits_baseline = match self.run.baseline {
+                Baseline::Green | Baseline::Fixing(_) => false,
+                Baseline::Unchecked => task.can_write,
+                Baseline::Red(_) => true,
+            };
+            if awaits_baseline {
                 continue;
             }
-            if let Some(holder) = self.lock_holder(slot) {
-                self.graph.lock_out(slot, holder);
-                continue;
-            }
-            if self.role(self.tasks[slot].acting_role()).exclusive && self.is_working() {
+            if let Some(holder) = lock_holder(&self.tasks, index) {
+                self.tasks.graph.lock_out(index, holder);
+            } else if self.charter.role(task.acting_role()).exclusive && !self.run.jobs.is_empty() {
                 return None;
+            } else if let Some(reason) = self.budget().task_shortfall(task) {
+                self.hold(index, HoldKind::OverBudget, reason);
+            } else if let Some(cap) = self.budget().cap_for(task) {
+                return Some(cap);
+            } else {
+                self.start_agent(index);
             }
-            if self.pause_if_over_budget(slot) {
-                continue;
-            }
-            if let Some(shortfall) = self.shortfall(slot) {
-                return Some(shortfall);
-            }
-            self.start_agent(slot);
+            self.settle();
         }
     }
 
-    /// Each running agent's task and role.
-    pub(super) fn agents(&self) -> impl Iterator<Item = (Slot, &str)> {
-        self.run.flights.values().filter_map(|flight| match flight {
-            Flight::Agent { task, role } => Some((self.graph.expect(task), role.as_str())),
-            _ => None,
-        })
-    }
-
-    /// For each task that is landing, the rank of the best task that only landings hold back.
-    fn ranks_of_heirs(&self) -> Vec<u32> {
-        let is_landing =
-            |slot: &Slot| self.tasks[*slot].step == Step::Land && self.tasks[*slot].hold.is_none();
-        let landing = self.graph.active.iter().filter(|slot| is_landing(slot));
-        let after_each = landing.map(|slot| &self.graph.dependants[*slot]);
-        let mut landings: HashMap<Slot, u32> = HashMap::new();
-        after_each.clone().flatten().for_each(|later| *landings.entry(*later).or_default() += 1);
-        let is_next = |slot: &&Slot| landings[*slot] == self.graph.obstacles[**slot].unfinished;
-        let mut heirs: Vec<Slot> = after_each
-            .filter_map(|later| {
-                later.iter().filter(is_next).max_by_key(|heir| self.graph.ranks[**heir])
-            })
-            .copied()
-            .collect();
-        heirs.sort_unstable();
-        heirs.dedup();
-        heirs.into_iter().map(|heir| self.graph.ranks[heir]).collect()
-    }
-
-    /// Planning may go on while the base is checked; building may not.
-    fn awaits_baseline(&self, slot: Slot) -> bool {
-        match self.run.baseline {
-            Baseline::Green | Baseline::Fixing(_) => false,
-            Baseline::Unchecked => self.tasks[slot].can_write,
-            Baseline::Red(_) => true,
+    fn start_agent(&mut self, index: TaskIndex) {
+        let mut work = Briefing::new(&self.planning(), index).job();
+        if self.tasks[index].phase().is_authors_turn() {
+            work.mail = self.tasks.edit(index).inbox.hand_over_all(&self.run.id);
         }
-    }
-
-    /// A task keeps its files from its start until it lands or is held. Two that have both
-    /// started, which a hold can bring about, take turns.
-    fn lock_holder(&self, slot: Slot) -> Option<Slot> {
-        let task = Some(&self.tasks[slot]).filter(|task| task.step == Step::Build)?;
-        let holds_lock = |other: &&Slot| {
-            let other = &self.tasks[**other];
-            !task.has_started || (other.step == Step::Build && other.job.is_some())
-        };
-        let mut others =
-            self.graph.active.iter().filter(|other| **other != slot).filter(holds_lock);
-        others.find(|other| self.graph.locks[slot].overlaps(&self.graph.locks[**other])).copied()
-    }
-
-    fn start_agent(&mut self, slot: Slot) {
-        if let Some(job) = self.tasks[slot].parked {
-            return self.wake(slot, job);
-        }
-        let mail = self.collect(slot, true);
-        let work = AgentJob { mail, ..self.agent_job(slot) };
-        let role = self.role(&work.role);
-        let started = Kind::Started {
-            role: role.name.clone(),
-            source: role.source.clone(),
-            // An ACP agent goes by its own settings.
-            model: work
-                .model
-                .clone()
-                .filter(|_| self.run.settings.runners.agent(&work.runner).is_err()),
-        };
-        let flight = Flight::Agent { task: work.task.clone(), role: work.role.clone() };
-        let job = self.launch(flight, Work::Agent(Box::new(work)));
-        let task = self.edit(slot);
-        task.job = Some(job);
-        task.has_started = true;
-        self.settle(slot);
-        self.emit(slot, started);
-    }
-
-    pub(super) fn launch(&mut self, flight: Flight, work: Work) -> JobId {
-        let id = self.run.next_number();
-        self.run.flights.insert(id, flight);
-        self.changes.jobs.push(Job { id, site: self.run.site(), work });
-        id
+        let role = self.charter.role(&work.role);
+        // An ACP agent goes by its own settings.
+        let is_acp = self.run.settings.runners.agent(&work.runner).is_ok();
+        let model = if is_acp { None } else { work.model.clone() };
+        let started = Kind::Started { role: role.name.clone(), source: role.source.clone(), model };
+        let purpose = Purpose::Agent { task: work.task.clone(), role: work.role.clone() };
+        self.launch(purpose, Work::Agent(Box::new(work)));
+        self.settle();
+        self.emit(index, started);
     }
 }
 
-impl super::Run {
-    pub fn site(&self) -> Site {
-        Site {
-            folder: self.folder.clone(),
-            setup: self.settings.setup.clone(),
-            time_limit: self.settings.check_time,
-            grants: self.settings.grants.clone(),
-        }
+/// An heir is the best task that one which is landing holds back, if only landings hold it back.
+/// A place is kept free for it, since it will be ready in a moment.
+fn ranks_of_heirs(tasks: &Tasks) -> Vec<u32> {
+    let graph = &tasks.graph;
+    let landing = || {
+        tasks
+            .active()
+            .filter(|(_, task)| task.phase().is_landing())
+            .map(|(index, _)| &graph[index].dependants)
+    };
+    let mut landings: HashMap<TaskIndex, u32> = HashMap::new();
+    for later in landing().flatten() {
+        *landings.entry(*later).or_default() += 1;
     }
+    let is_next = |later: &&TaskIndex| landings[*later] == graph[**later].obstacles.unfinished;
+    let heirs: BTreeSet<&TaskIndex> = landing()
+        .filter_map(|later| later.iter().filter(is_next).max_by_key(|heir| graph[**heir].rank))
+        .collect();
+    heirs.into_iter().map(|heir| graph[*heir].rank).collect()
+}
+
+/// A task keeps its files from its start until it lands or is held. Two that have both started,
+/// which a hold can bring about, take turns.
+fn lock_holder(tasks: &Tasks, index: TaskIndex) -> Option<TaskIndex> {
+    let phase = tasks[index].phase();
+    if !phase.is_authors_turn() {
+        return None;
+    }
+    let mut others = tasks.active().filter(|(other, task)| {
+        let is_writing = *task.phase() == Phase::Building && task.job().is_some();
+        *other != index && (*phase == Phase::NotStarted || is_writing)
+    });
+    others
+        .find(|(other, _)| tasks.graph[index].locks.overlaps(&tasks.graph[*other].locks))
+        .map(|(other, _)| other)
 }

@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use super::{all, file_name, is_installed_folder, is_lockfile, is_manifest};
 
 /// Names that only tools use, in any ecosystem. A `*` at the start stands for any text.
-const COMMON_OUTPUT: [&str; 25] = [
+const COMMON_OUTPUT: [&str; 24] = [
     "dist",
     "coverage",
     "_build",
     "_site",
-    "logs",
     "test-results",
     "CMakeFiles",
     ".cache",
@@ -34,7 +33,8 @@ const COMMON_OUTPUT: [&str; 25] = [
 ];
 
 /// Folders that hold output at the top of a package, and may hold sources anywhere else.
-const USUAL_OUTPUT: [&str; 7] = ["build", "out", "bin", "obj", "tmp", "site", "vendor"];
+const USUAL_OUTPUT: [&str; 11] =
+    ["build", "out", "bin", "obj", "tmp", "site", "public", "logs", "vendor", "target", "venv"];
 
 /// Builds seldom write these, except as copies of the project's own.
 const HANDWRITTEN: [&str; 9] = ["py", "sh", "rs", "go", "ts", "tsx", "jsx", "rb", "md"];
@@ -94,9 +94,12 @@ impl<'a> Sources<'a> {
 fn is_output_name(name: &str) -> bool {
     let matches = |pattern: &str| match pattern.strip_prefix('*') {
         Some(end) => name.ends_with(end),
-        None => name == pattern,
+        None => name.strip_prefix(pattern).is_some_and(|rest| {
+            rest.is_empty() || (pattern.starts_with('.') && rest.starts_with('.'))
+        }),
     };
-    is_installed_folder(name) || all(|ecosystem| ecosystem.output).chain(COMMON_OUTPUT).any(matches)
+    (is_installed_folder(name) && !USUAL_OUTPUT.contains(&name))
+        || all(|ecosystem| ecosystem.output).chain(COMMON_OUTPUT).any(matches)
 }
 
 fn parent(path: &str) -> &str {
@@ -132,6 +135,9 @@ mod tests {
             "build/lib/pkg/core.py",
             "build/Makefile",
             "debug.log",
+            ".coverage.host.1",
+            "public/index.html",
+            "target/classes/a.txt",
             "theme.css",
             "pkg.egg-info/SOURCES.txt",
             "web/yarn.lock",
@@ -142,6 +148,8 @@ mod tests {
             "build/release.sh",
             "pkg/build/steps.json",
             "data/seed.csv",
+            "pkg/target/arm.py",
+            "pkg/logs/parser.py",
             ".env.test",
         ];
         output.iter().for_each(|path| assert!(sources.explain(path, false), "{path}"));

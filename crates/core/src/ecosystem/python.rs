@@ -32,6 +32,7 @@ pub(super) const PYTHON: Ecosystem = Ecosystem {
         "htmlcov",
         "*.egg-info",
         "*.pyc",
+        "_version.py",
     ],
     caches: &[("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")],
     unpacked: &["uv/archive-v0"],

@@ -22,7 +22,7 @@ pub(crate) const NAMED_TOOLS: [&str; 3] = ["NotebookEdit", "WebFetch", "WebSearc
 
 /// What sandboxed processes get beyond their worktree.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(deny_unknown_fields)]
 pub struct Grants {
     pub network: bool,
     /// As `host:port`.

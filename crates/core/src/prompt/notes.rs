@@ -12,6 +12,8 @@ pub const FAILED_EDIT: &str =
 pub const DETACHED: &str = "The person has left this conversation, and may have changed files. Carry on from the files as they now are, and report.";
 
 pub const INTERRUPTED: &str = "Your last job was cut short. Your files are as you left them; a call with no result may not have run. Carry on.";
+pub(crate) const CONVERSATION_ELSEWHERE: &str = "You have worked on this before, in a conversation that is not at hand. The \
+     files are as they were last saved, so look at them before you go on.";
 pub const REMINDER: &str =
     "You stopped without a report. Call `report` now; until then, nothing that you did counts.";
 pub const EMPTY_ANSWER: &str = "Your last message was empty. Write your report now, as a message.";

@@ -47,7 +47,7 @@ pub const CHIEF_OF_STAFF: (&str, &str) =
 pub const STARTER_GUIDANCE: &str = include_str!("../../builtin/CLAUDE.starter.md");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(deny_unknown_fields)]
 pub struct Role {
     pub name: String,
     pub description: String,

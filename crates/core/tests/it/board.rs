@@ -1,10 +1,12 @@
 //! A board, with the test standing in for the supervisor and the workers.
 
-use rota_core::board::{Board, Charter, Now, Run, TaskState};
+use std::sync::LazyLock;
+
+use rota_core::board::{Board, Charter, Command, Now, Run, TaskState};
 use rota_core::config::Settings;
 use rota_core::job::{
-    AgentJob, CheckJob, CheckResult, CheckRun, Checked, Ending, FileChange, Job, Outcome, Signal,
-    Snapshot, Work,
+    AgentJob, Answer, CheckJob, CheckResult, CheckRun, Checked, Ending, FileChange, Job, Outcome,
+    Signal, Snapshot, Work,
 };
 use rota_core::plan::Draft;
 use rota_core::role::{Role, Roles};
@@ -15,7 +17,8 @@ pub struct TestBoard {
     pub board: Board,
     /// The jobs that are out.
     pub jobs: Vec<Job>,
-    pub time: i64,
+    /// The time, and what the store would know of other runs.
+    pub now: Now,
 }
 
 pub fn role(name: &str, keys: &str) -> Role {
@@ -29,7 +32,8 @@ impl TestBoard {
     }
 
     pub fn with(plan: Draft, settings: Settings) -> Self {
-        let mut roles = Roles::built_in();
+        static ROLES: LazyLock<Roles> = LazyLock::new(Roles::built_in);
+        let mut roles = ROLES.clone();
         roles.insert(role("loner", "rota:\n  exclusive: true"));
         let run = Run::new("run".into(), "A test".into(), String::new(), settings, 0);
         let mut board = Board::new(
@@ -45,12 +49,43 @@ impl TestBoard {
         )
         .unwrap();
         board.begin("base".into(), "branch".into(), None, false);
-        Self { board, jobs: Vec::new(), time: 0 }
+        Self { board, jobs: Vec::new(), now: Now::default() }
+    }
+
+    /// Tasks in YAML's flow style, less the brief, with the base checked and the first agents started.
+    pub fn of(tasks: &[&str], settings: Settings) -> Self {
+        let tasks: String =
+            tasks.iter().map(|task| format!("- {{ brief: x, id: {task} }}\n")).collect();
+        let mut test = Self::with(Draft::parse(&format!("tasks:\n{tasks}")).unwrap(), settings);
+        test.settle();
+        test
+    }
+
+    pub fn command(&mut self, command: Command) {
+        self.board.command(command).unwrap();
+        self.settle();
+    }
+
+    pub fn signal(&mut self, task: &str, signal: Signal) -> Answer {
+        self.board.signal(self.agent(task).0, signal)
+    }
+
+    /// Ends the job of the task's agent, and has all that follows go well.
+    pub fn end(&mut self, task: &str, ending: Ending) {
+        self.finish(self.agent(task).0, Outcome::Agent(ending));
+        self.settle();
+    }
+
+    pub fn note(&self, task: &str) -> String {
+        self.board.task(task).unwrap().note()
     }
 
     /// Schedules, and returns the jobs that start.
     pub fn schedule(&mut self) -> Vec<Job> {
-        self.board.set_now(Now { time: self.time, ..Now::default() });
+        let changes = self.board.take_changes();
+        self.now.wait = changes.wait.or(self.now.wait.take());
+        self.board.set_now(self.now.clone());
+        self.jobs.extend(changes.jobs);
         self.board.schedule();
         let jobs = self.board.take_changes().jobs;
         self.jobs.extend(jobs.clone());

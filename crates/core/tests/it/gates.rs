@@ -1,10 +1,9 @@
 //! What a change must pass before it counts as done.
 
-use rota_core::board::{Caller, Command, RunState, TaskState};
+use rota_core::board::{Command, RunState, TaskState};
 use rota_core::config::Settings;
-use rota_core::job::{Signal, Work};
+use rota_core::job::Work;
 use rota_core::plan::Draft;
-use rota_core::price::Tokens;
 use serde_json::{Value, json};
 
 use crate::board::TestBoard;
@@ -80,15 +79,14 @@ fn a_task_without_changes_is_never_checked_on_unlanded_work() {
 }
 
 #[test]
-fn a_side_call_does_not_count_as_reading_the_mail() {
-    let mut test = written("[{ id: a, brief: x, review: none }]", None);
-    let (job, _) = test.agent("a");
-    test.board
-        .command(Command::Send { to: "a".into(), text: "WAIT".into(), by: Caller::Person })
-        .unwrap();
-    test.board.signal(job, Signal::Collect);
-    test.board.signal(job, Signal::SideUsage { model: "haiku".into(), tokens: Tokens::default() });
-    test.build("a", "a.rs");
+fn a_folder_that_looks_like_a_file_does_not_escape_review() {
+    let mut test = written("[{ id: plan, brief: x, role: planner }]", Some("check"));
+    test.answer(
+        "plan",
+        json!({ "summary": "x", "tasks": [{ "id": "a", "brief": "x", "files": ["site.com"] }] }),
+    );
+    test.build("a", "site.com/a");
     test.settle();
-    assert!(test.agent("a").1.mail[0].text.contains("WAIT"));
+    test.answer("a", approval());
+    assert_eq!(test.note("a"), "check passed, review approved");
 }

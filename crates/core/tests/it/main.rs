@@ -3,9 +3,13 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may fail as the test does")]
 
 mod board;
+mod budgets;
 mod fuzz;
 mod gates;
+mod holds;
+mod mail;
 mod plans;
 mod policy;
 mod properties;
+mod records;
 mod scheduling;

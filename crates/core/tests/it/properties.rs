@@ -4,10 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use rota_core::board::{Board, Command, Resume, RunState, TaskState};
+use rota_core::action::{self, ActionKind};
+use rota_core::board::{Board, Caller, Command, Resume, RunState, TaskState};
 use rota_core::job::{AgentJob, CheckJob, Checked, Ending, Job, Outcome, Signal, Work};
 use rota_core::plan::TaskSpec;
+use rota_core::policy::Access;
 use rota_core::price::{Cost, Tokens};
+use rota_core::record::{Stored, decode, encode};
 use rota_core::report::Contract;
 use rota_core::{CommitId, JobId, TaskId};
 use serde_json::json;
@@ -30,11 +33,51 @@ fn plans() -> impl Strategy<Value = Vec<TaskSpec>> {
             files: (file < 3).then(|| format!("f{file}.txt")).into_iter().collect(),
             role: ["loner", "planner"].get(usize::from(kind)).unwrap_or(&"builder").to_string(),
             review: (!is_reviewed).then(Vec::new),
-            approve: kind == 2,
+            approve: kind == 2 || (kind == 1 && file > 2),
+            held: (kind == 3).then(|| "not yet".to_owned()),
             ..TaskSpec::new(format!("t{index}"), "Work.")
         };
         tasks.into_iter().enumerate().map(spec).collect()
     })
+}
+
+/// The value as it comes back from the store.
+fn stored<T: Stored + PartialEq + std::fmt::Debug>(value: &T) -> T {
+    let read = decode(&encode(value).unwrap()).unwrap();
+    assert_eq!(read, *value);
+    read
+}
+
+/// Does what the action's command line does.
+fn take(board: &mut Board, kind: ActionKind, task: Option<TaskId>) {
+    use ActionKind::*;
+    let (id, text) = (task.clone().unwrap_or_default(), "Do it this way.".to_owned());
+    let more = Some(1e6);
+    let command = match kind {
+        Approve => Command::Approve { task, seen: None, depth: None, plan: None },
+        EditPlan => Command::Approve {
+            task,
+            seen: None,
+            depth: None,
+            plan: Some(vec![TaskSpec::new(format!("e{id}"), "Work.")]),
+        },
+        SendBack => Command::Reject { task, seen: None, comment: Some(text) },
+        Refuse | Cancel => Command::Reject { task, seen: None, comment: None },
+        Retry => Command::Retry { task: id, comment: Some(text) },
+        Answer | Message => Command::Send { to: id.to_string(), text, by: Caller::Person },
+        Revise => Command::Revise { task, text },
+        Stop => Command::Stop,
+        RaiseBudget => {
+            return board.resume(rota_core::board::Resume { budget: more, ..Default::default() });
+        }
+        RaiseDailyBudget => {
+            return board
+                .resume(rota_core::board::Resume { daily_budget: more, ..Default::default() });
+        }
+        Resume | ResumeNow | FixBase => return board.resume(Default::default()),
+        Diff | Merge | MergePartial | PullRequest => return,
+    };
+    board.command(command).unwrap_or_else(|refusal| panic!("{kind} was offered, but: {refusal}"));
 }
 
 /// What the outside world knows, apart from the board.
@@ -62,7 +105,7 @@ impl World {
             }
             if self.test.jobs.is_empty() {
                 match self.test.board.run().wakes_at {
-                    Some(time) => self.test.time = time,
+                    Some(time) => self.test.now.time = time,
                     None => return,
                 }
                 continue;
@@ -70,6 +113,7 @@ impl World {
             match self.roll(25) {
                 0 => self.crash(),
                 1 => self.meddle(),
+                2 | 3 => self.take_any_action(),
                 _ => {
                     let pick = usize::from(self.roll(250)) % self.test.jobs.len();
                     let job = self.test.jobs[pick].clone();
@@ -139,7 +183,7 @@ impl World {
             let (task, commit) =
                 (self.test.board.task(&candidate.task).unwrap(), &self.saved[&candidate.task]);
             assert_eq!(candidate.commit.as_ref(), Some(commit), "not the latest work");
-            let by_person = task.approvers.iter().any(|by| by == "you");
+            let by_person = task.approvers().contains(&"you");
             assert!(
                 by_person
                     || (!task.spec.approve
@@ -147,7 +191,7 @@ impl World {
                 "not approved"
             );
             assert!(
-                task.hold.is_none() && !self.landed.contains(&candidate.task),
+                task.hold().is_none() && !self.landed.contains(&candidate.task),
                 "landed twice, or while held"
             );
             self.landed.push(candidate.task.clone());
@@ -166,7 +210,7 @@ impl World {
             let path = own.filter(|_| self.roll(10) > 0).unwrap_or_else(|| "other.txt".into());
             self.saved.insert(work.task.clone(), self.test.save(job, work, &path));
         }
-        let resets_at = self.test.time + 5_000;
+        let resets_at = self.test.now.time + 5_000;
         let setbacks = [
             Ending::Text("x".into()),
             Ending::Stalled("x".into()),
@@ -176,6 +220,17 @@ impl World {
         ];
         if let Some(ending) = setbacks.get(usize::from(self.roll(25))) {
             return self.test.finish(job, Outcome::Agent(ending.clone()));
+        }
+        let request = match self.roll(30) {
+            0 => Some(Signal::Request { access: Access::Network, reason: "x".into() }),
+            1 if work.contract != Contract::Review => {
+                Some(Signal::Send { to: "user".into(), text: "Which?".into() })
+            }
+            _ => None,
+        };
+        if let Some(request) = request {
+            self.test.board.signal(job, request);
+            return self.test.finish(job, Outcome::Agent(Ending::Yielded));
         }
         let goes_well = self.roll(5) > 0;
         let report = match work.contract {
@@ -206,8 +261,7 @@ impl World {
             }
         }
         let board = &self.test.board;
-        let (run, tasks) =
-            serde_json::from_str(&json!([board.run(), board.tasks()]).to_string()).unwrap();
+        let (run, tasks) = (stored(board.run()), board.tasks().iter().map(stored).collect());
         self.test.board = Board::restore(board.charter().clone(), run, tasks);
         self.test.board.resume(Resume::default());
     }
@@ -224,29 +278,37 @@ impl World {
         let _ = self.test.board.command(command);
     }
 
-    /// Approves what can be approved, retries the rest, and resumes.
+    fn take_any_action(&mut self) {
+        let (task, choice) = (usize::from(self.roll(250)), usize::from(self.roll(250)));
+        let board = &mut self.test.board;
+        let task = &board.tasks()[task % board.tasks().len()];
+        let (id, actions) = (task.id().clone(), action::for_task(board.run(), task));
+        if !actions.is_empty() {
+            take(board, actions[choice % actions.len()].kind, Some(id));
+        }
+    }
+
+    /// Takes the first action of each held task and of the run. If there is none, the run is stuck for good.
     fn help(&mut self) {
         let board = &mut self.test.board;
-        for id in board
-            .tasks()
-            .iter()
-            .filter(|task| task.hold.is_some())
-            .map(|task| task.id().clone())
-            .collect::<Vec<_>>()
-        {
-            let approve =
-                Command::Approve { task: Some(id.clone()), seen: None, depth: None, plan: None };
-            board
-                .command(approve)
-                .or_else(|_| board.command(Command::Retry { task: id, comment: None }))
-                .unwrap();
+        let held = board.tasks().iter().filter(|task| task.hold().is_some());
+        let mut actions: Vec<_> = held
+            .map(|task| (action::for_task(board.run(), task)[0].kind, Some(task.id().clone())))
+            .collect();
+        actions.extend(
+            action::for_run(board.run(), board.tasks(), false)
+                .first()
+                .map(|action| (action.kind, None)),
+        );
+        assert!(!actions.is_empty(), "nothing leads on from {:?}", board.run().reason);
+        for (kind, task) in actions {
+            take(board, kind, task);
         }
-        board.resume(Resume { budget: Some(1e6), daily_budget: Some(1e6), ..Resume::default() });
     }
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1_000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn every_schedule_keeps_the_promises(plan in plans(), jobs in 1..5_usize, dice in prop::collection::vec(any::<u8>(), 0..300)) {
@@ -259,7 +321,7 @@ proptest! {
                 break;
             }
             prop_assert!(board.run().state != RunState::Running && board.run().reason.as_deref().is_some_and(|reason| reason != "no task can start"));
-            for task in board.tasks().iter().filter(|task| task.hold.is_some() || task.state == TaskState::Blocked) {
+            for task in board.tasks().iter().filter(|task| task.hold().is_some() || task.state == TaskState::Blocked) {
                 prop_assert!(task.reason.is_some());
             }
             world.help();

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use genai::chat::MessageContent;
 use rota_core::job::Conversation;
 use rota_core::prompt;
 use serde::{Deserialize, Serialize};
+
+use super::content::{self, Part};
 
 const BYTES_PER_TOKEN: u64 = 3;
 const DROPPED: &str = "[Removed to save room. Make the call again if you need it.]";
@@ -19,7 +20,7 @@ pub enum Entry {
     Told(String),
     /// `context` is how many tokens the conversation then held.
     Replied {
-        content: MessageContent,
+        content: Vec<Part>,
         context: u64,
     },
     Result {
@@ -69,9 +70,15 @@ impl History {
 
         let text = String::from_utf8_lossy(&bytes).into_owned();
         let mut history = Self { id, file, entries: Vec::new(), seen: HashMap::new() };
-        text.lines()
-            .map_while(|line| serde_json::from_str(line).ok())
-            .for_each(|entry| history.apply(entry));
+        for (number, line) in (1..).zip(text.lines()) {
+            let unreadable = |error| {
+                io::Error::other(format!(
+                    "line {number} of {} cannot be read: {error}",
+                    history.path().display()
+                ))
+            };
+            history.apply(serde_json::from_str(line).map_err(unreadable)?);
+        }
         for id in history.unanswered() {
             history.push(Entry::Result {
                 id,
@@ -144,12 +151,7 @@ impl History {
         let is_answered = |call: &String| {
             since.iter().any(|entry| matches!(entry, Entry::Result { id, .. } if id == call))
         };
-        content
-            .tool_calls()
-            .into_iter()
-            .map(|call| call.call_id.clone())
-            .filter(|id| !is_answered(id))
-            .collect()
+        content::calls(content).map(|call| call.id.clone()).filter(|id| !is_answered(id)).collect()
     }
 
     pub fn can_shrink(&self) -> bool {
@@ -170,5 +172,38 @@ impl History {
             _ => 0,
         };
         self.entries[self.last_reply().unwrap_or(0)..].iter().map(size).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open(lines: &str) -> io::Result<History> {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("id.jsonl"), lines)?;
+        Ok(History::open(folder.path(), &Conversation::Continue("id".to_owned()))?.0)
+    }
+
+    #[test]
+    fn reasoning_that_0_1_0_stored_goes_back_as_it_came() {
+        let content = r#"[{"ThoughtSignature":"signed"},{"ReasoningContent":"Hm."},{"Text":"Yes."},
+            {"Custom":{"model_iden":{"adapter_kind":"OpenAIResp","model_name":"m"},"data":{"type":"reasoning"}}}]"#.replace('\n', "");
+        let history = open(&format!(
+            "{{\"replied\":{{\"content\":{content},\"context\":1}}}}\n{{\"told\":\"half a li"
+        ))
+        .unwrap();
+        let [Entry::Replied { content: parts, .. }] = history.entries() else {
+            panic!("{:?}", history.entries())
+        };
+        let again: Vec<Part> =
+            parts.iter().map(Part::to_library).filter_map(Part::from_library).collect();
+        assert_eq!(serde_json::json!(again), content.parse::<serde_json::Value>().unwrap());
+    }
+
+    #[test]
+    fn a_whole_line_that_cannot_be_read_is_an_error() {
+        let error = open("{\"told\":\"a\"}\n{\"sang\":1}\n{\"told\":\"b\"}\n").err().unwrap();
+        assert!(error.to_string().starts_with("line 2 of"), "{error}");
     }
 }

@@ -1,5 +1,6 @@
 //! The `api` runner: Rota's own agent loop, in process.
 
+mod content;
 mod history;
 mod model;
 mod servers;
@@ -7,13 +8,14 @@ mod tools;
 
 use std::sync::OnceLock;
 
-use genai::chat::{Tool, ToolCall as ModelCall};
+use genai::chat::Tool;
 use rota_core::job::{Activity, Conversation, Ending, Signal};
 use rota_core::price::Cost;
 use rota_core::prompt::{self, REPORT};
 use rota_core::runners::{Route, Runners};
 use serde_json::Value;
 
+use self::content::ToolCall as ModelCall;
 use self::history::{Entry, History};
 use self::model::{Failure, Model, Reply};
 use self::servers::Servers;
@@ -157,8 +159,8 @@ impl Job<'_> {
                     "was cut off {cut_offs} times running, at the limit on a reply's length"
                 )));
             }
-            let mut text = content.joined_texts().unwrap_or_default();
-            let calls: Vec<ModelCall> = content.tool_calls().into_iter().cloned().collect();
+            let mut text = content::text(&content);
+            let calls: Vec<ModelCall> = content::calls(&content).cloned().collect();
             if compacts {
                 self.context
                     .link
@@ -197,9 +199,9 @@ impl Job<'_> {
     /// In the order given, except that a report goes last.
     async fn carry_out(&mut self, calls: &[ModelCall]) -> std::io::Result<()> {
         let mut order: Vec<&ModelCall> = calls.iter().collect();
-        order.sort_by_key(|call| call.fn_name == REPORT);
+        order.sort_by_key(|call| call.name == REPORT);
         let mut extras = Vec::new();
-        for ModelCall { call_id: id, fn_name: name, fn_arguments: input, .. } in order {
+        for ModelCall { id, name, input, .. } in order {
             let is_team_tool = self.context.job.team_tools.iter().any(|tool| tool.name == *name);
             let tool = if is_team_tool { format!("{TEAM_PREFIX}{name}") } else { name.clone() };
             let call = ToolCall { id, tool: &tool, input, cwd: &self.context.folder };

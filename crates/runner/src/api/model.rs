@@ -16,6 +16,7 @@ use rota_core::runners::{Dialect, Route};
 use rota_core::text::headline;
 use serde_json::json;
 
+use super::content::{self, Part};
 use super::history::Entry;
 use crate::JobContext;
 
@@ -44,7 +45,7 @@ pub struct Model<'a> {
 }
 
 pub struct Reply {
-    pub content: MessageContent,
+    pub content: Vec<Part>,
     pub tokens: Tokens,
     /// It ran into the limit on output, so none of it may be acted on.
     pub is_cut_off: bool,
@@ -119,16 +120,21 @@ impl Model<'_> {
                 Entry::Told(text) => (ChatRole::User, vec![ContentPart::Text(text.clone())]),
                 // The API refuses a message with nothing in it.
                 Entry::Replied { content, .. }
-                    if content.tool_calls().is_empty()
-                        && content.joined_texts().is_none_or(|text| text.trim().is_empty()) =>
+                    if content::calls(content).next().is_none()
+                        && content::text(content).trim().is_empty() =>
                 {
                     continue;
                 }
                 Entry::Replied { content, .. } => {
-                    let is_blank = |part: &&ContentPart| matches!(part, ContentPart::Text(text) if text.trim().is_empty());
+                    let is_blank =
+                        |part: &&Part| matches!(part, Part::Text(text) if text.trim().is_empty());
                     (
                         ChatRole::Assistant,
-                        content.parts().iter().filter(|part| !is_blank(part)).cloned().collect(),
+                        content
+                            .iter()
+                            .filter(|part| !is_blank(part))
+                            .map(Part::to_library)
+                            .collect(),
                     )
                 }
                 // The library's own result has no `is_error`.
@@ -251,7 +257,11 @@ impl Model<'_> {
             }) = event.map_err(|error| self.classify(&error))?
             {
                 return Ok(Reply {
-                    content: captured_content.unwrap_or_default(),
+                    content: captured_content
+                        .into_iter()
+                        .flatten()
+                        .filter_map(Part::from_library)
+                        .collect(),
                     tokens: tokens(&captured_usage.unwrap_or_default()),
                     is_cut_off: matches!(reason, StopReason::MaxTokens(_)),
                     is_refusal: matches!(reason, StopReason::ContentFilter(_)),

@@ -6,7 +6,6 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use rota_core::job::{CheckJob, CheckResult, CheckRun, Checked, MergeInput, Site};
-use rota_core::text::some_of;
 use rota_core::{CommitId, TaskId, detect};
 use rota_sandbox::fail_point;
 use tokio_util::sync::CancellationToken;
@@ -196,12 +195,12 @@ impl Gate<'_> {
                 .judge(&check, &Target::new(repo, View::Committing, &parent, &commit)?)
                 .await?;
             run = verdict.run;
-            let protected = blocking(|| self.protected_among(&verdict.staged, &parent, &commit))?;
-            if !protected.is_empty() {
+            let objections = blocking(|| self.objections_to(&verdict.staged, &parent, &commit))?;
+            if !objections.is_empty() {
                 run.result = CheckResult::Failed;
                 run.output += &format!(
-                    "\nThe hook staged protected files that the task does not change: {}",
-                    some_of(protected)
+                    "\nThe hook staged what nobody would be asked about: {}",
+                    objections.join("; ")
                 );
             }
             if run.result.stops_the_work() {
@@ -213,21 +212,23 @@ impl Gate<'_> {
         Ok(run)
     }
 
-    /// The protected paths that `patch` changes, and that `commit` does not.
-    fn protected_among(
+    /// What `patch` adds to `commit` that would have needed the person's approval there.
+    fn objections_to(
         &self,
         patch: &[u8],
         parent: &CommitId,
         commit: &CommitId,
     ) -> Result<Vec<String>> {
         let repo = &self.worker.repo;
-        let (own, staged) =
-            (repo.changes(parent, commit)?, repo.changes(commit, &repo.apply(commit, patch)?)?);
-        let paths = staged.into_iter().map(|change| change.path);
-        Ok(paths
-            .filter(|path| {
-                self.job.protected.contains(path) && own.iter().all(|change| change.path != *path)
-            })
-            .collect())
+        let (own, tree) = (repo.changes(parent, commit)?, repo.apply(commit, patch)?);
+        let mut objections = repo.hazards(commit, &tree)?;
+        for staged in repo.changes(commit, &tree)? {
+            if self.job.protected.contains(&staged.path)
+                && own.iter().all(|change| change.path != staged.path)
+            {
+                objections.push(format!("{} is protected", staged.path));
+            }
+        }
+        Ok(objections)
     }
 }

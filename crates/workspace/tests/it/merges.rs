@@ -16,7 +16,7 @@ fn only_the_runs_own_commits_are_taken() {
     ] {
         let project = Project::new("touch kept oops");
         project.land("a", "touch a slip");
-        sh(&project.root, rewrite);
+        sh(&project.root, &format!("git branch backup; {rewrite}"));
         assert!(matches!(project.repo.push(None), Err(Error::DroppedBase { .. })));
         merge(&project).unwrap();
         assert_eq!(
@@ -63,12 +63,24 @@ fn a_merge_that_fails_halfway_is_taken_back() {
 
 #[test]
 fn a_merge_that_cannot_be_taken_back_is_finished_later_and_spares_new_edits() {
-    let project = troubled("kill -9 $PPID");
+    let project = troubled("touch .git/HEAD.lock; kill -9 $PPID");
     assert!(matches!(merge(&project), Err(Error::MergeHalfDone(_))));
-    sh(&project.root, "rm .git/trouble; echo mine > y");
+    sh(&project.root, "rm .git/trouble; printf ol > y");
     assert!(matches!(merge(&project), Err(Error::InTheWay(_))));
-    assert_eq!(sh(&project.root, "git status --short; cat y"), " M y\nmine");
+    assert_eq!(sh(&project.root, "git status --short; cat y"), " M y\nol");
     sh(&project.root, "git checkout -q y");
     merge(&project).unwrap();
     assert_eq!(sh(&project.root, "git status --short; cat m y"), "new\nnew");
+}
+
+#[test]
+fn a_commit_that_was_merged_into_the_run_and_then_dropped_stays_out() {
+    let project = Project::new("true");
+    project.land("a", "touch a");
+    project.repo.publish().unwrap();
+    sh(&project.root, "touch later; git add .; git commit -qm Later; git switch -q rota/work; git merge -q --no-edit main
+        git switch -q main; git reset -q --hard HEAD^");
+    project.repo.take_persons_commits().unwrap();
+    merge(&project).unwrap();
+    assert_eq!(sh(&project.root, "ls"), "a");
 }

@@ -196,3 +196,39 @@ fn after_a_restart_damaged_files_go_back_and_sound_work_stays() {
     assert_eq!(changed(&moved_and_lost.snapshot), [""; 0]);
     assert_eq!(moved_and_lost.damaged.unwrap(), ["renamed", "edited"]);
 }
+
+#[test]
+fn a_move_into_an_ignored_folder_is_told_from_a_build_there() {
+    let project = Project::new(
+        r"printf 'lib\ntarget\ndist\n' > .gitignore; mkdir -p web/utils pkg src; for f in web/utils/a pkg/x86.py src/util.js; do echo $f > $f; done",
+    );
+    let moved = project.work(None, "mv web/utils web/lib; mkdir pkg/target; mv pkg/x86.py pkg/target; echo new > pkg/target/arm.py");
+    assert_eq!(
+        set_aside(&moved),
+        [("pkg/target/x86.py", true), ("web/lib/a", true), ("pkg/target", false)]
+    );
+    let built = project.work(
+        None,
+        "rm src/util.js; echo typed > src/util.ts; mkdir dist; echo built > dist/util.js",
+    );
+    assert_eq!(set_aside(&built), []);
+    let fixture = project.work(
+        None,
+        "mkdir -p test/app/node_modules/x; touch test/app/{package.json,node_modules/x/a}",
+    );
+    assert_eq!(changed(&fixture), ["test/app/node_modules/x/a", "test/app/package.json"]);
+}
+
+#[test]
+fn a_file_of_setup_that_a_power_cut_emptied_does_not_land() {
+    let project = Project::new("true");
+    let (worktree, _) = project.begin(None);
+    worktree.mark_saved().unwrap();
+    sh(&worktree.tree(), "echo made > made");
+    worktree.record_setup(&project.repo, &[], "key").unwrap();
+    drop(worktree);
+    let (worktree, _) = project.begin(None);
+    sh(worktree.path(), r#": > tree/made; sed -i 's/"mount":"/&earlier/' unsaved.json"#);
+    let recovered = worktree.recover(&project.repo, &worktree.unsaved().unwrap().unwrap()).unwrap();
+    assert_eq!(changed(&recovered.snapshot), [""; 0]);
+}

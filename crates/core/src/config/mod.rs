@@ -1,212 +1,140 @@
-//! `config.toml`: what one file says, and the settings that all of them add up to.
+//! `config.toml`: what one file says.
+
+mod settings;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+pub use self::settings::{SandboxKind, Settings};
 use crate::Problem;
 use crate::policy::{self, Grants, Paths};
-use crate::price::{Prices, Rates};
+use crate::price::Rates;
 use crate::role::ToolRule;
-use crate::runners::{Agent, Provider, Runners};
+use crate::runners::{Agent, Provider};
 
-const MINUTE: Duration = Duration::from_secs(60);
-
-/// The settings of a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    /// `None` is for Rota to detect; an empty text means that there is none.
-    pub check: Option<String>,
-    pub setup: Option<String>,
-    pub pre_commit: bool,
-    pub jobs: usize,
-    pub check_jobs: usize,
-    pub budget: f64,
-    pub task_budget: f64,
-    pub daily_budget: f64,
-    /// The share of a usage window that is left to the person.
-    pub reserve: f64,
-    pub max_turns: u32,
-    pub max_added_tasks: usize,
-    pub max_depth: u32,
-    pub job_time: Duration,
-    pub check_time: Duration,
-    pub silence: Duration,
-    pub fetch_expiry: Duration,
-    /// The policy: tools that no role may have, and the highest budget of a run or a role.
-    pub forbidden_tools: Vec<String>,
-    pub max_budget: Option<f64>,
-    pub protect: Vec<String>,
-    pub grants: Grants,
-    pub notify: Option<String>,
-    pub runners: Runners,
-    pub claude: Option<String>,
-    pub sandbox: Option<SandboxKind>,
-    pub prices: Prices,
-    /// The NATS server whose workers take the jobs.
-    #[serde(serialize_with = "without_credentials")]
-    pub fleet: Option<String>,
-    /// What a worker must have to take this run's jobs.
-    pub fleet_labels: Vec<String>,
-    /// Whether the ignored files that `.worktreeinclude` names go to workers.
-    pub fleet_sends_ignored: bool,
-}
-
-fn without_credentials<S: serde::Serializer>(
-    urls: &Option<String>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    urls.as_deref().map(crate::fleet::without_credentials).serialize(serializer)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum SandboxKind {
-    Bubblewrap,
-    Landlock,
-    Seatbelt,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            check: None,
-            setup: None,
-            pre_commit: true,
-            fleet: None,
-            fleet_labels: Vec::new(),
-            fleet_sends_ignored: false,
-            jobs: 4,
-            check_jobs: 2,
-            budget: 20.0,
-            task_budget: 10.0,
-            daily_budget: 100.0,
-            reserve: 0.0,
-            max_turns: 200,
-            max_added_tasks: 50,
-            max_depth: 3,
-            job_time: 120 * MINUTE,
-            check_time: 60 * MINUTE,
-            silence: 5 * MINUTE,
-            fetch_expiry: 24 * 60 * MINUTE,
-            forbidden_tools: Vec::new(),
-            max_budget: None,
-            protect: Vec::new(),
-            grants: Grants::default(),
-            notify: None,
-            runners: Runners::default(),
-            claude: None,
-            sandbox: None,
-            prices: Prices::default(),
+/// Declares [`Config`]. Each setting must say whether a repository's own file may set it untrusted.
+macro_rules! config {
+    ($($(#[$attribute:meta])* $trust:ident $visibility:vis $key:ident: $type:ty,)*) => {
+        /// One config file.
+        #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Config {
+            $($(#[$attribute])* #[doc = config!(@doc $trust)] $visibility $key: $type,)*
         }
-    }
+
+        impl Config {
+            /// Removes what widens the sandbox or acts outside it, and returns each as `key = value`.
+            /// A repository's own file gets these only once it is trusted.
+            pub fn take_widening(&mut self) -> Vec<String> {
+                [$(config!(@take $trust $key self.$key),)*].into_iter().flatten().collect()
+            }
+        }
+    };
+    (@doc harmless) => { "" };
+    (@doc needs_trust) => { "Needs trust." };
+    (@take harmless $key:ident $value:expr) => { None };
+    (@take needs_trust $key:ident $value:expr) => { take_if_set(stringify!($key), &mut $value) };
 }
 
-impl Settings {
-    /// Whether the project's policy allows a budget of this much.
-    pub fn check_budget(&self, budget: f64) -> Result<(), Problem> {
-        let over = self.max_budget.filter(|most| budget > *most);
-        over.map_or(Ok(()), |most| {
-            Err(Problem::new(format!(
-                "the project's policy allows a budget of at most {}",
-                crate::text::usd(most)
-            ))
-            .hint("lower the budget, or raise `max_budget` in the config"))
-        })
+/// A setting that is `false` widens nothing, and stays.
+fn take_if_set<T: Default + Serialize>(key: &str, setting: &mut T) -> Option<String> {
+    let value = json!(setting);
+    if [json!(null), json!(false), json!([]), json!({})].contains(&value) {
+        return None;
     }
+    *setting = T::default();
+    Some(format!("{key} = {value}"))
 }
 
-/// One config file.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Config {
+config! {
     /// What every change must pass; `""` for none. Default: detected.
-    check: Option<String>,
+    harmless check: Option<String>,
     /// Prepares a worktree; `""` for none. Default: detected.
-    setup: Option<String>,
+    harmless setup: Option<String>,
     /// Your pre-commit hook runs as a check. Default: `true`.
-    pre_commit: Option<bool>,
+    harmless pre_commit: Option<bool>,
     /// Agents at once. Default: 4.
-    jobs: Option<usize>,
+    harmless jobs: Option<usize>,
     /// Checks at once. Default: 2.
-    check_jobs: Option<usize>,
+    harmless check_jobs: Option<usize>,
     /// USD per run. Default: 20.
-    budget: Option<f64>,
+    harmless budget: Option<f64>,
     /// USD per task. Default: 10.
-    task_budget: Option<f64>,
-    /// USD per local day, across runs. Default: 100. Needs trust.
-    daily_budget: Option<f64>,
+    harmless task_budget: Option<f64>,
+    /// USD per local day, across runs. Default: 100.
+    needs_trust daily_budget: Option<f64>,
     /// The share of a usage window that is left to you, such as 0.2. Default: 0.
-    reserve: Option<f64>,
+    harmless reserve: Option<f64>,
     /// Model replies per job. Default: 200.
-    max_turns: Option<u32>,
+    harmless max_turns: Option<u32>,
     /// Tasks that agents may add to a run. Default: 50.
-    max_added_tasks: Option<usize>,
+    harmless max_added_tasks: Option<usize>,
     /// Levels of delegation. Default: 3.
-    max_depth: Option<u32>,
+    harmless max_depth: Option<u32>,
     /// Time per agent job. Default: `"2h"`.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
-    job_time: Option<Duration>,
+    harmless job_time: Option<Duration>,
     /// Time per check or setup. Default: `"1h"`.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
-    check_time: Option<Duration>,
+    harmless check_time: Option<Duration>,
     /// How long an agent may be silent. Default: `"5m"`.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
-    silence: Option<Duration>,
+    harmless silence: Option<Duration>,
     /// How long a fetched page is reused. Default: `"24h"`.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
-    fetch_expiry: Option<Duration>,
+    harmless fetch_expiry: Option<Duration>,
     /// Tools that no role gets. A role that names one is refused.
-    forbidden_tools: List,
+    harmless forbidden_tools: List,
     /// The highest budget that a run or a role may have.
-    max_budget: Option<f64>,
+    harmless max_budget: Option<f64>,
     /// By name, the file of a report's JSON Schema, from the config's folder.
-    pub contracts: BTreeMap<String, String>,
+    harmless pub contracts: BTreeMap<String, String>,
     /// Paths whose changes you must approve.
-    protect: List,
-    /// `host:port` pairs that the sandbox can reach. Needs trust.
-    services: List,
-    /// All commands have the network. Default: `false`. Needs trust.
-    network: Option<bool>,
-    /// Further paths that the sandbox can read, absolute or from your home. Needs trust.
-    read: List,
-    /// Further paths that it can write. Needs trust.
-    write: List,
-    /// Further variables for the sandbox, by name. Needs trust.
-    env: List,
+    harmless protect: List,
+    /// `host:port` pairs that the sandbox can reach.
+    needs_trust services: List,
+    /// All commands have the network. Default: `false`.
+    needs_trust network: Option<bool>,
+    /// Further paths that the sandbox can read, absolute or from your home.
+    needs_trust read: List,
+    /// Further paths that it can write.
+    needs_trust write: List,
+    /// Further variables for the sandbox, by name.
+    needs_trust env: List,
     /// The runner of roles that name none. Default: the first that works.
-    runner: Option<String>,
-    /// For the `api` runner: from a role's `model` to `PROVIDER/MODEL`. Needs trust.
-    models: BTreeMap<String, String>,
-    /// Model APIs, by name. Needs trust.
-    providers: BTreeMap<String, Provider>,
+    harmless runner: Option<String>,
+    /// For the `api` runner: from a role's `model` to `PROVIDER/MODEL`.
+    needs_trust models: BTreeMap<String, String>,
+    /// Model APIs, by name.
+    needs_trust providers: BTreeMap<String, Provider>,
     /// The `api` runner asks for a one-hour cache. Default: `false`.
-    long_cache: Option<bool>,
-    /// ACP agents, by name. Needs trust.
-    agents: BTreeMap<String, Agent>,
-    /// A command that gets `ROTA_RUN`, `ROTA_STATE` and `ROTA_MESSAGE`. Needs trust.
-    notify: Option<String>,
-    /// The Claude Code to run. Default: `claude`. Needs trust.
-    claude: Option<String>,
-    /// `bubblewrap`, `landlock` or `seatbelt`. Default: the first that works. Needs trust.
-    sandbox: Option<SandboxKind>,
+    harmless long_cache: Option<bool>,
+    /// ACP agents, by name.
+    needs_trust agents: BTreeMap<String, Agent>,
+    /// A command that gets `ROTA_RUN`, `ROTA_STATE` and `ROTA_MESSAGE`.
+    needs_trust notify: Option<String>,
+    /// The Claude Code to run. Default: `claude`.
+    needs_trust claude: Option<String>,
+    /// `bubblewrap`, `landlock` or `seatbelt`. Default: the first that works.
+    needs_trust sandbox: Option<SandboxKind>,
     /// By model, USD per million tokens: `input`, `output`, and optionally `cache_read`,
-    /// `cache_write`, `cache_write_1h`. Needs trust.
-    prices: BTreeMap<String, Rates>,
+    /// `cache_write`, `cache_write_1h`.
+    needs_trust prices: BTreeMap<String, Rates>,
     /// Labels that a fleet's worker must have to take the run's jobs.
-    fleet_labels: List,
-    /// Workers get the ignored files that `.worktreeinclude` names. Default: `false`. Needs trust.
-    fleet_sends_ignored: Option<bool>,
+    harmless fleet_labels: List,
+    /// Workers get the ignored files that `.worktreeinclude` names. Default: `false`.
+    needs_trust fleet_sends_ignored: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "OneOrMany")]
 pub(crate) struct List(pub Vec<String>);
 
@@ -305,32 +233,6 @@ impl Config {
             })
             .map_err(|problem| ("forbidden_tools", problem))?;
         Paths::validate(&self.protect.0).map_err(|problem| ("protect", problem))
-    }
-
-    /// Removes what widens the sandbox or acts outside it, and returns each as `key = value`.
-    /// A repository's own file gets these only once it is trusted.
-    pub fn take_widening(&mut self) -> Vec<String> {
-        use serde_json::{Value, json};
-        use std::mem::take;
-        let taken = [
-            ("services", json!(take(&mut self.services).0)),
-            ("network", json!(self.network.take_if(|on| *on))),
-            ("read", json!(take(&mut self.read).0)),
-            ("write", json!(take(&mut self.write).0)),
-            ("env", json!(take(&mut self.env).0)),
-            ("models", json!(take(&mut self.models))),
-            ("providers", json!(take(&mut self.providers))),
-            ("agents", json!(take(&mut self.agents))),
-            ("notify", json!(self.notify.take())),
-            ("claude", json!(self.claude.take())),
-            ("sandbox", json!(self.sandbox.take())),
-            ("daily_budget", json!(self.daily_budget.take())),
-            ("prices", json!(take(&mut self.prices))),
-            ("fleet_sends_ignored", json!(self.fleet_sends_ignored.take_if(|on| *on))),
-        ];
-        let is_set = |value: &Value| ![Value::Null, json!([]), json!({})].contains(value);
-        let set = taken.into_iter().filter(|(_, value)| is_set(value));
-        set.map(|(key, value)| format!("{key} = {value}")).collect()
     }
 
     /// Lays this file over `settings`. Lists add up; other values replace.

@@ -1,0 +1,106 @@
+//! A run, its charter and a person's command as the store keeps them, and their older shapes.
+
+use serde_json::{Value, json};
+
+use super::budget::{Backoff, Cap};
+use super::jobs::JobsOut;
+use super::run::Halt;
+use super::{Baseline, Charter, Command, Run, RunState};
+use crate::config::Settings;
+use crate::guidance::{Section, Skill};
+use crate::hooks::Hook;
+use crate::plan::depth::Depth;
+use crate::record::{Stored, record, take};
+use crate::role::Roles;
+use crate::{CommitId, Millis, RunId, TaskId};
+
+record! {
+    RunRecord of Run {
+        id: RunId,
+        title: String,
+        branch: String,
+        folder: String,
+        base: CommitId,
+        tip: CommitId,
+        started_at: Millis,
+        settings: Settings,
+        pre_commit: Option<String>,
+        is_on_private_base: bool,
+        approves_plans: bool,
+        fixes_base: bool,
+        diff_from: Option<CommitId>,
+        has_outside_lead: bool,
+        beads: Vec<TaskId>,
+        depth: Option<Depth>,
+        state: RunState,
+        reason: Option<String>,
+        waits_on: Option<TaskId>,
+        wakes_at: Option<Millis>,
+        reached_cap: Option<Cap>,
+        cost_usd: f64,
+        fetches: u32,
+        cached_fetches: u32,
+        baseline: Baseline,
+        halt: Option<Halt>,
+        backoff: Backoff,
+        jobs: JobsOut,
+        counter: u32,
+    }
+    upgrades: [gather_jobs]
+}
+
+/// Version 1, of Rota 0.1.0, spread its jobs over four fields, and named the cap only in its reason.
+fn gather_jobs(run: &mut Value) {
+    let [flights, heard, stranded, landing] =
+        ["flights", "heard", "stranded", "unfinished_landing"].map(|key| take(run, key));
+    let mut out = json!({});
+    // A parked job only kept the process of a lead that waits. The task itself says that it waits.
+    for (id, purpose) in
+        flights.as_object().into_iter().flatten().filter(|(_, job)| job.get("Parked").is_none())
+    {
+        out[id] = json!({ "purpose": purpose, "heard": heard[id].as_u64().unwrap_or(0), "stranded": stranded[id] });
+    }
+    let landing = if landing.is_null() {
+        landing
+    } else {
+        json!({ "old": landing[0], "commits": landing[1] })
+    };
+    run["jobs"] = json!({ "out": out, "unfinished_landing": landing });
+    run["reached_cap"] = match run["reason"].as_str() {
+        _ if run["state"] != "paused" || !run["waits_on"].is_null() => Value::Null,
+        Some(reason) if reason.contains("--daily-budget") => "Day".into(),
+        Some(reason) if reason.contains("--budget") => "Run".into(),
+        _ => Value::Null,
+    };
+}
+
+record! {
+    CharterRecord of Charter {
+        roles: Roles,
+        guidance: Vec<Section>,
+        skills: Vec<Skill>,
+        hooks: Vec<Hook>,
+        history: std::collections::BTreeMap<String, (f64, f64)>,
+    }
+    upgrades: []
+}
+
+impl Stored for Command {
+    type Record = Self;
+    const UPGRADES: &[fn(&mut Value)] = &[add_hazards];
+
+    fn to_record(&self) -> Self {
+        self.clone()
+    }
+
+    fn from_record(record: Self) -> Self {
+        record
+    }
+}
+
+/// Version 1 had snapshots without hazards.
+fn add_hazards(command: &mut Value) {
+    if let Some(work @ Value::Object(_)) = command.pointer_mut("/Detach/work") {
+        work["hazards"] = json!([]);
+    }
+}
