@@ -95,16 +95,12 @@ impl Case {
 impl Expectations {
     /// What the finished tasks fail to give, apart from the command.
     pub fn miss(&self, tasks: &[Task]) -> Option<String> {
-        let of_task = |task: &Task| {
-            task.report()
-                .cloned()
-                .into_iter()
-                .chain(task.reviews.iter().map(|round| Report::Review(round.review.clone())))
-                .collect::<Vec<_>>()
-        };
-        let reports: Vec<Report> = tasks.iter().flat_map(of_task).collect();
-        let reports = || reports.iter();
-        let given = reports().filter_map(verdict).next_back();
+        let mut reports = Vec::new();
+        for task in tasks {
+            reports.extend(task.report().cloned());
+            reports.extend(task.reviews.iter().map(|round| Report::Review(round.review.clone())));
+        }
+        let given = reports.iter().filter_map(verdict).next_back();
         if let Some(wanted) = self.verdict.as_ref().filter(|wanted| Some(*wanted) != given.as_ref())
         {
             return Some(format!(
@@ -113,17 +109,14 @@ impl Expectations {
             ));
         }
         let is_found = |place: &&String| {
-            reports().flat_map(Report::findings).any(|finding| is_at(finding, place))
+            reports.iter().flat_map(Report::findings).any(|finding| is_at(finding, place))
         };
-        let said = reports().map(ToString::to_string).collect::<String>().to_lowercase();
-        let unfound = self
-            .finding
-            .0
-            .iter()
-            .find(|place| !is_found(place))
-            .map(|place| format!("no finding is at {place}"));
-        let unsaid = self.says.0.iter().find(|text| !said.contains(&text.to_lowercase()));
-        unfound.or(unsaid.map(|text| format!("no report says `{text}`")))
+        if let Some(place) = self.finding.0.iter().find(|place| !is_found(place)) {
+            return Some(format!("no finding is at {place}"));
+        }
+        let said = reports.iter().map(ToString::to_string).collect::<String>().to_lowercase();
+        let unsaid = self.says.0.iter().find(|text| !said.contains(&text.to_lowercase()))?;
+        Some(format!("no report says `{unsaid}`"))
     }
 }
 

@@ -20,15 +20,9 @@ pub enum Moment {
     TeammateIdle,
 }
 
-impl Moment {
-    const ALL: [Self; 5] = [
-        Self::PreToolUse,
-        Self::PostToolUse,
-        Self::TaskCreated,
-        Self::TaskCompleted,
-        Self::TeammateIdle,
-    ];
-}
+/// The name of each [`Moment`], to tell a slip from a hook that Rota has no use for.
+const MOMENTS: [&str; 5] =
+    ["PreToolUse", "PostToolUse", "TaskCreated", "TaskCompleted", "TeammateIdle"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hook {
@@ -58,12 +52,10 @@ pub fn parse(table: &Value, is_projects: bool) -> (Vec<Hook>, Vec<Problem>) {
     let (mut hooks, mut problems) = (Vec::new(), Vec::new());
     for (name, groups) in table.as_object().into_iter().flatten() {
         let Ok(moment) = Moment::deserialize(Value::from(name.as_str())) else {
-            let meant = Moment::ALL
-                .iter()
-                .find(|moment| strsim::levenshtein(&format!("{moment:?}"), name) <= 2);
-            if let Some(meant) = meant {
+            if let Some(meant) = MOMENTS.iter().find(|known| strsim::levenshtein(known, name) <= 2)
+            {
                 let problem = Problem::new(format!("there is no hook `{name}`"));
-                problems.push(problem.hint(format!("did you mean `{meant:?}`?")));
+                problems.push(problem.hint(format!("did you mean `{meant}`?")));
             }
             continue;
         };

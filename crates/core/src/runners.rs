@@ -128,27 +128,15 @@ impl Runners {
     ) -> Result<Route, Problem> {
         let name = model.unwrap_or("sonnet");
         let name = self.models.get(name).map_or(name, String::as_str);
-        let is_provider = |name: &str| {
-            self.providers.contains_key(name) || PROVIDERS.iter().any(|known| known.0 == name)
-        };
-        let (provider, model) = match name.split_once('/') {
-            Some((provider, model)) if is_provider(provider) => (provider, model),
-            Some((provider, _)) => {
-                return Err(Problem::unknown(
-                    "provider",
-                    provider,
-                    PROVIDERS
-                        .iter()
-                        .map(|known| known.0)
-                        .chain(self.providers.keys().map(String::as_str)),
-                ));
-            }
-            None => ("anthropic", crate::price::model_id(name)),
-        };
-        let (own, known) = (
-            self.providers.get(provider).cloned().unwrap_or_default(),
-            PROVIDERS.iter().find(|known| known.0 == provider),
-        );
+        let (provider, model) =
+            name.split_once('/').unwrap_or(("anthropic", crate::price::model_id(name)));
+        let known = PROVIDERS.iter().find(|known| known.0 == provider);
+        if known.is_none() && !self.providers.contains_key(provider) {
+            let configured = self.providers.keys().map(String::as_str);
+            let names = PROVIDERS.iter().map(|known| known.0).chain(configured);
+            return Err(Problem::unknown("provider", provider, names));
+        }
+        let own = self.providers.get(provider).cloned().unwrap_or_default();
         let from_env = match provider {
             "anthropic" => {
                 env("ANTHROPIC_BASE_URL").map(|url| format!("{}/v1", url.trim_end_matches('/')))

@@ -96,19 +96,11 @@ pub fn plan(export: &str, epic: &str) -> Result<(String, Vec<TaskSpec>), Problem
         all
     };
     let groups: BTreeSet<&str> = beads.iter().flat_map(Bead::parents).collect();
+    let leaves = beads.iter().filter(|bead| bead.is_open() && !groups.contains(bead.id.as_str()));
+    let mut leaves: Vec<_> = leaves.map(|bead| (bead, lineage(bead))).collect();
     // A grouping is finished when all that it holds is, whatever its own status.
-    let unfinished: BTreeSet<String> = beads
-        .iter()
-        .filter(|bead| bead.is_open() && !groups.contains(bead.id.as_str()))
-        .flat_map(lineage)
-        .collect();
-    let leaves = beads
-        .iter()
-        .filter(|bead| bead.is_open() && bead.id != epic && !groups.contains(bead.id.as_str()));
-    let mut leaves: Vec<(&Bead, BTreeSet<String>)> = leaves
-        .map(|bead| (bead, lineage(bead)))
-        .filter(|(_, lineage)| lineage.contains(epic))
-        .collect();
+    let unfinished: BTreeSet<String> = leaves.iter().flat_map(|(_, ids)| ids.clone()).collect();
+    leaves.retain(|(bead, lineage)| bead.id != epic && lineage.contains(epic));
     if leaves.is_empty() {
         return Err(Problem::new(format!("`{epic}` has no open children")));
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::Problem;
+use crate::text::some_of;
 
 /// The versions that a file asks for, by name.
 type Versions = BTreeMap<String, BTreeSet<String>>;
@@ -37,18 +38,13 @@ pub fn added_or_bumped(files: &[Changed]) -> Result<Vec<String>, Problem> {
         let before = versions(&file.path, &file.before).unwrap_or_default();
         let after = versions(&file.path, &file.after)
             .ok_or_else(|| Problem::new("its dependencies cannot be read").in_file(&file.path))?;
+        let list =
+            if LOCKFILES.contains(&name_of(&file.path)) { &mut locked } else { &mut declared };
         for (name, new) in &after {
-            let old = before.get(name);
-            for version in
-                new.iter().filter(|version| old.is_none_or(|old| !old.contains(*version)))
-            {
-                let was = old
-                    .map_or("new".to_owned(), |old| format!("was {}", crate::text::some_of(old)));
-                let list = if LOCKFILES.contains(&name_of(&file.path)) {
-                    &mut locked
-                } else {
-                    &mut declared
-                };
+            let old = before.get(name).cloned().unwrap_or_default();
+            let was =
+                if old.is_empty() { "new".to_owned() } else { format!("was {}", some_of(&old)) };
+            for version in new.difference(&old) {
                 list.push(format!("{name} {version} ({was}, in {})", file.path));
             }
         }
