@@ -31,20 +31,9 @@ pub(crate) fn probe() -> io::Result<()> {
     }
 }
 
+/// Runs `shell` under `bwrap`. It applies seccomp to this process first.
 pub(crate) fn run(spec: &SandboxSpec, shell: &[OsString]) -> io::Result<i32> {
-    if forwards_services(spec) {
-        services::run_forwarding(prepare(spec)?, &spec.services, shell)
-    } else {
-        Err(prepare(spec)?.args(shell).exec())
-    }
-}
-
-pub(crate) fn forwards_services(spec: &SandboxSpec) -> bool {
-    !spec.network && !spec.services.is_empty()
-}
-
-/// Builds the `bwrap` command, less the program to run, and applies seccomp to this process.
-pub(crate) fn prepare(spec: &SandboxSpec) -> io::Result<Command> {
+    let forwards_services = !spec.network && !spec.services.is_empty();
     let mut command = spec.command(find("bwrap")?);
     command.args(ISOLATION).args(KERNEL_FOLDERS).args(["--tmpfs", "/tmp"]);
     let mut layers = spec.layers();
@@ -72,7 +61,7 @@ pub(crate) fn prepare(spec: &SandboxSpec) -> io::Result<Command> {
             Reach::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
         };
     }
-    if forwards_services(spec) {
+    if forwards_services {
         command.args(["--ro-bind".as_ref(), spec.exe.as_os_str(), services::HELPER.as_ref()]);
     }
     for (path, _) in layers.iter().filter(|(path, reach)| *reach == Reach::Hidden && path.is_dir())
@@ -92,7 +81,11 @@ pub(crate) fn prepare(spec: &SandboxSpec) -> io::Result<Command> {
     })?;
 
     command.arg("--");
-    Ok(command)
+    if forwards_services {
+        services::run_forwarding(command, &spec.services, shell)
+    } else {
+        Err(command.args(shell).exec())
+    }
 }
 
 fn leads_into_usr(path: &Path) -> bool {

@@ -25,10 +25,9 @@ pub fn run(arguments: &[OsString]) -> Option<io::Result<i32>> {
         [launcher, script] if Path::new(launcher).ends_with(LAUNCHER) => {
             Some(launch(Path::new(launcher), script))
         }
-        [_, mode, lifeline, program, rest @ ..] if mode == keeper::ARGUMENT => Some(
-            kept(Path::new(program), rest)
-                .and_then(|child| keeper::keep(Path::new(lifeline), child)),
-        ),
+        [_, mode, lifeline, program, rest @ ..] if mode == keeper::ARGUMENT => {
+            Some(keeper::keep(Path::new(lifeline), Command::new(program).args(rest)))
+        }
         [_, mode, channel, ports, program, rest @ ..] if mode == services::ARGUMENT => Some(
             services::listen_inside(channel, ports)
                 .and_then(|()| Err(Command::new(program).args(rest).exec())),
@@ -53,38 +52,6 @@ fn redeem(launcher: &Path, script: &OsStr) -> Option<String> {
     fs::remove_file(file).ok().map(|()| format!("exec </dev/null\n{command}"))
 }
 
-fn shell_in(
-    spec: SandboxSpec,
-    launcher: &Path,
-    script: &OsStr,
-) -> io::Result<(SandboxSpec, [OsString; 3])> {
-    let (spec, script) = match redeem(launcher, script) {
-        Some(command) => (spec.with_network(), command.into()),
-        None => (spec, script.to_owned()),
-    };
-    Ok((spec, [find("bash")?.into_os_string(), "-c".into(), script]))
-}
-
-/// Builds a keeper's child. If a launcher would only start bubblewrap, the keeper starts bubblewrap
-/// itself.
-fn kept(program: &Path, arguments: &[OsString]) -> io::Result<Command> {
-    if let [script] = arguments
-        && program.ends_with(LAUNCHER)
-        && std::env::var_os(TRUSTED).is_none()
-        && let spec = SandboxSpec::of_launcher(program)?
-        && spec.kind == Some(SandboxKind::Bubblewrap)
-        && !bubblewrap::forwards_services(&spec)
-    {
-        let (spec, shell) = shell_in(spec, program, script)?;
-        let mut command = bubblewrap::prepare(&spec)?;
-        command.args(shell);
-        return Ok(command);
-    }
-    let mut command = Command::new(program);
-    command.args(arguments);
-    Ok(command)
-}
-
 fn launch(launcher: &Path, script: &OsStr) -> io::Result<i32> {
     if let Some(folder) = std::env::var_os(TRUSTED) {
         let mut server = Command::new("/bin/sh");
@@ -92,7 +59,12 @@ fn launch(launcher: &Path, script: &OsStr) -> io::Result<i32> {
         server.env_remove(TRUSTED).env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
         return Err(server.arg("-c").arg(script).exec());
     }
-    let (spec, shell) = shell_in(SandboxSpec::of_launcher(launcher)?, launcher, script)?;
+    let spec = SandboxSpec::of_launcher(launcher)?;
+    let (spec, script) = match redeem(launcher, script) {
+        Some(command) => (spec.with_network(), command.into()),
+        None => (spec, script.to_owned()),
+    };
+    let shell = [find("bash")?.into_os_string(), "-c".into(), script];
     match spec.kind {
         Some(SandboxKind::Bubblewrap) => bubblewrap::run(&spec, &shell),
         Some(SandboxKind::Seatbelt) => Err(spec

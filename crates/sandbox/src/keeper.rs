@@ -51,6 +51,7 @@ impl Keeper {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(&self.exe);
         command.arg0("keeper").arg(ARGUMENT).arg(self.lifeline.path()).arg(program);
+        command.env_remove(crate::helper::TRUSTED);
         command
     }
 }
@@ -80,7 +81,7 @@ enum News {
 }
 
 /// The keeper process. Returns the child's exit code.
-pub(crate) fn keep(lifeline: &Path, mut command: Command) -> io::Result<i32> {
+pub(crate) fn keep(lifeline: &Path, command: &mut Command) -> io::Result<i32> {
     // The keeper leaves the terminal's session, and takes a name that `pkill rota` misses.
     let _ = process::setsid();
     #[cfg(target_os = "linux")]

@@ -30,14 +30,10 @@ pub use spec::{JobFolders, Sandbox, SandboxSpec};
 pub enum Error {
     #[error("no sandbox works on this machine: {0}")]
     Unavailable(String),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
 }
 
 impl rota_core::Advice for Error {
     fn hint(&self) -> Option<String> {
-        matches!(self, Self::Unavailable(_)).then(|| {
-            "install bubblewrap, or pass `--no-sandbox` to let agents run commands with all your rights".to_owned()
-        })
+        Some("install bubblewrap, or pass `--no-sandbox` to let agents run commands with all your rights".to_owned())
     }
 }
