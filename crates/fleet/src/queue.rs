@@ -43,11 +43,11 @@ impl Fleet {
         promptly(self.jobs.get_or_create_consumer(&name, config)).await.map(drop)
     }
 
-    /// Brings `queues` up to date, and returns how many at its end are new.
-    pub(crate) async fn list_queues(&self, queues: &mut Vec<Queue>) -> Result<usize> {
+    /// Drops the `known` queues that are gone, and returns those that it lacks.
+    pub(crate) async fn new_queues(&self, known: &mut Vec<Queue>) -> Result<Vec<Queue>> {
         let mut names: Vec<String> = promptly(self.jobs.consumer_names().try_collect()).await?;
-        queues.retain(|queue| names.contains(&queue.name));
-        names.retain(|name| queues.iter().all(|queue| queue.name != *name));
+        known.retain(|queue| names.contains(&queue.name));
+        names.retain(|name| known.iter().all(|queue| queue.name != *name));
         let mut new = Vec::new();
         for name in names {
             let consumer: PullConsumer = promptly(self.jobs.get_consumer(&name)).await?;
@@ -55,9 +55,7 @@ impl Fleet {
             let needs = serde_json::from_str(description.unwrap_or_default()).unwrap_or_default();
             new.push(Queue { name, needs, consumer });
         }
-        let count = new.len();
-        queues.append(&mut new);
-        Ok(count)
+        Ok(new)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Runs a command made by a `Keeper` until it exits, and keeps the end of its output.
+//! Runs commands made by a `Keeper`: over pipes, or to their end with their output kept.
 
 use std::collections::VecDeque;
 use std::io;
@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio_util::sync::CancellationToken;
 
 /// How much of the end of each stream is kept.
@@ -20,34 +21,22 @@ pub struct Captured {
 
 impl Captured {
     pub async fn of(
-        mut command: Command,
+        command: Command,
         input: Vec<u8>,
         time_limit: Duration,
         cancel: &CancellationToken,
     ) -> io::Result<Self> {
-        command
-            .env_remove(rota_sandbox::helper::TRUSTED)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = tokio::process::Command::from(command).spawn()?;
-        let (stdin, stdout, stderr) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (mut child, mut stdin, stdout) = spawn(command, Stdio::piped())?;
+        let stderr = child.stderr.take().expect("it was piped");
         let (mut out, mut err) = (VecDeque::new(), VecDeque::new());
-        let feed = async {
-            if let Some(mut stdin) = stdin {
-                // A failed write is no error, since the command need not read its input.
-                let _ = stdin.write_all(&input).await;
-            }
-        };
+        // A failed write is no error, since the command need not read its input.
+        let feed = async move { drop(stdin.write_all(&input).await) };
         let run =
             async { tokio::join!(feed, keep_end(stdout, &mut out), keep_end(stderr, &mut err)) };
-        let has_ended = matches!(
-            cancel.run_until_cancelled(tokio::time::timeout(time_limit, run)).await,
-            Some(Ok(_))
-        );
-        if !has_ended && let Some(keeper) = child.id() {
-            rota_sandbox::terminate(keeper);
+        let ran = cancel.run_until_cancelled(tokio::time::timeout(time_limit, run)).await;
+        let has_ended = matches!(ran, Some(Ok(_)));
+        if !has_ended {
+            terminate(&child);
         }
         let code = child.wait().await?.code().unwrap_or(1);
         let text =
@@ -56,8 +45,23 @@ impl Captured {
     }
 }
 
-async fn keep_end(stream: Option<impl AsyncRead + Unpin>, kept: &mut VecDeque<u8>) {
-    let Some(mut stream) = stream else { return };
+/// Starts a command with pipes to its input and from its output.
+pub(crate) fn spawn(
+    mut command: Command,
+    stderr: impl Into<Stdio>,
+) -> io::Result<(Child, ChildStdin, ChildStdout)> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr);
+    let mut child = tokio::process::Command::from(command).spawn()?;
+    let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
+    Ok((child, stdin, stdout))
+}
+
+/// Has a keeper end all its processes, unless it has exited already.
+pub(crate) fn terminate(keeper: &Child) {
+    keeper.id().into_iter().for_each(rota_sandbox::terminate);
+}
+
+async fn keep_end(mut stream: impl AsyncRead + Unpin, kept: &mut VecDeque<u8>) {
     let mut chunk = vec![0; 16 << 10];
     while let Ok(length @ 1..) = stream.read(&mut chunk).await {
         kept.extend(&chunk[..length]);

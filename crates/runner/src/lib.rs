@@ -13,7 +13,7 @@ mod web;
 
 pub use capture::Captured;
 pub use context::JobContext;
-pub use link::{Link, SignalCallback};
+pub use link::Link;
 pub use runners::Runners;
 
 /// An error with its causes, which is where an HTTP client says what went wrong.

@@ -9,9 +9,8 @@ use rota_core::job::Ending;
 use rota_core::role::Role;
 use rota_core::runners::{self, API, CLAUDE};
 
-use crate::api::Api;
 use crate::claude::Claude;
-use crate::{Error, JobContext, acp};
+use crate::{Error, JobContext, acp, api};
 
 /// Below this size, waiting for another job to cache the prompt costs more than it saves.
 const LARGE_PROMPT_BYTES: usize = 16 << 10;
@@ -22,7 +21,6 @@ pub struct Runners {
     pub config: runners::Runners,
     claude_program: Option<String>,
     claude: OnceLock<Claude>,
-    api: Api,
     /// When each large prompt was first and last sent to its model.
     cached: Mutex<HashMap<String, (Instant, Instant)>>,
 }
@@ -33,7 +31,6 @@ impl Runners {
             config: settings.runners.clone(),
             claude_program: settings.claude.clone(),
             claude: OnceLock::new(),
-            api: Api::default(),
             cached: Mutex::default(),
         }
     }
@@ -43,7 +40,7 @@ impl Runners {
         if self.config.default.is_none() {
             self.config.default = Some(match self.claude() {
                 Ok(_) => CLAUDE.to_owned(),
-                Err(_) if Api::route(&self.config, None).is_ok() => API.to_owned(),
+                Err(_) if api::route(&self.config, None).is_ok() => API.to_owned(),
                 Err(error) => return Err(Error::NoRunner(Box::new(error))),
             });
         }
@@ -71,7 +68,7 @@ impl Runners {
                 )
             }),
             API => {
-                Api::route(&self.config, role.model.as_deref().filter(|model| *model != "inherit"))
+                api::route(&self.config, role.model.as_deref().filter(|model| *model != "inherit"))
                     .map(|(route, _)| format!("the API, with {}", route.model))
             }
             name => acp::find(&self.config.agent(name)?),
@@ -100,7 +97,7 @@ impl Runners {
         }
         match context.job.runner.as_str() {
             CLAUDE => tokio::task::block_in_place(|| self.claude())?.run(context).await,
-            API => self.api.run(&self.config, context).await,
+            API => api::run(&self.config, context).await,
             name => acp::run(&self.config.agent(name)?, context).await,
         }
     }

@@ -35,27 +35,19 @@ fn bd(root: &Path, arguments: &[String]) -> std::result::Result<(), String> {
 pub(crate) fn read(root: &Path, epic: &str) -> Result<Written> {
     let updates_beads = which::which("bd").is_ok();
     let scratch = tempfile::tempdir()?;
-    let file = if updates_beads { scratch.path().join("export.jsonl") } else { root.join(EXPORT) };
-    if updates_beads {
-        let exported =
-            bd(root, &["export".to_owned(), "-o".to_owned(), file.display().to_string()]);
-        exported.map_err(|why| {
-            Error::Refused(
-                Problem::new(why).hint(format!("fix that, or take `bd` off PATH to use {EXPORT}")),
-            )
-        })?;
-    }
-    let name = if updates_beads { "`bd export`" } else { EXPORT };
+    let (file, name) = if updates_beads {
+        let file = scratch.path().join("export.jsonl");
+        let hint = format!("fix that, or take `bd` off PATH to use {EXPORT}");
+        bd(root, &["export".to_owned(), "-o".to_owned(), file.display().to_string()])
+            .map_err(|why| Error::Refused(Problem::new(why).hint(hint)))?;
+        (file, "`bd export`")
+    } else {
+        (root.join(EXPORT), EXPORT)
+    };
     let (title, tasks) =
         beads::plan(&read_strictly(&file)?, epic).map_err(|problem| problem.in_file(name))?;
-    Ok(Written {
-        plan: tasks.into(),
-        title,
-        file: Some(name.to_owned()),
-        subject: None,
-        about: None,
-        updates_beads,
-    })
+    let file = Some(name.to_owned());
+    Ok(Written { plan: tasks.into(), title, file, updates_beads, ..Written::default() })
 }
 
 /// What `bd` should have been told of a task by now: each step's name, and its arguments.

@@ -9,7 +9,7 @@ use rota_core::event::Event;
 use rota_core::job::{Answer, Job, Outcome, Signal, Work};
 use rota_core::{JobId, RunId};
 use rota_fleet::{BoardCallback, DispatchSettings, Dispatcher, Fleet, JobUpdate};
-use rota_runner::{Link, SignalCallback};
+use rota_runner::Link;
 use rota_sandbox::fail_point;
 use rota_store::CommandAnswer;
 use rota_worker::Worker;
@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::beads::Updater;
 use crate::lock::RunLock;
-use crate::{Error, Home, HostTools, Result, clock, handoffs, host_tools, steer};
+use crate::{Home, HostTools, Result, clock, handoffs, host_tools, steer};
 
 /// The monotonic clock stands still while a laptop sleeps, so long waits are taken in parts.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
@@ -33,9 +33,7 @@ pub trait Observer {
 }
 
 enum Input {
-    Signal(JobId, Signal, Option<oneshot::Sender<Answer>>),
-    Finished(JobId, Outcome),
-    Remote(JobId, JobUpdate, oneshot::Sender<Answer>),
+    Job(JobId, JobUpdate, Option<oneshot::Sender<Answer>>),
     Command(Command, mpsc::Sender<CommandAnswer>),
     Wake,
 }
@@ -55,6 +53,10 @@ impl Handle {
     /// Has the supervisor ask its observer again whether to wait.
     pub fn wake(&self) -> bool {
         self.0.send(Input::Wake).is_ok()
+    }
+
+    fn post(&self, job: JobId, update: JobUpdate, reply: Option<oneshot::Sender<Answer>>) {
+        let _ = self.0.send(Input::Job(job, update, reply));
     }
 }
 
@@ -89,7 +91,7 @@ impl<'a> Supervisor<'a> {
         if board.builds() && !board.run().jobs.is_landing() {
             board.adopt_tip(worker.repo.take_persons_commits()?);
             // The branch is there from the start, and a landing may have found it checked out.
-            worker.publish_anew()?;
+            worker.repo.publish()?;
         }
         let (sender, inbox) = mpsc::channel();
         let handle = Handle(sender);
@@ -166,22 +168,14 @@ impl<'a> Supervisor<'a> {
     /// Takes in what workers have done since the last supervisor died, and calls off the rest.
     fn recall(&mut self, has_new_check: bool, observer: &mut dyn Observer) -> Result<()> {
         let Some(dispatcher) = self.dispatcher.clone() else { return Ok(()) };
+        let tip = Some(&self.board.run().tip).filter(|_| !has_new_check);
         let out = self.board.run().jobs.heard().into_iter();
         let recalls: Vec<_> = out
-            .filter_map(|(job, heard)| {
-                Some((
-                    job,
-                    dispatcher.recall(
-                        job,
-                        heard,
-                        Some(&self.board.run().tip).filter(|_| !has_new_check),
-                    )?,
-                ))
-            })
+            .filter_map(|(job, heard)| Some((job, dispatcher.recall(job, heard, tip)?)))
             .collect();
         self.runtime.block_on(dispatcher.open())?;
         for (job, recall) in recalls {
-            self.spawn_remote(job, recall, CancellationToken::new());
+            self.watch(job, recall, CancellationToken::new());
         }
         self.is_recalling = true;
         let mut commands = Vec::new();
@@ -201,65 +195,30 @@ impl<'a> Supervisor<'a> {
     fn step(&mut self, inputs: Vec<Input>, observer: &mut dyn Observer) -> Result<()> {
         // This comes before all that can fail, or `abandon` would wait for jobs that have ended.
         for input in &inputs {
-            if let Input::Finished(job, _) | Input::Remote(job, JobUpdate::Ended(_), _) = input {
+            if let Input::Job(job, JobUpdate::Ended(_), _) = input {
                 self.jobs.remove(job);
             }
         }
-        let board = &mut self.board;
-        clock::tick(&self.home.store, board)?;
+        clock::tick(&self.home.store, &mut self.board)?;
         let mut replies: Vec<Box<dyn FnOnce()>> = Vec::new();
         let mut is_woken = false;
         for input in inputs {
-            let input = match input {
-                Input::Remote(job, JobUpdate::Signal(number, signal), reply) => {
-                    board.hear(job, RemoteNews::Heard(number));
-                    Input::Signal(job, signal, Some(reply))
-                }
-                Input::Remote(job, JobUpdate::Ended(outcome), reply) => {
-                    replies.push(Box::new(|| drop(reply.send(Answer::Go))));
-                    Input::Finished(job, outcome)
-                }
-                input => input,
-            };
             match input {
-                Input::Remote(job, JobUpdate::Heard(number), reply) => {
-                    board.hear(job, RemoteNews::Heard(number));
-                    replies.push(Box::new(|| drop(reply.send(Answer::Go))));
-                }
-                Input::Remote(job, JobUpdate::Stranded(why), _) => {
-                    board.hear(job, RemoteNews::Stranded(why))
-                }
-                Input::Remote(job, JobUpdate::Remark(text), _) => {
-                    board.hear(job, RemoteNews::Remark(text))
-                }
-                Input::Remote(job, JobUpdate::Unsaved, _) => board.hear(job, RemoteNews::Unsaved),
-                Input::Remote(_, JobUpdate::Signal(..) | JobUpdate::Ended(_), _) => {}
-                Input::Signal(job, signal, reply) => {
-                    let answer =
-                        match signal {
-                            Signal::Recall { query } => Answer::Text(self.home.recall(
-                                &self.worker.repo.checkout().root.to_string_lossy(),
-                                &query,
-                            )?),
-                            signal => board.signal(job, signal),
-                        };
+                Input::Job(job, update, reply) => {
+                    let answer = self.apply(job, update)?;
                     replies.push(Box::new(|| drop(reply.map(|reply| reply.send(answer)))));
                 }
-                Input::Finished(job, outcome) => board.finish(job, outcome),
                 Input::Command(command, reply) => {
-                    let answer = board.command(command);
+                    let answer = self.board.command(command);
                     replies.push(Box::new(move || drop(reply.send(answer))));
                 }
                 Input::Wake => is_woken = true,
             }
         }
-        let store = &mut self.home.store;
+        let (store, board) = (&mut self.home.store, &mut self.board);
         let answers = if is_woken { steer::apply_open_commands(store, board)? } else { Vec::new() };
         if !self.is_recalling {
             board.schedule();
-        }
-        if board.run().state != rota_core::board::RunState::Running {
-            self.worker.publish()?.into_iter().for_each(|note| board.notice(note));
         }
         fail_point("before-commit");
         let Changes { events, jobs, cancelled, tasks, .. } = clock::commit(store, board, &answers)?;
@@ -276,40 +235,53 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
+    fn apply(&mut self, job: JobId, update: JobUpdate) -> Result<Answer> {
+        match update {
+            JobUpdate::Signal(number, signal) => {
+                if let Some(number) = number {
+                    self.board.hear(job, RemoteNews::Heard(number));
+                }
+                let Signal::Recall { query } = &signal else {
+                    return Ok(self.board.signal(job, signal));
+                };
+                let project = self.worker.repo.checkout().root.to_string_lossy();
+                return self.home.recall(&project, query).map(Answer::Text);
+            }
+            JobUpdate::News(news) => self.board.hear(job, news),
+            JobUpdate::Ended(outcome) => self.board.finish(job, outcome),
+        }
+        Ok(Answer::Go)
+    }
+
     fn spawn(&mut self, job: Job) {
-        let (id, cancel, inbox) = (job.id, CancellationToken::new(), self.handle.0.clone());
+        let (id, cancel) = (job.id, CancellationToken::new());
         if let Some(dispatcher) = self.dispatcher.clone()
             && !matches!(job.work, Work::Land { .. })
         {
             let recap = recap(&self.board, &job);
-            return self.spawn_remote(id, dispatcher.run(job, recap, cancel.clone()), cancel);
+            return self.watch(id, dispatcher.run(job, recap, cancel.clone()), cancel);
         }
-        let signals = inbox.clone();
-        let post: SignalCallback = Arc::new(move |job, signal, reply| {
-            drop(signals.send(Input::Signal(job, signal, reply)))
+        let (signals, end) = (self.handle(), self.handle());
+        let link = Link::new(move |signal, reply| {
+            signals.post(id, JobUpdate::Signal(None, signal), reply)
         });
-        let work = self.runtime.spawn(Arc::clone(&self.worker).run(
-            job,
-            Link::new(id, post),
-            cancel.clone(),
-        ));
-        self.runtime.spawn(async move {
-            let outcome = work.await.unwrap_or_else(bug);
-            drop(inbox.send(Input::Finished(id, outcome)));
-        });
-        self.jobs.insert(id, cancel);
+        let work = Arc::clone(&self.worker).run(job, link, cancel.clone());
+        self.watch(id, async move { end.post(id, JobUpdate::Ended(work.await), None) }, cancel);
     }
 
-    /// `claimed` tells of its own end, since it must learn that this was stored.
-    fn spawn_remote(
+    /// Runs a job's `work`, which tells of its own end unless it panics.
+    fn watch(
         &mut self,
         id: JobId,
-        claimed: impl Future<Output = ()> + Send + 'static,
+        work: impl Future<Output = ()> + Send + 'static,
         cancel: CancellationToken,
     ) {
-        let (claimed, inbox) = (self.runtime.spawn(claimed), self.handle.0.clone());
+        let (work, handle) = (self.runtime.spawn(work), self.handle());
         self.runtime.spawn(async move {
-            claimed.await.map_err(|panic| drop(inbox.send(Input::Finished(id, bug(panic)))))
+            if let Err(panic) = work.await {
+                let fault = Outcome::Fault(format!("a bug in Rota: {panic}"));
+                handle.post(id, JobUpdate::Ended(fault), None);
+            }
         });
         self.jobs.insert(id, cancel);
     }
@@ -318,17 +290,11 @@ impl<'a> Supervisor<'a> {
     fn abandon(&mut self) {
         self.jobs.values().for_each(CancellationToken::cancel);
         while !self.jobs.is_empty() {
-            if let Ok(Input::Finished(job, _) | Input::Remote(job, JobUpdate::Ended(_), _)) =
-                self.inbox.recv()
-            {
+            if let Ok(Input::Job(job, JobUpdate::Ended(_), _)) = self.inbox.recv() {
                 self.jobs.remove(&job);
             }
         }
     }
-}
-
-fn bug(panic: tokio::task::JoinError) -> Outcome {
-    Outcome::Fault(format!("a bug in Rota: {panic}"))
 }
 
 fn dispatcher(
@@ -338,7 +304,7 @@ fn dispatcher(
     worker: &Arc<Worker>,
     handle: &Handle,
 ) -> Result<Arc<Dispatcher>> {
-    let (run, inbox) = (board.run(), handle.0.clone());
+    let (run, handle) = (board.run(), handle.clone());
     let settings = DispatchSettings {
         run_folder: home.run_folder(&run.id),
         project_folder: home.project_folder(&worker.repo.checkout().root),
@@ -346,7 +312,7 @@ fn dispatcher(
         sends_ignored: run.settings.fleet_sends_ignored,
     };
     let callback: BoardCallback =
-        Arc::new(move |job, update, reply| drop(inbox.send(Input::Remote(job, update, reply))));
+        Arc::new(move |job, update, reply| handle.post(job, update, reply));
     let dispatcher = Dispatcher::new(fleet, settings, Arc::clone(worker), callback)?;
     if dispatcher.withholds_ignored() {
         let text =
@@ -357,11 +323,4 @@ fn dispatcher(
         board.notice("workers get the pointers of Git LFS files, not their contents".to_owned());
     }
     Ok(dispatcher)
-}
-
-impl Home {
-    /// Fails if a process is supervising the run.
-    pub fn ensure_unsupervised(&self, run: &RunId) -> std::result::Result<(), Error> {
-        RunLock::take(self, run).map(drop)
-    }
 }

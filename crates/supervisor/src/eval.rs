@@ -10,7 +10,7 @@ use rota_core::eval::{Case, STARTERS};
 use rota_core::event::Event;
 use rota_core::job::{CheckJob, CheckResult, Checked, Job, Outcome, Work};
 use rota_core::report::Contract;
-use rota_core::role::{BUILDER, REVIEWER, Role};
+use rota_core::role::{BUILDER, REVIEWER};
 use rota_core::{Problem, RunId};
 use rota_runner::Link;
 use serde::Serialize;
@@ -169,16 +169,12 @@ impl EvalRunner<'_> {
         project.settings = own.settings;
         project.skills = own.skills;
         project.mcp_servers = own.mcp_servers;
-        let names = project.roles.names();
-        let roles: Vec<Role> =
-            names.iter().filter_map(|name| project.roles.get(name)).cloned().collect();
-        for mut role in roles {
-            role.model = variant.model.clone().or(role.model);
-            role.runner = variant.runner.clone().or(role.runner);
-            if role.name == name {
-                role.prompt = variant.prompt.clone().unwrap_or(role.prompt);
+        for role in project.roles.iter_mut() {
+            role.model = variant.model.clone().or(role.model.take());
+            role.runner = variant.runner.clone().or(role.runner.take());
+            if let Some(prompt) = variant.prompt.as_ref().filter(|_| role.name == name) {
+                role.prompt.clone_from(prompt);
             }
-            project.roles.insert(role);
         }
         project.settings.check = case.check.clone();
         project.settings.setup = None;
@@ -220,16 +216,13 @@ impl EvalRunner<'_> {
             ..run.check_of(run.tip.clone())
         };
         let job = Job { id: 0, site: run.site(), work: Work::Check(check) };
-        let link = Link::new(0, Arc::new(|_, _, _| ()));
+        let link = Link::new(|_, _| ());
         match host_tools::runtime()?.block_on(Arc::new(worker).run(job, link, Default::default())) {
             Outcome::Checked(Checked::Ran { runs, .. }) => {
                 let failed = runs.iter().find(|run| run.result != CheckResult::Passed);
-                Ok(failed.map(|run| {
-                    format!(
-                        "the command failed: {}",
-                        run.output.trim_end().lines().last().unwrap_or_default()
-                    )
-                }))
+                let last =
+                    failed.map(|run| run.output.trim_end().lines().last().unwrap_or_default());
+                Ok(last.map(|line| format!("the command failed: {line}")))
             }
             Outcome::Fault(cause) => Err(Error::Refused(Problem::new(cause))),
             _ => Err(Error::Refused(Problem::new("the case's command was interrupted"))),

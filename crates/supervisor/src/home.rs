@@ -66,7 +66,13 @@ impl Home {
             ));
         }
         let repo = Repo::open(&self.repo_path(run))?;
-        ensure_present(&repo.checkout().root)?;
+        // A run's repository borrows the project's history.
+        let root = &repo.checkout().root;
+        if !root.exists() {
+            let message = format!("the run's project was at {}, which is gone", root.display());
+            let hint = "move it back, or merge the run's `rota/…` branch there with git";
+            return Err(Problem::new(message).hint(hint).into());
+        }
         Ok(repo)
     }
 
@@ -102,16 +108,6 @@ impl Home {
             .into()),
         }
     }
-}
-
-/// Fails if the project is gone, since a run's repository borrows the project's history.
-fn ensure_present(root: &Path) -> Result<()> {
-    if root.exists() {
-        return Ok(());
-    }
-    let message = format!("the run's project was at {}, which is gone", root.display());
-    let hint = "move it back, or merge the run's `rota/…` branch there with git";
-    Err(Problem::new(message).hint(hint).into())
 }
 
 /// Makes a folder that only its owner can read, for transcripts and copies of `.env` files.

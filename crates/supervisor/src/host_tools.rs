@@ -54,10 +54,8 @@ impl HostTools {
         board: &mut Board,
         is_confined: bool,
     ) -> Result<Self> {
-        let git = std::thread::spawn(rota_workspace::git_version);
-        let host_tools = Self::for_checks(home, root, &board.run().settings, is_confined);
-        git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        let mut host_tools = host_tools?;
+        rota_workspace::git_version()?;
+        let mut host_tools = Self::for_checks(home, root, &board.run().settings, is_confined)?;
         if let Some(urls) = &board.run().settings.fleet {
             let runtime = runtime()?;
             let fleet = runtime.block_on(Fleet::connect(urls))?;

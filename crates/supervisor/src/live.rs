@@ -42,6 +42,11 @@ pub fn local_time(at: rota_core::Millis, format: &str) -> String {
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
+fn is_action(kind: &Kind) -> bool {
+    use Activity::{Called, Refused, Said};
+    matches!(kind, Kind::Activity(Called { .. } | Said { .. } | Refused { .. }))
+}
+
 impl RunView {
     /// The positions of the tasks that only a person can move.
     pub fn needs(&self) -> Vec<usize> {
@@ -67,7 +72,7 @@ impl RunView {
 
 impl Home {
     /// Has `on_change` called, from another thread, after each step of any run. Where the system
-    /// has no watches left, views go by [`RunView::shelf_life`] alone.
+    /// has no watches left, views go by [`RunView::refresh_interval`] alone.
     pub fn subscribe(&self, on_change: impl Fn() + Send + 'static) -> Subscription {
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| event.kind.is_modify()) {
@@ -95,19 +100,10 @@ impl Home {
             let mut action = shown.reason.clone().unwrap_or_else(|| shown.note.clone());
             if let Some(place) = record {
                 jobs[place].last_seen_at = clock::now();
-                let is_action = |event: &Event| {
-                    event.job == task.job()
-                        && matches!(
-                            event.kind,
-                            Kind::Activity(
-                                Activity::Called { .. }
-                                    | Activity::Said { .. }
-                                    | Activity::Refused { .. }
-                            )
-                        )
-                };
+                let is_own_action =
+                    |event: &Event| event.job == task.job() && is_action(&event.kind);
                 let latest =
-                    self.store.last_events(run, task.id(), 8)?.into_iter().rfind(is_action);
+                    self.store.last_events(run, task.id(), 8)?.into_iter().rfind(is_own_action);
                 action = latest.map_or("starting".to_owned(), |event| event.kind.to_string());
             }
             activities.push(TaskActivity { is_at_work: record.is_some(), action, time_ms: 0 });

@@ -16,6 +16,11 @@ impl Home {
         RunLock::is_held(&self.run_folder(run))
     }
 
+    /// Fails if a process is supervising the run.
+    pub fn ensure_unsupervised(&self, run: &RunId) -> Result<()> {
+        RunLock::take(self, run).map(drop)
+    }
+
     /// Has the run's supervisor look at the store again. False if it has none.
     pub fn wake(&self, run: &str) -> bool {
         lock::wake(&self.run_folder(run));

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 
 use async_nats::jetstream::Message;
 use rota_core::Advice;
+use rota_core::board::RemoteNews;
 use rota_core::job::{Ending, Outcome, Signal, Work};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
@@ -16,7 +16,7 @@ use crate::connection::{holds, promptly};
 use crate::presence::{BEAT, LEASE, MISSES};
 use crate::run_files::RunFiles;
 use crate::wire::{self, Letter, News, Reply, Response};
-use crate::{Error, Fleet, Result, locked};
+use crate::{Error, Result, locked};
 
 /// After a worker is missed this many times, its letters in the stream are not waited for.
 const HOPELESS_MISSES: u32 = 200;
@@ -24,34 +24,11 @@ const HOPELESS_MISSES: u32 = 200;
 /// This many checks lost in a row is a fault, since the check may be killing its workers.
 const MAX_LOST_CHECKS: u32 = 5;
 
-/// Sends a job's replies, and keeps the latest for a worker that asks again.
-#[derive(Clone)]
-struct Replier {
-    fleet: Fleet,
-    subject: String,
-    sent: Arc<Mutex<BTreeMap<u32, Reply>>>,
-}
+/// How many of a job's latest replies are kept, for a worker that asks again.
+const KEPT_REPLIES: usize = 16;
 
-impl Replier {
-    async fn reply(&self, number: u32, response: &Response) -> Result<()> {
-        const KEPT: usize = 16;
-        let reply = Reply::To(number, self.fleet.pack(response).await?);
-        self.fleet.send(&self.subject, &reply).await;
-        let mut sent = locked(&self.sent);
-        sent.insert(number, reply);
-        if sent.len() > KEPT {
-            sent.pop_first();
-        }
-        Ok(())
-    }
-
-    async fn repeat(&self, number: u32) {
-        let reply = locked(&self.sent).get(&number).cloned();
-        if let Some(reply) = reply {
-            self.fleet.send(&self.subject, &reply).await;
-        }
-    }
-}
+/// A job's latest replies, by the number of their letter.
+type Sent = BTreeMap<u32, Reply>;
 
 impl Dispatcher {
     /// Follows a job to its end. If not `is_current`, its outcome counts as an interruption.
@@ -65,16 +42,15 @@ impl Dispatcher {
     ) {
         let (job, name) = (claimed.job.id, &claimed.claim.name);
         let subject = wire::replies(&claimed.claim.id);
-        let replier = Replier { fleet: self.fleet.clone(), subject, sent: Arc::default() };
         let call_off = async {
             cancel.cancelled().await;
             loop {
-                self.fleet.send(&replier.subject, &Reply::CallOff).await;
+                self.fleet.send(&subject, &Reply::CallOff).await;
                 sleep(BEAT).await;
             }
         };
         let result = tokio::select! {
-            result = self.listen(&claimed, heard, mailbox, &replier) => result,
+            result = self.listen(&claimed, heard, mailbox) => result,
             () = self.await_loss(&claimed, cancel) => Err(Error::CalledOff),
             () = call_off => Err(Error::CalledOff),
         };
@@ -90,28 +66,11 @@ impl Dispatcher {
                 }
             }
             Err(error) => {
-                self.fleet.send(&replier.subject, &Reply::CallOff).await;
-                drop(self.tell(job, JobUpdate::Unsaved));
-                let lost = format!("worker {name} is lost");
-                let outcome = match (error, &claimed.job.work) {
-                    // A crash is counted against the task, in case the job is killing its workers.
-                    (Error::CalledOff | Error::Nats(_), Work::Agent(_)) => {
-                        Outcome::Agent(Ending::Crashed(lost))
-                    }
-                    (Error::CalledOff | Error::Nats(_), _)
-                        if self.lost_checks.fetch_add(1, Ordering::Relaxed) + 1
-                            >= MAX_LOST_CHECKS =>
-                    {
-                        Outcome::Fault(format!(
-                            "{lost}, as were the last workers to run a check; see whether it runs them out of memory, then `rota resume`"
-                        ))
-                    }
-                    (Error::CalledOff | Error::Nats(_), _) => {
-                        let remark = format!("{lost}, so its check runs again");
-                        drop(self.tell(job, JobUpdate::Remark(remark)));
-                        Outcome::Interrupted
-                    }
-                    (error, _) => Outcome::Fault(format!(
+                self.fleet.send(&subject, &Reply::CallOff).await;
+                self.tell(job, RemoteNews::Unsaved);
+                let outcome = match error {
+                    Error::CalledOff | Error::Nats(_) => self.outcome_of_loss(&claimed),
+                    error => Outcome::Fault(format!(
                         "cannot work with worker {name}: {}",
                         error.with_hint()
                     )),
@@ -121,25 +80,41 @@ impl Dispatcher {
         }
     }
 
+    fn outcome_of_loss(&self, claimed: &ClaimedJob) -> Outcome {
+        let lost = format!("worker {} is lost", claimed.claim.name);
+        // A crash is counted against the task, in case the job is killing its workers.
+        if matches!(claimed.job.work, Work::Agent(_)) {
+            return Outcome::Agent(Ending::Crashed(lost));
+        }
+        if self.lost_checks.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_LOST_CHECKS {
+            return Outcome::Fault(format!(
+                "{lost}, as were the last workers to run a check; see whether it runs them out of memory, then `rota resume`"
+            ));
+        }
+        self.tell(claimed.job.id, RemoteNews::Remark(format!("{lost}, so its check runs again")));
+        Outcome::Interrupted
+    }
+
     /// Handles each letter once and in order. Returns the outcome and its unacknowledged message.
     async fn listen(
         &self,
         claimed: &ClaimedJob,
         mut heard: u32,
         mut mailbox: Mailbox,
-        replier: &Replier,
     ) -> Result<(Outcome, Message)> {
-        let mut early = BTreeMap::new();
+        let (mut early, mut sent) = (BTreeMap::new(), Sent::new());
         while let Some((letter, message)) = mailbox.recv().await {
             if letter.number <= heard {
-                replier.repeat(letter.number).await;
+                if let Some(reply) = sent.get(&letter.number) {
+                    self.fleet.send(&wire::replies(&letter.claim), reply).await;
+                }
                 let _ = promptly(message.ack()).await;
                 continue;
             }
             early.insert(letter.number, (letter, message));
             while let Some((letter, message)) = early.remove(&(heard + 1)) {
                 heard += 1;
-                if let Some(outcome) = self.take(claimed, &letter, replier).await? {
+                if let Some(outcome) = self.take(claimed, &letter, &mut sent).await? {
                     return Ok((outcome, message));
                 }
                 let _ = promptly(message.ack()).await;
@@ -153,14 +128,15 @@ impl Dispatcher {
         &self,
         claimed: &ClaimedJob,
         letter: &Letter,
-        replier: &Replier,
+        sent: &mut Sent,
     ) -> Result<Option<Outcome>> {
         let (job, number) = (claimed.job.id, letter.number);
-        let signal = |signal| self.tell(job, JobUpdate::Signal(number, signal));
+        let signal = |signal| self.ask(job, JobUpdate::Signal(Some(number), signal));
         let news = self.fleet.unpack(&letter.parcel).await?;
         // Record the letter as heard, or the next supervisor would wait for it after its ack.
         if matches!(news, News::WantsRunFiles | News::WantsCommits { .. }) {
-            self.tell(job, JobUpdate::Heard(number)).await.ok_or(Error::CalledOff)?;
+            let heard = JobUpdate::News(RemoteNews::Heard(number));
+            self.ask(job, heard).await.ok_or(Error::CalledOff)?;
         }
         let response = match news {
             News::WantsRunFiles => Response::RunFiles(block_in_place(|| {
@@ -181,13 +157,18 @@ impl Dispatcher {
             News::Signal(other) => Response::Answer(signal(other).await.ok_or(Error::CalledOff)?),
             News::Ended { outcome, is_saved, tree, logs } => {
                 if !is_saved {
-                    drop(self.tell(job, JobUpdate::Unsaved));
+                    self.tell(job, RemoteNews::Unsaved);
                 }
                 return block_in_place(|| self.verify(claimed, outcome, tree, logs)).map(Some);
             }
         };
         if letter.wants_reply {
-            replier.reply(number, &response).await?;
+            let reply = Reply::To(number, self.fleet.pack(&response).await?);
+            self.fleet.send(&wire::replies(&letter.claim), &reply).await;
+            sent.insert(number, reply);
+            if sent.len() > KEPT_REPLIES {
+                sent.pop_first();
+            }
         }
         Ok(None)
     }

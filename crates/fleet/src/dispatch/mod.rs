@@ -4,7 +4,7 @@ mod arrival;
 mod following;
 mod placing;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use async_nats::jetstream::Message;
 use fs_err as fs;
 use futures_util::StreamExt;
+use rota_core::board::RemoteNews;
 use rota_core::fleet::Offer;
 use rota_core::job::{Answer, Job, Outcome, Signal, Work};
 use rota_core::{Advice, CommitId, JobId};
@@ -31,20 +32,15 @@ use crate::{Error, Fleet, Result, locked, nats, new_id, run_files};
 
 /// What the board is told about a job.
 pub enum JobUpdate {
-    /// A signal, with the number of the letter that carried it.
-    Signal(u32, Signal),
-    /// The letter of this number was taken, and had nothing for the board.
-    Heard(u32),
-    /// Why no worker can take the job, or `None` once that no longer holds.
-    Stranded(Option<String>),
-    Remark(String),
-    /// The job's final snapshot will not arrive.
-    Unsaved,
+    /// A signal, with the number of its letter if one carried it. Both are stored together.
+    Signal(Option<u32>, Signal),
+    News(RemoteNews),
     Ended(Outcome),
 }
 
 /// Delivers an update to the board. The answer is sent once its effect is stored.
-pub type BoardCallback = Arc<dyn Fn(JobId, JobUpdate, oneshot::Sender<Answer>) + Send + Sync>;
+pub type BoardCallback =
+    Arc<dyn Fn(JobId, JobUpdate, Option<oneshot::Sender<Answer>>) + Send + Sync>;
 
 /// What a run asks of the fleet.
 pub struct DispatchSettings {
@@ -75,7 +71,6 @@ pub struct Dispatcher {
     unclaimed: Mutex<HashMap<JobId, mpsc::UnboundedSender<Bid>>>,
     /// Where each claim's letters go, by the claim's id.
     mailboxes: Mutex<HashMap<String, mpsc::UnboundedSender<(Letter, Message)>>>,
-    open_queues: Mutex<HashSet<String>>,
     offers: tokio::sync::Mutex<Option<(Instant, Vec<Offer>)>>,
     /// How many checks have been lost with their workers since one last finished.
     lost_checks: AtomicU32,
@@ -105,7 +100,6 @@ impl Dispatcher {
             callback,
             unclaimed: Mutex::default(),
             mailboxes: Mutex::default(),
-            open_queues: Mutex::default(),
             offers: tokio::sync::Mutex::default(),
             lost_checks: AtomicU32::new(0),
             closed: CancellationToken::new(),
@@ -188,15 +182,19 @@ impl Dispatcher {
         Ok(file.sync_all()?)
     }
 
-    /// Sends an update to the board. The future gives `None` if the board has not stored it.
-    fn tell(&self, job: JobId, update: JobUpdate) -> impl Future<Output = Option<Answer>> + use<> {
+    /// Sends an update to the board. `None` if the board has not stored it.
+    async fn ask(&self, job: JobId, update: JobUpdate) -> Option<Answer> {
         let (reply, answer) = oneshot::channel();
-        (self.callback)(job, update, reply);
-        async { answer.await.ok() }
+        (self.callback)(job, update, Some(reply));
+        answer.await.ok()
+    }
+
+    fn tell(&self, job: JobId, news: RemoteNews) {
+        (self.callback)(job, JobUpdate::News(news), None);
     }
 
     async fn end(&self, job: JobId, outcome: Outcome) {
-        if self.tell(job, JobUpdate::Ended(outcome)).await.is_some() {
+        if self.ask(job, JobUpdate::Ended(outcome)).await.is_some() {
             let _ = fs::remove_file(self.claim_file(job));
         }
     }

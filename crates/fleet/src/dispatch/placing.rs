@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rota_core::board::RemoteNews;
 use rota_core::fleet::{Needs, Offer};
 use rota_core::job::Work;
 use tokio::sync::mpsc;
@@ -9,7 +10,7 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{ClaimedJob, Dispatcher, JobUpdate, Mailbox};
+use super::{ClaimedJob, Dispatcher, Mailbox};
 use crate::connection::{holds, promptly};
 use crate::presence::BEAT;
 use crate::storage::Parcel;
@@ -48,7 +49,7 @@ impl Dispatcher {
         })?;
         let mailbox = self.mailbox(&claim);
         self.fleet.send(&reply, &Some(parcel)).await;
-        drop(self.tell(job, JobUpdate::Stranded(None)));
+        self.tell(job, RemoteNews::Stranded(None));
         Ok((claim, mailbox))
     }
 
@@ -62,24 +63,21 @@ impl Dispatcher {
             Work::Agent(work) => work.conversation.keeper().map(|(name, _)| name.to_owned()),
             _ => None,
         };
-        for round in 0_u64.. {
+        loop {
             let look = async {
                 let kept = Needs { worker: keeper.clone(), ..needs.clone() };
                 let is_kept = keeper.is_some()
                     && start.elapsed() < LOYALTY
                     && kept.unmet_by(&self.offers().await?).is_none();
-                self.enqueue(order, if is_kept { &kept } else { &needs }, subject, round).await?;
                 // Most jobs are claimed at once, so the first round does not list the workers.
-                Ok::<_, Error>(if round == 0 {
-                    None
-                } else {
-                    needs.unmet_by(&self.offers().await?)
-                })
+                let is_first = subject.is_none();
+                self.enqueue(order, if is_kept { &kept } else { &needs }, subject).await?;
+                Ok::<_, Error>(if is_first { None } else { needs.unmet_by(&self.offers().await?) })
             };
             let why = look.await.unwrap_or_else(|error| Some(error.to_string()));
             if why != told {
                 told.clone_from(&why);
-                drop(self.tell(order.job.id, JobUpdate::Stranded(why)));
+                self.tell(order.job.id, RemoteNews::Stranded(why));
             }
             sleep(BEAT).await;
         }
@@ -90,14 +88,10 @@ impl Dispatcher {
         order: &Order,
         needs: &Needs,
         subject: &mut Option<String>,
-        round: u64,
     ) -> Result<()> {
         let (job, queue) = (order.job.id, queue::name_of(needs)?);
-        // The server removes a queue that nobody reads, so one that is slow is opened again.
-        if round % 20 == 3 || !locked(&self.open_queues).contains(&queue) {
-            self.fleet.open_queue(needs).await?;
-            locked(&self.open_queues).insert(queue.clone());
-        }
+        // The server removes a queue that nobody reads, so it is opened each time.
+        self.fleet.open_queue(needs).await?;
         let wanted = format!("{}.{queue}.{}.{job}", wire::JOBS, self.origin.key());
         if subject.as_ref() != Some(&wanted) {
             self.withdraw(subject.replace(wanted.clone())).await;

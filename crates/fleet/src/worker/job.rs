@@ -8,8 +8,8 @@ use async_nats::RequestErrorKind;
 use async_nats::jetstream::Message;
 use rota_core::Advice;
 use rota_core::fleet::{Needs, conversation_on};
-use rota_core::job::{Activity, Answer, Checked, Conversation, Job, Outcome, Signal, Work};
-use rota_runner::{Link, SignalCallback};
+use rota_core::job::{Answer, Checked, Conversation, Job, Outcome, Signal, Work};
+use rota_runner::Link;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::task::{JoinSet, block_in_place};
 use tokio_util::sync::CancellationToken;
@@ -121,9 +121,7 @@ impl FleetWorker {
         run_cache.fetch(&job.commits(), channel).await?;
 
         let (sender, signals) = mpsc::unbounded_channel();
-        let post: SignalCallback =
-            Arc::new(move |_, signal, reply| _ = sender.send((signal, reply)));
-        let mut link = Link::new(job.id, post);
+        let mut link = Link::new(move |signal, reply| _ = sender.send((signal, reply)));
         link.checkpoints = Some(CHECKPOINTS);
         self.localize(&mut job, &origin.folder, &run_cache, &recap, &link);
         let onto = if let Work::Check(check) = &job.work { Some(check.onto.clone()) } else { None };
@@ -166,7 +164,7 @@ impl FleetWorker {
                 Conversation::New
             }
         };
-        link.show(Activity::Noted { text });
+        link.note(text);
     }
 
     /// Forwards the job's signals until it ends. Returns whether its final snapshot was sent.

@@ -132,13 +132,13 @@ impl FleetWorker {
     }
 
     async fn list_queues(&self, queues: &mut Vec<Queue>) {
-        let new = self.fleet.list_queues(queues).await.unwrap_or_default();
-        for Queue { needs, .. } in queues.iter().rev().take(new) {
-            if needs.worker.is_none()
-                && let Some(why) = self.setup.offer.refusal(needs)
+        for queue in self.fleet.new_queues(queues).await.unwrap_or_default() {
+            if queue.needs.worker.is_none()
+                && let Some(why) = self.setup.offer.refusal(&queue.needs)
             {
                 self.log(format!("Leaving some jobs to others: this worker {why}"));
             }
+            queues.push(queue);
         }
     }
 

@@ -4,8 +4,6 @@
 mod relay;
 mod session;
 
-use std::process::Stdio;
-
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
     RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
@@ -19,7 +17,7 @@ use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use self::relay::Relay;
 use self::session::{News, Session};
-use crate::{Error, JobContext};
+use crate::{Error, JobContext, capture};
 
 const AUTHENTICATION_REQUIRED: i32 = -32000;
 
@@ -36,18 +34,9 @@ pub async fn run(agent: &Agent, context: &JobContext<'_>) -> Result<Ending, Erro
     let errors = context.control.join("stderr");
     let mut command =
         context.keeper.command(context.sandbox.launcher(&context.control.join("shell"))?);
-    command
-        .arg(agent.command.as_deref().unwrap_or_default())
-        .current_dir(&context.folder)
-        .env_remove(rota_sandbox::helper::TRUSTED);
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(fs_err::File::create(&errors)?.into_file());
-    let mut child = tokio::process::Command::from(command).spawn()?;
-    let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
-        unreachable!("both were piped")
-    };
+    command.arg(agent.command.as_deref().unwrap_or_default()).current_dir(&context.folder);
+    let (mut child, stdin, stdout) =
+        capture::spawn(command, fs_err::File::create(&errors)?.into_file())?;
 
     let (tell, news) = mpsc::unbounded_channel();
     let (relay, on_update) = (Relay::start(tell.clone()).await?, tell.clone());
@@ -81,9 +70,7 @@ pub async fn run(agent: &Agent, context: &JobContext<'_>) -> Result<Ending, Erro
         _ = child.wait() => Err(None),
     };
     // Some agents keep running after their input is closed.
-    if let Some(keeper) = child.id() {
-        rota_sandbox::terminate(keeper);
-    }
+    capture::terminate(&child);
     child.wait().await?;
     match result {
         Ok(ending) => Ok(ending),

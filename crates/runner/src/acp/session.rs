@@ -19,10 +19,9 @@ use rota_core::runners::Agent;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until};
 
 use crate::JobContext;
-use crate::referee::{Next, Referee, Rpc, TEAM_PREFIX, ToolCall, rpc_result};
+use crate::referee::{Next, Referee, Rpc, TEAM_PREFIX, ToolCall, rpc_result, stalled};
 
 const START_TIME: Duration = Duration::from_secs(120);
 /// How long an agent gets to end its turn, and say what it cost, once it is told to.
@@ -112,11 +111,10 @@ impl<'a> Session<'a> {
             Ok(opened) => opened?,
             Err(ending) => return Ok(ending),
         };
-        let mut history = std::mem::take(&mut self.text);
         while let Ok(news) = self.news.try_recv() {
             self.take(news).await;
         }
-        history.push_str(&std::mem::take(&mut self.text));
+        let history = std::mem::take(&mut self.text);
         self.bookmark = bookmark;
         self.is_live = true;
         self.save_bookmark();
@@ -164,7 +162,7 @@ impl<'a> Session<'a> {
                 let wait = if has_last_word { LAST_WORD_TIME } else { Duration::ZERO };
                 let mut last = tokio::time::timeout(wait, &mut response).await;
                 if last.is_err() {
-                    self.cancel();
+                    let _ = self.connection.send_notification(CancelNotification::new(self.id()));
                     last = tokio::time::timeout(CANCEL_TIME, response).await;
                 }
                 let ending = if self.referee.is_over() { None } else { Some(ending) };
@@ -194,11 +192,10 @@ impl<'a> Session<'a> {
             };
             tokio::select! {
                 biased;
-                () = self.context.cancel.cancelled() => return Err(Ending::Yielded),
-                () = sleep_until(self.referee.deadline) => return Err(self.referee.out_of_time()),
+                ending = self.referee.interruption() => return Err(ending),
                 Some(news) = self.news.recv() => self.take(news).await,
                 done = &mut work => return Ok(done),
-                () = sleep_until(Instant::now() + silence) => return Err(Ending::Stalled(format!("was silent for {} s", silence.as_secs()))),
+                () = tokio::time::sleep(silence) => return Err(stalled(silence)),
             }
         }
     }
@@ -319,10 +316,6 @@ impl<'a> Session<'a> {
 
     fn id(&self) -> SessionId {
         self.bookmark.session.clone().into()
-    }
-
-    fn cancel(&self) {
-        let _ = self.connection.send_notification(CancelNotification::new(self.id()));
     }
 
     fn save_bookmark(&mut self) {

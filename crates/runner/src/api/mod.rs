@@ -6,8 +6,6 @@ mod model;
 mod servers;
 mod tools;
 
-use std::sync::OnceLock;
-
 use genai::chat::Tool;
 use rota_core::job::{Activity, Conversation, Ending, Signal};
 use rota_core::price::Cost;
@@ -27,10 +25,6 @@ const FULL_PERCENT: u64 = 80;
 const MAX_CUT_OFFS: u32 = 3;
 const OPENING_FILE_BYTES: u64 = 12 << 10;
 
-/// All jobs share connections: one client for models elsewhere, and one for local ones.
-#[derive(Default)]
-pub struct Api([OnceLock<genai::Client>; 2]);
-
 struct Job<'a> {
     context: &'a JobContext<'a>,
     referee: Referee<'a>,
@@ -39,59 +33,48 @@ struct Job<'a> {
     servers: Servers,
 }
 
-impl Api {
-    /// The route for a role's model, and its key.
-    pub fn route(config: &Runners, model: Option<&str>) -> Result<(Route, String), Error> {
-        let env = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let route = config.route(model, &env)?;
-        let key = route
-            .key_env
-            .as_ref()
-            .map(|name| env(name).ok_or_else(|| Error::NoKey(name.clone())))
-            .transpose()?;
-        Ok((route, key.unwrap_or_else(|| "none".to_owned())))
-    }
+/// The route for a role's model, and its key.
+pub fn route(config: &Runners, model: Option<&str>) -> Result<(Route, String), Error> {
+    let env = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let route = config.route(model, &env)?;
+    let key = route
+        .key_env
+        .as_ref()
+        .map(|name| env(name).ok_or_else(|| Error::NoKey(name.clone())))
+        .transpose()?;
+    Ok((route, key.unwrap_or_else(|| "none".to_owned())))
+}
 
-    pub async fn run(&self, config: &Runners, context: &JobContext<'_>) -> Result<Ending, Error> {
-        let (route, key) = Self::route(config, context.job.model.as_deref())?;
-        let is_local = model::is_local(&route.url);
-        let shared = &self.0[usize::from(is_local)];
-        let client = match shared.get() {
-            Some(client) => client,
-            None => model::client(is_local).map(|client| shared.get_or_init(|| client))?,
-        };
-        let (history, text) = History::open(&context.conversations, &context.job.conversation)?;
-        let mut referee = Referee::new(context);
-        (referee.conversation, referee.transcript) = (history.id.clone(), history.path());
+pub async fn run(config: &Runners, context: &JobContext<'_>) -> Result<Ending, Error> {
+    let (route, key) = route(config, context.job.model.as_deref())?;
+    let client = model::client(&route.url)?;
+    let (history, text) = History::open(&context.conversations, &context.job.conversation)?;
+    let mut referee = Referee::new(context);
+    (referee.conversation, referee.transcript) = (history.id.clone(), history.path());
 
-        let Some(servers) = context.cancel.run_until_cancelled(Servers::start(context)).await
-        else {
-            return Ok(Ending::Yielded);
-        };
-        let team = context.job.team_tools.iter().map(|tool| {
-            Tool::new(tool.name.as_str())
-                .with_description(&tool.description)
-                .with_schema(tool.schema.clone())
-        });
-        let tools =
-            tools::offered(&context.job.policy).chain(team).chain(servers.tools()).collect();
-        let model =
-            Model { client, route, key, tools, has_long_cache: config.has_long_cache, context };
-        let mut job = Job { context, referee, history, model, servers };
+    let Some(servers) = context.cancel.run_until_cancelled(Servers::start(context)).await else {
+        return Ok(Ending::Yielded);
+    };
+    let team = context.job.team_tools.iter().map(|tool| {
+        Tool::new(tool.name.as_str())
+            .with_description(&tool.description)
+            .with_schema(tool.schema.clone())
+    });
+    let tools = tools::offered(&context.job.policy).chain(team).chain(servers.tools()).collect();
+    let model = Model { client, route, key, tools, has_long_cache: config.has_long_cache, context };
+    let mut job = Job { context, referee, history, model, servers };
 
-        let goes_on =
-            matches!(context.job.conversation, Conversation::Continue(_)) && !text.is_empty();
-        let files = if text.is_empty() { job.small_files() } else { String::new() };
-        job.say(format!(
-            "{}{files}\n\n{}",
-            context.first_message(goes_on.then_some(&text)),
-            prompt::working_directory(&context.folder)
-        ))?;
-        context.link.tell(Signal::Conversation(job.history.id.clone()));
-        let ending = job.converse().await;
-        job.servers.stop().await;
-        ending
-    }
+    let goes_on = matches!(context.job.conversation, Conversation::Continue(_)) && !text.is_empty();
+    let files = if text.is_empty() { job.small_files() } else { String::new() };
+    job.say(format!(
+        "{}{files}\n\n{}",
+        context.first_message(goes_on.then_some(&text)),
+        prompt::working_directory(&context.folder)
+    ))?;
+    context.link.tell(Signal::Conversation(job.history.id.clone()));
+    let ending = job.converse().await;
+    job.servers.stop().await;
+    ending
 }
 
 impl Job<'_> {
@@ -112,7 +95,8 @@ impl Job<'_> {
             let size =
                 context.folder.join(path).metadata().ok().filter(std::fs::Metadata::is_file)?.len();
             room = room.checked_sub(size)?;
-            Some(prompt::file(path, &tools::read(path, context, &mut self.history).ok()?))
+            let call = tools::Read { file_path: path.clone(), offset: None, limit: None };
+            Some(prompt::file(path, &tools::read(&call, context, &mut self.history).ok()?))
         };
         files.filter_map(show).collect()
     }
@@ -126,31 +110,24 @@ impl Job<'_> {
                 && self.history.estimated_tokens() * 100 > self.model.route.context * FULL_PERCENT;
             let asked =
                 self.model.ask(self.history.entries(), compacts.then_some(prompt::SUMMARIZE));
-            let Reply { content, tokens, is_cut_off, is_refusal } = match self
-                .context
-                .cancel
-                .run_until_cancelled(tokio::time::timeout_at(self.referee.deadline, asked))
-                .await
-            {
-                None => return Ok(Ending::Yielded),
-                Some(Err(_)) => return Ok(self.referee.out_of_time()),
-                Some(Ok(Ok(reply))) => reply,
-                Some(Ok(Err(Failure::TooLong(_)))) if self.history.has_results() => {
+            let answer = tokio::select! {
+                biased;
+                ending = self.referee.interruption() => return Ok(ending),
+                answer = asked => answer,
+            };
+            let Reply { content, tokens, is_cut_off, is_refusal } = match answer {
+                Ok(reply) => reply,
+                Err(Failure::TooLong(_)) if self.history.has_results() => {
                     self.history.push(Entry::ResultsDropped)?;
                     continue;
                 }
-                Some(Ok(Err(Failure::TooLong(cause)))) => return Ok(Ending::Failed(cause)),
-                Some(Ok(Err(Failure::Ends(ending)))) => return Ok(ending),
-                Some(Ok(Err(Failure::Refused(cause)))) => return Err(Error::Refused(cause)),
+                Err(Failure::TooLong(cause)) => return Ok(Ending::Failed(cause)),
+                Err(Failure::Ends(ending)) => return Ok(ending),
+                Err(Failure::Refused(cause)) => return Err(Error::Refused(cause)),
             };
             let route = &self.model.route;
-            self.referee
-                .bill(
-                    route.model.clone(),
-                    tokens,
-                    if route.is_free { Cost::Stated(0.0) } else { Cost::Listed },
-                )
-                .await;
+            let cost = if route.is_free { Cost::Stated(0.0) } else { Cost::Listed };
+            self.referee.bill(route.model.clone(), tokens, cost).await;
             cut_offs = if is_cut_off { cut_offs + 1 } else { 0 };
             if is_refusal {
                 return Ok(Ending::Failed(REFUSAL.to_owned()));
@@ -159,36 +136,25 @@ impl Job<'_> {
                     "was cut off {cut_offs} times running, at the limit on a reply's length"
                 )));
             }
-            let mut text = content::text(&content);
+            let text = content::text(&content);
             let calls: Vec<ModelCall> = content::calls(&content).cloned().collect();
+            let mut last_word = None;
             if compacts {
-                self.context
-                    .link
-                    .show(Activity::Noted { text: "its conversation was compacted".to_owned() });
-                let summary = std::mem::take(&mut text);
-                self.history.push(
-                    if summary.trim().is_empty() || !calls.is_empty() || is_cut_off {
-                        Entry::ResultsDropped
-                    } else {
-                        Entry::Compacted(summary)
-                    },
-                )?;
+                self.context.link.note("its conversation was compacted");
+                let is_summary = !text.trim().is_empty() && calls.is_empty() && !is_cut_off;
+                let entry = if is_summary { Entry::Compacted(text) } else { Entry::ResultsDropped };
+                self.history.push(entry)?;
             } else if is_cut_off {
                 self.say(prompt::CUT_OFF.to_owned())?;
-                text.clear();
             } else {
                 self.referee.said(&text);
                 self.history
                     .push(Entry::Replied { content, context: tokens.prompt() + tokens.output })?;
                 self.carry_out(&calls).await?;
+                last_word = calls.is_empty().then_some(text);
             }
-            let is_last_word = calls.is_empty() && !compacts && !is_cut_off;
-            if is_last_word || self.referee.is_over() {
-                match self
-                    .referee
-                    .end_of_turn(if is_last_word { text } else { String::new() })
-                    .await
-                {
+            if last_word.is_some() || self.referee.is_over() {
+                match self.referee.end_of_turn(last_word.unwrap_or_default()).await {
                     Next::End(ending) => return Ok(ending),
                     Next::Say(text) => self.say(text)?,
                 }
@@ -200,6 +166,7 @@ impl Job<'_> {
     async fn carry_out(&mut self, calls: &[ModelCall]) -> std::io::Result<()> {
         let mut order: Vec<&ModelCall> = calls.iter().collect();
         order.sort_by_key(|call| call.name == REPORT);
+        let (context, deadline) = (self.context, self.referee.deadline);
         let mut extras = Vec::new();
         for ModelCall { id, name, input, .. } in order {
             let is_team_tool = self.context.job.team_tools.iter().any(|tool| tool.name == *name);
@@ -213,28 +180,13 @@ impl Job<'_> {
                     Err("The arguments are not a JSON object.".to_owned())
                 }
                 Ok(_) if is_team_tool => {
-                    self.referee
-                        .team_call(
-                            &format!("{}-{id}", self.history.entries().len()),
-                            name,
-                            input.clone(),
-                            name == REPORT,
-                        )
-                        .await
+                    let id = format!("{}-{id}", self.history.entries().len());
+                    self.referee.team_call(&id, name, input.clone(), name == REPORT).await
                 }
                 Ok(_) if name.starts_with("mcp__") => {
-                    self.servers.call(name, input, self.context, self.referee.deadline).await
+                    self.servers.call(name, input, context, deadline).await
                 }
-                Ok(permit) => {
-                    tools::run(
-                        &call,
-                        permit,
-                        self.context,
-                        &mut self.history,
-                        self.referee.deadline,
-                    )
-                    .await
-                }
+                Ok(permit) => tools::run(&call, permit, context, &mut self.history, deadline).await,
             };
             let response = said.as_ref().ok().map(|text| Value::from(text.as_str()));
             let is_error = said.is_err();

@@ -10,15 +10,16 @@ use genai::chat::{
 };
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
-use rota_core::job::{Activity, Ending};
+use rota_core::job::Ending;
 use rota_core::price::Tokens;
 use rota_core::runners::{Dialect, Route};
 use rota_core::text::headline;
 use serde_json::json;
 
-use super::content::{self, Part};
+use super::content::Part;
 use super::history::Entry;
 use crate::JobContext;
+use crate::referee::stalled;
 
 const RETRIES: u32 = 3;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
@@ -36,7 +37,7 @@ const TOO_LONG: [&str; 4] = [
 ];
 
 pub struct Model<'a> {
-    pub client: &'a genai::Client,
+    pub client: genai::Client,
     pub route: Route,
     pub key: String,
     pub tools: Vec<Tool>,
@@ -67,16 +68,16 @@ enum Miss {
 }
 
 /// A model on this machine needs no certificates, which are slow to load and may be missing.
-pub fn client(is_local: bool) -> std::io::Result<genai::Client> {
+pub fn client(url: &str) -> std::io::Result<genai::Client> {
     let mut http = genai::WebConfig::default().apply_to_builder(reqwest::Client::builder());
-    if is_local {
+    if is_local(url) {
         http = http.no_proxy().tls_certs_only([]);
     }
     let http = http.build().map_err(std::io::Error::other)?;
     genai::Client::builder().with_reqwest(http).build().map_err(std::io::Error::other)
 }
 
-pub fn is_local(url: &str) -> bool {
+fn is_local(url: &str) -> bool {
     reqwest::Url::parse(url).is_ok_and(|url| {
         url.scheme() == "http"
             && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
@@ -88,14 +89,14 @@ impl Model<'_> {
     pub async fn ask(&self, entries: &[Entry], question: Option<&str>) -> Result<Reply, Failure> {
         let mut retries = 0;
         loop {
-            let (cause, retry_after, is_limit) =
-                match self.try_once(self.request(entries, question)).await {
-                    Ok(reply) => return Ok(reply),
-                    Err(Miss::Final(failure)) => return Err(failure),
-                    Err(Miss::Passing { cause, retry_after, is_limit }) => {
-                        (cause, retry_after, is_limit)
-                    }
-                };
+            let outcome = self.try_once(self.request(entries, question)).await;
+            let (cause, retry_after, is_limit) = match outcome {
+                Ok(reply) => return Ok(reply),
+                Err(Miss::Final(failure)) => return Err(failure),
+                Err(Miss::Passing { cause, retry_after, is_limit }) => {
+                    (cause, retry_after, is_limit)
+                }
+            };
             let delay = retry_after.unwrap_or(FIRST_DELAY * 2_u32.pow(retries));
             if delay > LONGEST_DELAY || retries == RETRIES {
                 // A limit stops every run, which one server's outage must not.
@@ -106,7 +107,7 @@ impl Model<'_> {
                     Ending::UsageLimit { resets_at: then.as_millis() as i64 }
                 })));
             }
-            self.context.link.show(Activity::Noted { text: format!("{cause}; trying again") });
+            self.context.link.note(format!("{cause}; trying again"));
             tokio::time::sleep(delay).await;
             retries += 1;
         }
@@ -118,24 +119,16 @@ impl Model<'_> {
         for entry in entries.iter().chain(&question.map(|text| Entry::Told(text.to_owned()))) {
             let (role, parts) = match entry {
                 Entry::Told(text) => (ChatRole::User, vec![ContentPart::Text(text.clone())]),
-                // The API refuses a message with nothing in it.
-                Entry::Replied { content, .. }
-                    if content::calls(content).next().is_none()
-                        && content::text(content).trim().is_empty() =>
-                {
-                    continue;
-                }
                 Entry::Replied { content, .. } => {
+                    // The API refuses a message with nothing in it, and a blank text.
                     let is_blank =
                         |part: &&Part| matches!(part, Part::Text(text) if text.trim().is_empty());
-                    (
-                        ChatRole::Assistant,
-                        content
-                            .iter()
-                            .filter(|part| !is_blank(part))
-                            .map(Part::to_library)
-                            .collect(),
-                    )
+                    let parts = content.iter().filter(|part| !is_blank(part));
+                    if !parts.clone().any(|part| matches!(part, Part::Text(_) | Part::ToolCall(_)))
+                    {
+                        continue;
+                    }
+                    (ChatRole::Assistant, parts.map(Part::to_library).collect())
                 }
                 // The library's own result has no `is_error`.
                 Entry::Result { id, text, is_error: true } if is_anthropic => {
@@ -188,26 +181,15 @@ impl Model<'_> {
     fn options(&self) -> ChatOptions {
         let is_responses = self.route.dialect == Dialect::Responses;
         let reasons = !(is_responses && self.route.model.starts_with("gpt-4"));
-        let options = ChatOptions::default()
-            .with_capture_usage(true)
-            .with_capture_content(true)
-            .with_capture_tool_calls(true)
-            .with_capture_reasoning_content(reasons);
         let is_anthropic = self.route.dialect == Dialect::Anthropic;
         // As in Claude Code, the current large models think unless they are told otherwise.
         let thinks = is_anthropic
             && ["opus-5", "sonnet-5", "fable"]
                 .iter()
                 .any(|family| self.route.model.contains(family));
-        let effort = self
-            .context
-            .job
-            .effort
-            .as_deref()
-            .or(thinks.then_some("medium"))
-            .and_then(ReasoningEffort::from_keyword);
+        let effort = self.context.job.effort.as_deref().or(thinks.then_some("medium"));
         ChatOptions {
-            reasoning_effort: effort,
+            reasoning_effort: effort.and_then(ReasoningEffort::from_keyword),
             // The library would ask for summaries, which OpenAI gives only to verified accounts.
             extra_body: (is_responses && reasons).then(|| match &self.context.job.effort {
                 Some(effort) => json!({ "reasoning": { "effort": effort } }),
@@ -217,7 +199,11 @@ impl Model<'_> {
             prompt_cache_key: (is_responses || self.route.model.starts_with("gpt-"))
                 .then(|| format!("rota-{}", rota_core::text::head(&self.context.job.role, 50))),
             max_tokens: is_anthropic.then_some(MAX_OUTPUT_TOKENS),
-            ..options
+            capture_usage: Some(true),
+            capture_content: Some(true),
+            capture_tool_calls: Some(true),
+            capture_reasoning_content: Some(reasons),
+            ..ChatOptions::default()
         }
     }
 
@@ -233,12 +219,7 @@ impl Model<'_> {
             model: ModelIden::new(kind, self.route.model.as_str()),
         };
         let silence = self.context.job.limits.silence;
-        let silent = |_| {
-            Miss::Final(Failure::Ends(Ending::Stalled(format!(
-                "was silent for {} s",
-                silence.as_secs()
-            ))))
-        };
+        let silent = |_| Miss::Final(Failure::Ends(stalled(silence)));
         let options = self.options();
         let started = tokio::time::timeout(
             silence,

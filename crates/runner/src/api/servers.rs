@@ -11,15 +11,14 @@ use rmcp::service::RunningService;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceExt};
-use rota_core::job::Activity;
 use rota_core::policy::mcp_tool_name;
 use rota_sandbox::helper::TRUSTED;
 use serde_json::{Value, json};
 use tokio::process::Child;
 use tokio::time::Instant;
 
-use crate::JobContext;
 use crate::referee::Said;
+use crate::{JobContext, capture};
 
 const START_TIME: Duration = Duration::from_secs(30);
 
@@ -41,9 +40,7 @@ impl Servers {
             let added =
                 tokio::time::timeout(START_TIME, servers.add(name, definition, context)).await;
             if let Err(error) = added.unwrap_or_else(|timeout| Err(timeout.into())) {
-                context.link.show(Activity::Noted {
-                    text: format!("the MCP server {name} is not available: {error}"),
-                });
+                context.link.note(format!("the MCP server {name} is not available: {error}"));
             }
         }
         servers
@@ -76,14 +73,9 @@ impl Servers {
                 .envs(pairs("env"))
                 .env_remove(TRUSTED);
             command.current_dir(definition["env"][TRUSTED].as_str().unwrap_or("/"));
-            let mut child = tokio::process::Command::from(command)
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::null())
-                .spawn()?;
-            let pipes = child.stdout.take().zip(child.stdin.take()).ok_or("it has no pipes")?;
+            let (child, stdin, stdout) = capture::spawn(command, Stdio::null())?;
             self.processes.push(child);
-            ().serve(pipes).await?
+            ().serve((stdout, stdin)).await?
         } else if definition["type"] == "sse" {
             return Err("this runner speaks stdio and streamable HTTP, not the older SSE".into());
         } else {
@@ -139,7 +131,7 @@ impl Servers {
 
     pub async fn stop(&mut self) {
         self.clients.clear();
-        self.processes.iter().filter_map(Child::id).for_each(rota_sandbox::terminate);
+        self.processes.iter().for_each(capture::terminate);
         for process in &mut self.processes {
             let _ = process.wait().await;
         }
@@ -154,6 +146,6 @@ fn text_of(block: &Value) -> String {
 
 impl Drop for Servers {
     fn drop(&mut self) {
-        self.processes.iter().filter_map(Child::id).for_each(rota_sandbox::terminate);
+        self.processes.iter().for_each(capture::terminate);
     }
 }

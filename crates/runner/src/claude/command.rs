@@ -50,7 +50,7 @@ pub fn build(
     let settings = json!({ "disableAllHooks": true, "sandbox": { "enabled": false }, "env": env, "permissions": { "deny": denied_reads(context) } });
 
     let mut command = context.keeper.command(&claude.program);
-    command.current_dir(&context.folder).envs(&env).env_remove(rota_sandbox::helper::TRUSTED);
+    command.current_dir(&context.folder).envs(&env);
     // Rota may itself be run from a Claude Code session.
     command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_ENTRYPOINT");
     command

@@ -48,8 +48,11 @@ impl Meter {
     /// Ends the streaming reply, whether it is whole or was cut off.
     pub fn close(&mut self) -> Option<Bill> {
         let (model, tokens) = self.open.take()?;
+        // A turn's totals do not tell the lifetimes of cache writes apart.
+        let cache_write = tokens.cache_write + tokens.cache_write_1h;
         let billed = self.billed.entry(model.clone()).or_default();
-        *billed = billed.zip(tokens, u64::saturating_add);
+        *billed =
+            billed.zip(Tokens { cache_write, cache_write_1h: 0, ..tokens }, u64::saturating_add);
         Some((model, tokens))
     }
 
@@ -57,32 +60,21 @@ impl Meter {
     pub fn remainder(&mut self, totals: &BTreeMap<String, ModelUsage>) -> Vec<Bill> {
         // The totals may spell a model's name otherwise than its replies did.
         let mut billed = std::mem::take(&mut self.billed);
-        let mut totals: Vec<(&String, Tokens)> =
-            totals.iter().map(|(model, usage)| (model, usage.tokens())).collect();
-        let merged = |tokens: Tokens| Tokens {
-            cache_write: tokens.cache_write + tokens.cache_write_1h,
-            cache_write_1h: 0,
-            ..tokens
+        let unbilled = |(model, usage): (&String, &ModelUsage)| {
+            let billed = billed.remove(model).unwrap_or_default();
+            (model.clone(), usage.tokens().zip(billed, u64::saturating_sub))
         };
-        for (model, total) in &mut totals {
-            *total =
-                total.zip(merged(billed.remove(*model).unwrap_or_default()), u64::saturating_sub);
-        }
-        let mut unmatched = billed
-            .into_values()
-            .map(merged)
-            .fold(Tokens::default(), |sum, tokens| sum.zip(tokens, u64::saturating_add));
+        let mut totals: Vec<Bill> = totals.iter().map(unbilled).collect();
+        let add = |sum: Tokens, tokens| sum.zip(tokens, u64::saturating_add);
+        let mut unmatched = billed.into_values().fold(Tokens::default(), add);
         totals.sort_by_key(|(_, total)| std::cmp::Reverse(total.prompt()));
         for (_, total) in &mut totals {
             let rest = total.zip(unmatched, u64::saturating_sub);
             unmatched = unmatched.zip(*total, u64::saturating_sub);
             *total = rest;
         }
+        totals.retain(|(_, rest)| *rest != Tokens::default());
         totals
-            .into_iter()
-            .filter(|(_, rest)| *rest != Tokens::default())
-            .map(|(model, rest)| (model.clone(), rest))
-            .collect()
     }
 }
 

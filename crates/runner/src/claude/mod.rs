@@ -11,7 +11,7 @@ mod warm;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use rota_core::job::{Activity, Conversation, Ending};
+use rota_core::job::{Conversation, Ending};
 use rota_core::text::headline;
 use semver::Version;
 
@@ -81,9 +81,7 @@ impl Claude {
                 Ok(ending) | Err(Stop::Ended(ending)) => return Ok(ending),
                 Err(Stop::Fault(error)) => return Err(error),
                 Err(Stop::ConversationLost) => {
-                    context.link.show(Activity::Noted {
-                        text: "its conversation is gone, so a new one starts".to_owned(),
-                    });
+                    context.link.note("its conversation is gone, so a new one starts");
                     conversation = Conversation::New;
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -11,6 +11,7 @@ use tokio::process::{Child, ChildStdout};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::protocol::Incoming;
+use crate::capture;
 
 /// How long Claude Code gets to exit by itself. It finishes its transcript as it exits.
 const EXIT_TIME: Duration = Duration::from_secs(3);
@@ -23,15 +24,9 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn spawn(mut command: Command, errors: PathBuf) -> io::Result<Self> {
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(fs_err::File::create(&errors)?.into_file());
-        let mut child = tokio::process::Command::from(command).spawn()?;
-        let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
-            unreachable!("both were piped");
-        };
+    pub fn spawn(command: Command, errors: PathBuf) -> io::Result<Self> {
+        let (child, mut stdin, stdout) =
+            capture::spawn(command, fs_err::File::create(&errors)?.into_file())?;
         // A separate task writes the input, so that reading and writing cannot block each other.
         let (input, mut lines) = unbounded_channel::<String>();
         tokio::spawn(async move {
@@ -71,9 +66,7 @@ impl Process {
     }
 
     pub fn terminate(&self) {
-        if let Some(keeper) = self.child.id() {
-            rota_sandbox::terminate(keeper);
-        }
+        capture::terminate(&self.child);
     }
 
     /// Tells Claude Code to forget the conversation `id`, and returns whether it did.

@@ -24,8 +24,7 @@ pub fn path(context: &JobContext<'_>, id: &str) -> PathBuf {
 /// The first message of a job that goes on with the conversation `id`.
 pub fn next_message(context: &JobContext<'_>, id: &str) -> String {
     let answered = fs::read_to_string(record(context, id)).unwrap_or_default();
-    let is_needed = !answered.is_empty() || !context.job.mail.is_empty();
-    let history = if is_needed { history(context, id) } else { String::new() };
+    let history = history(context, id);
     let lost = answered.lines().filter(|json| !history.contains(json.trim_matches('"')));
     let lost = lost.filter_map(|json| serde_json::from_str::<String>(json).ok());
     lost.chain([context.first_message(Some(&history))]).collect::<Vec<_>>().join("\n\n")

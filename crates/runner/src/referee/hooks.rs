@@ -3,7 +3,6 @@
 use std::io;
 
 use rota_core::hooks::{Hook, Moment, SCRIPTS_VARIABLE, Say};
-use rota_core::job::Activity;
 use serde_json::{Value, json};
 
 use super::Referee;
@@ -38,11 +37,11 @@ impl Referee<'_> {
             match say {
                 Say::Pass => {}
                 Say::Block(reason) => {
-                    context.link.show(Activity::Noted { text: reason.clone() });
+                    context.link.note(&reason);
                     return Say::Block(reason);
                 }
                 Say::Broken(reason) => {
-                    context.link.show(Activity::Noted { text: reason.clone() });
+                    context.link.note(&reason);
                     result = Say::Broken(reason);
                 }
             }

@@ -8,6 +8,7 @@ mod team;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rota_core::job::{Activity, Answer, Ending, Signal};
 use rota_core::price::{Cost, Tokens};
@@ -28,6 +29,11 @@ const LOGGED_BYTES: usize = 4_000;
 
 /// What a tool call gives the agent: a result, or an error.
 pub type Said = Result<String, String>;
+
+/// The ending for a job whose agent has said nothing for this long.
+pub fn stalled(silence: Duration) -> Ending {
+    Ending::Stalled(format!("was silent for {} s", silence.as_secs()))
+}
 
 pub struct Referee<'a> {
     context: &'a JobContext<'a>,
@@ -87,17 +93,17 @@ impl<'a> Referee<'a> {
         self.ending.is_some()
     }
 
-    /// The ending for a job that is still running at its deadline.
-    pub fn out_of_time(&self) -> Ending {
+    /// Waits until the job is cancelled or reaches its deadline, and returns its ending.
+    pub async fn interruption(&self) -> Ending {
+        let deadline = tokio::time::sleep_until(self.deadline);
+        if self.context.cancel.run_until_cancelled(deadline).await.is_none() {
+            return Ending::Yielded;
+        }
         let seconds = self.context.job.limits.time.as_secs();
         Ending::Exhausted(format!("reached its time limit of {seconds} s"))
     }
 
     /// Books a model reply, before any of its tools runs.
-    pub async fn reply(&mut self, model: String, tokens: Tokens) {
-        self.bill(model, tokens, Cost::Listed).await;
-    }
-
     pub async fn bill(&mut self, model: String, tokens: Tokens, cost: Cost) {
         self.replies += 1;
         self.has_unseen_failure = false;

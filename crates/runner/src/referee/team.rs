@@ -132,8 +132,7 @@ impl Referee<'_> {
             return None;
         }
         self.was_told_of_citations = true;
-        let text = format!("{}: {}", evidence::REFUSAL, faults.join("; "));
-        self.context.link.show(Activity::Noted { text });
+        self.context.link.note(format!("{}: {}", evidence::REFUSAL, faults.join("; ")));
         Some(prompt::false_citations(faults))
     }
 

@@ -83,8 +83,6 @@ fn read_settings(file: &Path) -> Result<Value, Problem> {
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
-    serde_json::from_str(&text).map_err(|error| {
-        Problem::new(format!("this is not valid JSON: {error}"))
-            .hint("mend it; no run starts without the hooks and denied tools that it may hold")
-    })
+    let hint = "mend it; no run starts without the hooks and denied tools that it may hold";
+    text::json(&text).map_err(|problem| problem.hint(hint))
 }

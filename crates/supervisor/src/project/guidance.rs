@@ -10,20 +10,14 @@ use super::{Project, text};
 /// The same limit as Claude Code has.
 const MAX_IMPORT_DEPTH: u32 = 5;
 
-/// A file to read, and how it was reached.
-struct Import<'a> {
-    file: &'a Path,
-    /// The repository's file that leads to this one, or `None` if the person's own file does.
-    from: Option<&'a Path>,
-    audience: &'a [String],
-    depth: u32,
-}
+/// The files that have been read, each with the roles that it was read for.
+type Seen = HashSet<(PathBuf, Vec<String>)>;
 
 impl Project {
     pub(super) fn read_guidance(&mut self) {
         let mut seen = HashSet::new();
         let own = self.claude_home().join("CLAUDE.md");
-        self.import(&Import { file: &own, from: None, audience: &[], depth: 0 }, &mut seen);
+        self.import(&own, None, &[], 0, &mut seen);
         for level in self.levels.clone() {
             let mut files = vec![level.join("CLAUDE.md"), level.join(".claude/CLAUDE.md")];
             if !files.iter().any(|file| file.is_file()) {
@@ -31,20 +25,25 @@ impl Project {
             }
             files.push(level.join("CLAUDE.local.md"));
             for file in &files {
-                self.import(&Import { file, from: Some(file), audience: &[], depth: 0 }, &mut seen);
+                self.import(file, Some(file), &[], 0, &mut seen);
             }
         }
     }
 
-    fn import(&mut self, import: &Import<'_>, seen: &mut HashSet<(PathBuf, Vec<String>)>) {
-        let Import { file, from, audience, depth } = *import;
+    /// `from` is the repository's file that leads to this one, or `None` if the person's own does.
+    fn import(
+        &mut self,
+        file: &Path,
+        from: Option<&Path>,
+        audience: &[String],
+        depth: u32,
+        seen: &mut Seen,
+    ) {
         if !file.is_file()
             || depth > MAX_IMPORT_DEPTH
             || !seen.insert((rota_sandbox::files::resolve(file), audience.to_vec()))
+            || from.is_some_and(|from| !self.trust.allows_reading(from, file))
         {
-            return;
-        }
-        if from.is_some_and(|from| !self.trust.allows_reading(from, file)) {
             return;
         }
         let text = match text::read(file) {
@@ -61,9 +60,7 @@ impl Project {
                 } else {
                     file.with_file_name(path)
                 };
-                let from = from.and(Some(file));
-                let import = Import { file: &target, from, audience: &audience, depth: depth + 1 };
-                self.import(&import, seen);
+                self.import(&target, from.and(Some(file)), &audience, depth + 1, seen);
             }
         }
     }

@@ -91,16 +91,11 @@ impl Project {
     }
 
     fn read_servers(&mut self, file: &Path) -> (Servers, String) {
-        let parse =
-            |text: String| match serde_json::from_str(&text) {
-                Ok(servers) => Ok((servers, text)),
-                Err(error) => Err(Problem::new(format!("this is not valid JSON: {error}"))
-                    .in_file(file.display())),
-            };
+        let parse = |text: String| Ok((text::json(&text)?, text));
         if file.is_file() {
             match text::read(file).and_then(parse) {
                 Ok(found) => return found,
-                Err(problem) => self.problems.push(problem),
+                Err(problem) => self.problems.push(problem.in_file(file.display())),
             }
         }
         Default::default()

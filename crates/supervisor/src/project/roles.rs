@@ -1,5 +1,6 @@
 //! Finds role files, with Claude Code's precedence.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rota_core::Problem;
@@ -64,15 +65,10 @@ fn markdown_files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-pub(super) fn mcp_servers_of(role: &Role) -> Vec<String> {
-    let by_tools = role
-        .tools
-        .iter()
-        .flatten()
-        .filter_map(|tool| ToolRule::parse(tool).mcp_server().map(str::to_owned));
-    let names: std::collections::BTreeSet<String> =
-        by_tools.chain(role.mcp_servers.iter().cloned()).collect();
-    names.into_iter().collect()
+pub(super) fn mcp_servers_of(role: &Role) -> BTreeSet<String> {
+    let server_of = |tool: &String| ToolRule::parse(tool).mcp_server().map(str::to_owned);
+    let by_tools = role.tools.iter().flatten().filter_map(server_of);
+    by_tools.chain(role.mcp_servers.iter().cloned()).collect()
 }
 
 fn widening(role: &Role) -> Vec<String> {

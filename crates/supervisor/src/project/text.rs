@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use rota_core::Problem;
+use serde::de::DeserializeOwned;
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -37,6 +38,11 @@ fn decode(file: &Path) -> Result<(String, bool), Problem> {
         Ok(_) => Ok(rota_core::text::decode(&bytes)),
     }
     .map_err(|problem| problem.in_file(file.display()))
+}
+
+pub(super) fn json<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+    serde_json::from_str(text)
+        .map_err(|error| Problem::new(format!("this is not valid JSON: {error}")))
 }
 
 /// The YAML and JSON files in `folder`, by name.

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
 
+pub use self::files::{Read, read};
 use super::history::History;
 use crate::referee::{Said, ToolCall};
 use crate::{Captured, JobContext};
@@ -97,11 +98,6 @@ pub async fn run(
         "Glob" => search::glob(&arguments(call)?, context),
         other => Err(format!("This runner has no {other} tool.")),
     })
-}
-
-pub fn read(path: &str, context: &JobContext<'_>, history: &mut History) -> Said {
-    let call = files::Read { file_path: path.to_owned(), offset: None, limit: None };
-    files::read(&call, context, history)
 }
 
 fn arguments<'a, T: Deserialize<'a>>(call: &ToolCall<'a>) -> Result<T, String> {

@@ -11,14 +11,13 @@ use rota_core::policy::mcp_tool_name;
 use rota_core::price::Cost;
 use rota_core::text::headline;
 use serde_json::{Value, json};
-use tokio::time::sleep_until;
 use uuid::Uuid;
 
 use super::meter::Meter;
 use super::process::Process;
 use super::protocol::{self, Block, Hook, Incoming, RateLimit, Reply, Stream, System, TurnEnd};
 use super::{Claude, command, transcript, warm};
-use crate::referee::{Next, Referee, SERVER, TEAM_PREFIX};
+use crate::referee::{Next, Referee, SERVER, TEAM_PREFIX, stalled};
 use crate::{Error, JobContext};
 
 /// The least time that a process gets to start, however short the limit on silence.
@@ -188,9 +187,8 @@ impl<'a> Session<'a> {
         for server in servers.iter().filter(|server| server["name"] != SERVER) {
             let name = server["name"].as_str().unwrap_or_default();
             if server["status"] != "connected" {
-                self.context.link.show(Activity::Noted {
-                    text: format!("the MCP server {name} is not available: {}", server["status"]),
-                });
+                let status = &server["status"];
+                self.context.link.note(format!("the MCP server {name} is not available: {status}"));
             }
             for tool in server["tools"].as_array().into_iter().flatten() {
                 let tool = mcp_tool_name(name, tool["name"].as_str().unwrap_or_default());
@@ -217,10 +215,9 @@ impl<'a> Session<'a> {
         };
         let incoming = tokio::select! {
             biased;
-            () = self.context.cancel.cancelled() => Err(Ending::Yielded),
-            () = sleep_until(self.referee.deadline) => Err(self.referee.out_of_time()),
+            ending = self.referee.interruption() => Err(ending),
             incoming = self.process.next() => Ok(incoming),
-            () = tokio::time::sleep(silence) => Err(Ending::Stalled(format!("was silent for {} s", silence.as_secs()))),
+            () = tokio::time::sleep(silence) => Err(stalled(silence)),
         };
         match incoming.map_err(Stop::Ended)? {
             Some(incoming) => Ok(incoming),
@@ -243,11 +240,8 @@ impl<'a> Session<'a> {
                 self.close_reply().await;
                 let status =
                     error_status.map_or("no answer".to_owned(), |status| status.to_string());
-                let text = format!(
-                    "the API failed ({status}, {}); trying again",
-                    error.unwrap_or_default()
-                );
-                self.context.link.show(Activity::Noted { text });
+                let error = error.unwrap_or_default();
+                self.context.link.note(format!("the API failed ({status}, {error}); trying again"));
             }
             Incoming::StreamEvent { event: Stream::MessageStart { message } } => {
                 self.open_reply(&message).await?
@@ -326,7 +320,7 @@ impl<'a> Session<'a> {
 
     async fn close_reply(&mut self) {
         if let Some((model, tokens)) = self.meter.close() {
-            self.referee.reply(model, tokens).await;
+            self.referee.bill(model, tokens, Cost::Listed).await;
         }
         for (id, hook) in std::mem::take(&mut self.held) {
             self.check_call(&id, hook).await;

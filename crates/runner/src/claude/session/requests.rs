@@ -51,34 +51,30 @@ impl Session<'_> {
         self.referee.spill = Some(hook.transcript_path.with_extension("").join("tool-results"));
         self.referee.transcript.clone_from(&hook.transcript_path);
         let verdict = self.referee.judge(&hook.call(), self.calls.len() == 1).await;
-        let mut input = hook.tool_input;
-        let verdict = verdict.and_then(|permit| {
-            if permit == Permit::Install {
-                let number = Uuid::new_v4().simple().to_string();
-                let command = input["command"].as_str().unwrap_or_default();
-                input["command"] = rota_sandbox::helper::ticket(&self.launcher, &number, command)
-                    .map_err(|error| error.to_string())?
-                    .into();
+        let response = match verdict.and_then(|permit| self.allowance(permit, hook.tool_input)) {
+            Ok(output) => {
+                self.running.insert(hook.tool_use_id);
+                json!({ "hookSpecificOutput": output })
             }
-            Ok(permit)
-        });
-        let output = |mut decision: Value| {
-            decision["hookEventName"] = "PreToolUse".into();
-            json!({ "hookSpecificOutput": decision })
-        };
-        let response = match verdict {
-            Ok(Permit::Plain) => output(json!({ "permissionDecision": "allow" })),
-            Ok(Permit::Install) => {
-                output(json!({ "permissionDecision": "allow", "updatedInput": input }))
+            Err(reason) => {
+                let output = json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason });
+                self.stop_if_over(json!({ "hookSpecificOutput": output }))
             }
-            Err(ref reason) => self.stop_if_over(output(
-                json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
-            )),
         };
-        if verdict.is_ok() {
-            self.running.insert(hook.tool_use_id);
-        }
         self.process.send(&protocol::response(request_id, Ok(response)));
+    }
+
+    /// The hook's output for an allowed call. An install is swapped for a ticket to the network.
+    fn allowance(&self, permit: Permit, mut input: Value) -> Result<Value, String> {
+        let mut output = json!({ "hookEventName": "PreToolUse", "permissionDecision": "allow" });
+        if permit == Permit::Install {
+            let number = Uuid::new_v4().simple().to_string();
+            let command = input["command"].as_str().unwrap_or_default();
+            let ticket = rota_sandbox::helper::ticket(&self.launcher, &number, command);
+            input["command"] = ticket.map_err(|error| error.to_string())?.into();
+            output["updatedInput"] = input;
+        }
+        Ok(output)
     }
 
     /// Ends the turn once this reply's calls are done, with no further model request.
