@@ -1,9 +1,7 @@
 //! Measures Rota beside Claude Code's own teams and subagents, against the scripted model.
 //! docs/performance.md gives the method.
 
-mod native;
 mod options;
-mod out;
 mod processes;
 mod rota;
 mod running;
@@ -13,6 +11,7 @@ mod table;
 mod work;
 mod world;
 
+use std::io::{Write, stderr, stdout};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -21,21 +20,19 @@ use crate::options::Options;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-fn main() -> ExitCode {
+fn main() -> Result<ExitCode> {
     let options = Options::parse();
-    if let Err(error) = processes::adopt_orphans() {
-        out::problem(&format!("cannot follow the processes of a run: {error}"));
-        return ExitCode::FAILURE;
-    }
+    processes::adopt_orphans()
+        .map_err(|error| format!("cannot follow the processes of a run: {error}"))?;
     let mut code = ExitCode::SUCCESS;
     for section in options.sections() {
         match section.measure(&options) {
-            Ok(text) => out::data(&text),
+            Ok(text) => writeln!(stdout(), "{text}")?,
             Err(error) => {
-                out::problem(&format!("{section:?}: {error}"));
+                writeln!(stderr(), "error: {section:?}: {error}")?;
                 code = ExitCode::FAILURE;
             }
         }
     }
-    code
+    Ok(code)
 }

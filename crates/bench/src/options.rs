@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum};
 use tempfile::TempDir;
 
-use crate::Result;
 use crate::sections::Section;
 
 /// Measures Rota beside Claude Code's own teams and subagents, and prints Markdown tables
@@ -25,9 +24,9 @@ pub struct Options {
     /// The folder that holds the pinned `claude`
     #[arg(long, value_name = "DIR", value_parser = with_claude, default_value = "tools/node_modules/.bin")]
     pub tools: PathBuf,
-    /// How many runs a median of `job`, `graph`, `handover` or `mail` is taken over
+    /// How many runs a median of `job` or `graph` is taken over
     #[arg(long, value_name = "N", value_parser = at_least::<1>, default_value_t = 3)]
-    repeat: usize,
+    pub repeat: usize,
     /// For `scale`: the tasks of the smaller run. The larger has ten times as many
     #[arg(long, value_name = "N", value_parser = at_least::<1>, default_value_t = 500)]
     pub tasks: usize,
@@ -52,10 +51,6 @@ impl Options {
     pub fn sections(&self) -> &[Section] {
         if self.sections.is_empty() { Section::value_variants() } else { &self.sections }
     }
-
-    pub fn repeated<T>(&self, mut measure: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
-        (0..self.repeat).map(|_| measure()).collect()
-    }
 }
 
 fn existing(path: &str) -> io::Result<PathBuf> {
@@ -68,7 +63,7 @@ fn with_claude(folder: &str) -> io::Result<PathBuf> {
     existing(folder)
 }
 
-fn at_least<const LEAST: usize>(text: &str) -> std::result::Result<usize, String> {
+fn at_least<const LEAST: usize>(text: &str) -> Result<usize, String> {
     let number = text.parse().ok().filter(|number| *number >= LEAST);
     number.ok_or(format!("expected a whole number of at least {LEAST}"))
 }

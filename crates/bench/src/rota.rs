@@ -10,57 +10,40 @@ use serde_json::{Value, json};
 use crate::Result;
 use crate::running::{Running, Usage, Watch};
 use crate::work::{self, Task};
-use crate::world::{World, output};
+use crate::world::{KEY, World, output};
 
 /// The delay of a reply that is not to come while anything is measured.
 pub const NEVER: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Runner {
     Claude,
     Api,
 }
 
-impl Runner {
-    pub const ALL: [Self; 2] = [Self::Claude, Self::Api];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Api => "api",
-        }
-    }
-}
-
 impl fmt::Display for Runner {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "`{}`", self.name())
+        out.write_str(match self {
+            Self::Claude => "claude",
+            Self::Api => "api",
+        })
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reading {
-    Always,
-    /// The model does not read a file that came with its task.
-    UnlessShown,
 }
 
 /// Answers the agents of these tasks.
-pub fn builders(tasks: &[Task], reading: Reading) -> impl Fn(&Request) -> Option<Reply> + use<> {
+pub fn builders(tasks: &[Task]) -> impl Fn(&Request) -> Option<Reply> + use<> {
     let tasks: HashMap<String, Task> =
         tasks.iter().map(|task| (work::id(task.number), task.clone())).collect();
     move |request| {
         let task = tasks.get(&request.agent())?;
-        let skips_read = reading == Reading::UnlessShown && work::was_shown_file(request);
         let report = Reply::new().done(&format!("Mark {} as finished", task.file));
-        let mut replies = task.steps(&request.cwd()).into_iter().chain([report]);
-        replies.nth(request.turn() + usize::from(skips_read))
+        task.steps(&request.cwd()).into_iter().chain([report]).nth(request.turn())
     }
 }
 
 /// A model that does these tasks, and takes this long over each reply.
 pub fn model(tasks: &[Task], delay: Duration) -> Result<Model> {
-    let answer = builders(tasks, Reading::Always);
+    let answer = builders(tasks);
     Ok(Model::start(Scenario::new().with(move |request| Some(answer(request)?.after(delay))))?)
 }
 
@@ -83,13 +66,11 @@ impl<'a> Rota<'a> {
     pub fn start(&self, model: &Model, arguments: &[&str]) -> Result<Running> {
         let mut command = self.world.command_on(model, &self.world.rota);
         command
-            .args(["run", "--runner", self.runner.name(), "--jobs", &self.jobs.to_string()])
+            .args(["run", "--runner", &self.runner.to_string(), "--jobs", &self.jobs.to_string()])
             .args(["--budget", "100000", "--daily-budget", "100000"])
             .args(arguments);
         if self.is_subscriber {
-            command
-                .env_remove("ANTHROPIC_API_KEY")
-                .env("CLAUDE_CODE_OAUTH_TOKEN", crate::world::KEY);
+            command.env_remove("ANTHROPIC_API_KEY").env("CLAUDE_CODE_OAUTH_TOKEN", KEY);
         }
         Running::start(self.world, &mut command, self.watch)
     }
@@ -120,33 +101,15 @@ impl<'a> Rota<'a> {
         output(self.world.command(&self.world.rota).args(arguments))
     }
 
-    /// The latest run's events of one kind, oldest first, each with its Unix time in seconds.
-    pub fn events(&self, kind: &str) -> Result<Vec<(f64, Value)>> {
-        let log = self.ask(&["log", "--json"])?;
-        let mut events = Vec::new();
-        for event in serde_json::Deserializer::from_str(&log).into_iter::<Value>() {
-            let event = event?;
-            if event["event"] == kind {
-                events.push((event["at"].as_f64().ok_or("an event has no time")? / 1e3, event));
+    /// When each task of the latest run landed, oldest first, in Unix seconds.
+    pub fn landing_times(&self) -> Result<Vec<f64>> {
+        let mut times = Vec::new();
+        for line in self.ask(&["log", "--json"])?.lines() {
+            let event: Value = serde_json::from_str(line)?;
+            if event["event"] == "landed" {
+                times.push(event["at"].as_f64().ok_or("an event has no time")? / 1e3);
             }
         }
-        Ok(events)
-    }
-
-    /// Starts a team, and returns once its lead waits for a teammate whose model never answers.
-    /// Whatever wakes the lead, it waits again.
-    pub fn start_waiting_team(&self) -> Result<(Model, Running)> {
-        let model = Model::start(Scenario::new().with(|request| {
-            let tasks =
-                json!({ "tasks": [{ "id": "slow", "role": "analyst", "brief": "Think." }] });
-            Some(match (request.agent().as_str(), request.turn()) {
-                ("lead", 0) => Reply::new().team("add_tasks", tasks).wait(),
-                ("lead", _) => Reply::new().wait(),
-                _ => Reply::new().say("A thought.").after(NEVER),
-            })
-        }))?;
-        let running = self.start(&model, &["--playbook", "team", "Think it over."])?;
-        running.wait_until("the teammate starts", || !model.requests_of("slow").is_empty())?;
-        Ok((model, running))
+        Ok(times)
     }
 }

@@ -44,12 +44,8 @@ impl Running {
         command.stdout(file.try_clone()?).stderr(file);
         let start = Instant::now();
         let pid = Pid::from_child(&command.spawn()?);
-        Ok(Self {
-            pid,
-            start,
-            output,
-            sampler: (watch == Watch::TimeAndMemory).then(Sampler::start),
-        })
+        let sampler = (watch == Watch::TimeAndMemory).then(Sampler::start);
+        Ok(Self { pid, start, output, sampler })
     }
 
     /// Leaves the process unreaped, so that its CPU time is collected with the rest of the tree's.

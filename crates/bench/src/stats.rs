@@ -1,6 +1,6 @@
 //! From samples to figures.
 
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     let mut samples: Vec<f64> = samples.into_iter().collect();
@@ -9,12 +9,6 @@ pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
         0 => f64::NAN,
         count => (samples[(count - 1) / 2] + samples[count / 2]) / 2.0,
     }
-}
-
-/// Seconds since the Unix epoch, to compare with the time of a stored event.
-pub fn unix_time(moment: Instant) -> f64 {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    now.saturating_sub(moment.elapsed()).as_secs_f64()
 }
 
 /// How many seconds `action` takes.

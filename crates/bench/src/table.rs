@@ -1,7 +1,5 @@
 //! Figures and goals, as Markdown.
 
-use std::fmt;
-
 #[derive(Clone, Copy)]
 pub enum Unit {
     Count,
@@ -32,34 +30,18 @@ impl Unit {
     }
 }
 
-pub struct Table {
-    heading: Vec<String>,
-    rows: Vec<Vec<String>>,
-}
-
-impl Table {
-    pub fn new(heading: &[&str]) -> Self {
-        Self { heading: heading.iter().map(|&cell| cell.to_owned()).collect(), rows: Vec::new() }
-    }
-
-    pub fn push(&mut self, row: impl Into<Vec<String>>) {
-        self.rows.push(row.into());
-    }
-}
-
-impl fmt::Display for Table {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "| {} |\n|{}", self.heading.join(" | "), "---|".repeat(self.heading.len()))?;
-        self.rows.iter().try_for_each(|row| writeln!(out, "| {} |", row.join(" | ")))
-    }
+pub fn table<const N: usize>(heading: [&str; N], rows: &[[String; N]]) -> String {
+    let rows: String = rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
+    format!("| {} |\n|{}\n{rows}", heading.join(" | "), "---|".repeat(N))
 }
 
 /// Rota's figures, each held against its goal.
-pub struct Scores(Table);
+#[derive(Default)]
+pub struct Scores(Vec<[String; 6]>);
 
 impl Scores {
-    pub fn new() -> Self {
-        Self(Table::new(&["Measure", "Rota", "Baseline", "Ratio", "Goal", "Met"]))
+    pub fn table(&self) -> String {
+        table(["Measure", "Rota", "Baseline", "Ratio", "Goal", "Met"], &self.0)
     }
 
     pub fn alone(&mut self, measure: &str, unit: Unit, rota: f64, goal: Goal) {
@@ -85,12 +67,6 @@ impl Scores {
         let [goal, met] = verdict(goal, unit, rota, baseline);
         let baseline = format!("{} ({name})", unit.show(baseline));
         self.0.push([measure.to_owned(), unit.show(rota), baseline, ratio, goal, met]);
-    }
-}
-
-impl fmt::Display for Scores {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(out)
     }
 }
 

@@ -7,7 +7,6 @@ use crate::Result;
 
 pub const TODO: &str = "status: todo";
 pub const DONE: &str = "status: done";
-const FILLER: &str = "filler line";
 const FILES_PER_FOLDER: usize = 100;
 
 /// A task's three steps, and the reply that ends it.
@@ -21,12 +20,7 @@ pub fn file(number: usize) -> String {
 }
 
 pub fn content(number: usize) -> String {
-    format!("file {number}\n{TODO}\n{}", format!("{FILLER}\n").repeat(20))
-}
-
-/// Whether the agent was given its file's content along with its task.
-pub fn was_shown_file(request: &Request) -> bool {
-    request.opening().contains(FILLER)
+    format!("file {number}\n{TODO}\n{}", "filler line\n".repeat(20))
 }
 
 #[derive(Clone)]

@@ -99,12 +99,17 @@ impl World {
 
 /// Runs a command that must succeed, and returns what it printed.
 pub fn output(command: &mut Command) -> Result<String> {
+    output_with_code(command, 0)
+}
+
+/// Runs a command that must exit with `code`, and returns what it printed.
+pub fn output_with_code(command: &mut Command, code: i32) -> Result<String> {
     let output = command.output()?;
-    if !output.status.success() {
+    if output.status.code() != Some(code) {
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let line = words.collect::<Vec<_>>().join(" ".as_ref());
         let said = String::from_utf8_lossy(&output.stderr);
-        return Err(format!("`{}` failed: {said}", line.display()).into());
+        return Err(format!("`{}`: {}: {said}", line.display(), output.status).into());
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }

@@ -25,20 +25,18 @@ fn layered() -> Vec<Task> {
 }
 
 pub fn measure(options: &Options) -> Result<String> {
-    let (tasks, mut scores) = (layered(), Scores::new());
+    let (tasks, mut scores) = (layered(), Scores::default());
     let critical_path = (LAYERS * work::REPLIES) as f64 * REPLY_TIME.as_secs_f64();
+    let baseline = ("critical path", critical_path);
     for (runner, most) in [(Runner::Claude, 1.15), (Runner::Api, 1.05)] {
-        let times = options.repeated(|| {
+        let mut times = Vec::new();
+        for _ in 0..options.repeat {
             let world = World::new(options, tasks.len())?;
-            Ok(Rota::new(&world, runner).run(&rota::model(&tasks, REPLY_TIME)?, &tasks)?.wall)
-        })?;
-        scores.against(
-            &format!("Wall time, {runner}"),
-            Unit::Seconds,
-            median(times),
-            ("critical path", critical_path),
-            Goal::AtMostTimes(most),
-        );
+            let model = rota::model(&tasks, REPLY_TIME)?;
+            times.push(Rota::new(&world, runner).run(&model, &tasks)?.wall);
+        }
+        let measure = format!("Wall time, `{runner}`");
+        scores.against(&measure, Unit::Seconds, median(times), baseline, Goal::AtMostTimes(most));
     }
-    Ok(scores.to_string())
+    Ok(scores.table())
 }

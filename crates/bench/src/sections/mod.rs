@@ -1,10 +1,8 @@
 //! What can be measured.
 
 mod graph;
-mod handover;
 mod idle;
 mod job;
-mod mail;
 mod repo;
 mod scale;
 mod store;
@@ -19,10 +17,6 @@ pub enum Section {
     Job,
     /// A dependency graph on a slow model, against its critical path
     Graph,
-    /// From one task to its dependant, beside Agent Teams
-    Handover,
-    /// From `rota send` to a waiting lead
-    Mail,
     /// Many tasks and many agents
     Scale,
     /// A large repository, against bare git commands
@@ -41,8 +35,6 @@ impl Section {
         let (title, tables) = match self {
             Self::Job => ("Twelve tasks, four at a time", job::measure(options)?),
             Self::Graph => ("A dependency graph at 1 s a reply", graph::measure(options)?),
-            Self::Handover => ("Hand-over", handover::measure(options)?),
-            Self::Mail => ("Mail to a waiting lead", mail::measure(options)?),
             Self::Scale => ("Many tasks and agents, on `api`", scale::measure(options)?),
             Self::Repo => ("A large repository, on `api`", repo::measure(options)?),
             Self::Store => ("A full store", store::measure(options)?),

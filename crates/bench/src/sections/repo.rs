@@ -1,7 +1,6 @@
 //! What a task costs in a large repository, against the git commands that it cannot do without.
 
 use std::collections::HashSet;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use rota_script::{Model, Reply, Request, Scenario};
@@ -27,16 +26,16 @@ pub fn measure(options: &Options) -> Result<String> {
     Rota { jobs: 1, ..rota }.run(&model, &tasks)?;
     let first = model.requests().first().ok_or("no agent started")?.received;
     let start = (first - launch).as_secs_f64();
-    let task = median(rota.events("landed")?.windows(2).map(|pair| pair[1].0 - pair[0].0));
+    let task = median(rota.landing_times()?.windows(2).map(|pair| pair[1] - pair[0]));
 
-    let mut scores = Scores::new();
+    let mut scores = Scores::default();
     let measure = format!("Time per task, {} files", options.files);
     scores.against(&measure, Seconds, task, ("bare git", bare_task), Goal::AtMostTimes(1.0));
     let worktree = ("`git worktree add`", bare_start);
     scores.against("From launch to the first request", Seconds, start, worktree, Goal::None);
     let measure = format!("Checkouts for {} readers without a shell", rota.jobs);
     scores.alone(&measure, Count, checkouts_of_readers(rota)? as f64, Goal::AtMost(1.0));
-    Ok(scores.to_string())
+    Ok(scores.table())
 }
 
 /// The seconds to make a worktree, and then to reset it, snapshot an edit and merge that.
@@ -64,18 +63,11 @@ fn bare_git(world: &World, tasks: &[Task]) -> Result<(f64, f64)> {
 
 fn checkouts_of_readers(rota: Rota<'_>) -> Result<usize> {
     rota.world.add_role("reader", "Reads", "Read, Grep, Glob")?;
-    let (tell, arrivals) = mpsc::channel();
     // None of them ends, so none can take over another's checkout.
-    let model = Model::start(Scenario::new().with(move |request: &Request| {
-        tell.send(request.cwd()).ok()?;
-        Some(Reply::new().say("Nothing to report.").after(rota::NEVER))
-    }))?;
+    let reply = Reply::new().say("Nothing to report.").after(rota::NEVER);
+    let model = Model::start(Scenario::new().with(move |_| Some(reply.clone())))?;
     let reader = |number| json!({ "id": work::id(number), "role": "reader", "brief": "Look." });
     let running = rota.start_plan(&model, (1..=rota.jobs).map(reader).collect())?;
-    let mut folders = Vec::new();
-    running.wait_until("all readers are at work", || {
-        folders.extend(arrivals.try_iter());
-        folders.len() >= rota.jobs
-    })?;
-    Ok(folders.iter().collect::<HashSet<_>>().len())
+    running.wait_until("all readers are at work", || model.requests().len() >= rota.jobs)?;
+    Ok(model.requests().iter().map(Request::cwd).collect::<HashSet<_>>().len())
 }

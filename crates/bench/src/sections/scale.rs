@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use rota_script::{Model, Scenario};
 
 use crate::options::Options;
-use crate::rota::{self, Reading, Rota, Runner};
+use crate::rota::{self, Rota, Runner};
 use crate::running::{Usage, Watch};
 use crate::table::Unit::{Bytes, Seconds};
 use crate::table::{Goal, Scores};
@@ -18,7 +18,7 @@ pub fn measure(options: &Options) -> Result<String> {
     let further =
         (memory_at_work(options, agents)? - memory_at_work(options, 1)?) / (agents - 1) as f64;
 
-    let mut scores = Scores::new();
+    let mut scores = Scores::default();
     let smaller = format!("{few} tasks");
     let mut compare = |measure: &str, unit, figure: fn(Usage) -> f64, goal| {
         let measure = format!("{measure}, {many} tasks, {agents} agents");
@@ -28,7 +28,7 @@ pub fn measure(options: &Options) -> Result<String> {
     compare("CPU", Seconds, |it| it.cpu, Goal::None);
     compare("Peak PSS", Bytes, |it| it.peak_memory, Goal::AtMost(200e6));
     scores.alone("PSS for each further agent", Bytes, further, Goal::AtMost(1e6));
-    Ok(scores.to_string())
+    Ok(scores.table())
 }
 
 /// Tasks take turns with the files, so that the repository is the same however many there are.
@@ -40,8 +40,7 @@ fn run(options: &Options, count: usize) -> Result<Usage> {
         task.replacement = format!("done {}\n{}", task.number, work::TODO);
     }
     let world = World::new(options, files)?;
-    let model =
-        Model::start_unrecorded(Scenario::new().with(rota::builders(&tasks, Reading::Always)))?;
+    let model = Model::start_unrecorded(Scenario::new().with(rota::builders(&tasks)))?;
     let rota = Rota::new(&world, Runner::Api);
     Rota { jobs: options.agents, watch: Watch::TimeAndMemory, ..rota }.run(&model, &tasks)
 }
@@ -49,7 +48,7 @@ fn run(options: &Options, count: usize) -> Result<Usage> {
 /// With this many agents that have each done their steps, and wait for their last reply.
 fn memory_at_work(options: &Options, agents: usize) -> Result<f64> {
     let (world, tasks) = (World::new(options, options.agents)?, work::tasks(agents));
-    let (answer, (tell, arrivals)) = (rota::builders(&tasks, Reading::Always), mpsc::channel());
+    let (answer, (tell, arrivals)) = (rota::builders(&tasks), mpsc::channel());
     let model = Model::start_unrecorded(Scenario::new().with(move |request| {
         if request.turn() + 1 < work::REPLIES {
             return answer(request);

@@ -29,12 +29,12 @@ pub fn measure(options: &Options) -> Result<String> {
 
     let when_empty = COMMANDS.iter().map(time).collect::<Result<Vec<_>>>()?;
     let (tasks, events) = fill(&world.state.join("rota.db"), options.stored_tasks)?;
-    let mut scores = Scores::new();
+    let mut scores = Scores::default();
     for (command, empty) in COMMANDS.iter().zip(when_empty) {
         let (measure, baseline) = (format!("`rota {}`", command[0]), ("one run stored", empty));
         scores.against(&measure, Unit::Seconds, time(command)?, baseline, Goal::AtMostTimes(3.0));
     }
-    Ok(format!("The store holds {tasks} tasks and {events} events.\n\n{scores}"))
+    Ok(format!("The store holds {tasks} tasks and {events} events.\n\n{}", scores.table()))
 }
 
 /// Adds earlier runs that are copies of the store's only one. Returns the tasks and events stored.

@@ -1,123 +1,124 @@
 //! How Claude Code does the job by itself: a lead and four workers, in as few replies as it can.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc;
 
 use rota_script::{Model, Reply, Request, Scenario};
+use serde_json::json;
 
-use super::{TASKS, Trial};
+use super::{TASKS, Trial, native};
+use crate::Result;
 use crate::running::Watch;
 use crate::work::{self, Task};
 use crate::world::World;
-use crate::{Result, native};
 
 const WORKERS: [&str; 4] = ["w1", "w2", "w3", "w4"];
 const TUNED_AGENT: &str = "builder";
+const STEPS_PER_TASK: usize = work::REPLIES - 1;
+const STEPS_PER_WORKER: usize = STEPS_PER_TASK * TASKS / WORKERS.len();
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Baseline {
     Teams,
-    Subagents,
     TunedSubagents,
 }
 
-struct Script {
-    baseline: Baseline,
-    folder: String,
-    coordination_calls: AtomicUsize,
-    has_ended: AtomicBool,
-}
-
 impl Baseline {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Teams => "Agent Teams",
-            Self::Subagents => "default subagents",
-            Self::TunedSubagents => "tuned subagents",
-        }
-    }
-
     pub fn run(self, world: &World, watch: Watch) -> Result<Trial> {
-        let script = Arc::new(Script {
-            baseline: self,
-            folder: world.project.display().to_string(),
-            coordination_calls: AtomicUsize::new(0),
-            has_ended: AtomicBool::new(false),
-        });
-        let shared = Arc::clone(&script);
-        let model =
-            Model::start(Scenario::new().with(move |request| Some(shared.answer(request))))?;
-        if self == Self::TunedSubagents {
-            world.add_role(TUNED_AGENT, "Builds", "Read, Grep, Glob, Edit, Write, Bash")?;
-        }
+        let folder = world.project.display().to_string();
+        let (tell_end, end) = mpsc::channel();
+        let model = Model::start(Scenario::new().with(move |request| {
+            Some(match role(request).as_deref() {
+                None => Reply::new().say(r#"{"title":"Mock job"}"#),
+                Some("lead") if have_all_finished(request) => {
+                    tell_end.send(()).ok()?;
+                    Reply::new().say("All done.")
+                }
+                Some("lead") => self.lead(request.turn()),
+                Some(worker) => self.worker(worker, &folder, request.turn()),
+            })
+        }))?;
         let usage = if self == Self::Teams {
             let team = native::start_team(world, &model, watch)?;
-            team.wait_until("the team's lead ends", || script.has_ended.load(Relaxed))?;
+            team.wait_until("the team's lead ends", || end.try_recv().is_ok())?;
             team.stop()
         } else {
+            world.add_role(TUNED_AGENT, "Builds", "Read, Grep, Glob, Edit, Write, Bash")?;
             native::start_subagents(world, &model, watch)?.finish()?
         };
         world.expect_edits(None, TASKS)?;
-        Trial::new(usage, &model.requests(), script.coordination_calls.load(Relaxed))
+        Trial::new(usage, &model.requests(), |request| self.is_coordination(request))
     }
-}
 
-impl Script {
-    fn answer(&self, request: &Request) -> Reply {
-        match native::role(request).as_deref() {
-            None => self.coordinating(native::side_reply()),
-            Some(native::LEAD) => self.coordinating(self.lead(request)),
-            Some(worker) => self.worker(worker, request.turn()),
+    fn is_coordination(self, request: &Request) -> bool {
+        match role(request).as_deref() {
+            None | Some("lead") => true,
+            // After its last step, a teammate spends one reply only on the task list.
+            Some(_) => self == Self::Teams && request.turn() == STEPS_PER_WORKER,
         }
     }
 
-    fn coordinating(&self, reply: Reply) -> Reply {
-        self.coordination_calls.fetch_add(1, Relaxed);
-        reply
-    }
-
-    fn lead(&self, request: &Request) -> Reply {
-        let subagents = |kind| {
-            WORKERS.iter().fold(Reply::new(), |reply, worker| {
-                native::spawn_subagent(reply, worker, kind, &brief(worker))
-            })
-        };
-        let told = request.told();
-        match (self.baseline, request.turn()) {
-            (Baseline::Subagents, 0) => subagents(native::DEFAULT_AGENT),
-            (Baseline::TunedSubagents, 0) => subagents(TUNED_AGENT),
-            (Baseline::Teams, 0) => native::load_tool(Reply::new(), "TaskCreate"),
-            (Baseline::Teams, 1) => {
-                WORKERS.iter().fold(native::create_tasks(&work::tasks(TASKS)), |reply, worker| {
-                    native::spawn_teammate(reply, worker, &brief(worker))
-                })
-            }
-            _ if WORKERS.iter().all(|worker| told.contains(&last_words(worker))) => {
-                self.has_ended.store(true, Relaxed);
-                Reply::new().say("All done.")
-            }
+    fn lead(self, turn: usize) -> Reply {
+        match (self, turn) {
+            (Self::TunedSubagents, 0) => self.spawn_workers(Reply::new()),
+            (Self::Teams, 0) => load_tool(Reply::new(), "TaskCreate"),
+            (Self::Teams, 1) => self.spawn_workers(create_tasks()),
             _ => Reply::new().say("Waiting."),
         }
     }
 
-    /// A teammate's upkeep of the task list rides with its next read, where there is one.
-    fn worker(&self, name: &str, turn: usize) -> Reply {
-        let share = share(name);
-        let steps: Vec<Reply> = share.iter().flat_map(|task| task.steps(&self.folder)).collect();
-        let steps_per_task = steps.len() / share.len();
-        let completing =
-            |reply| native::complete_task(reply, share[turn / steps_per_task - 1].number);
-        let is_teammate = self.baseline == Baseline::Teams;
-        match steps.get(turn).cloned() {
-            Some(read) if is_teammate && turn == 0 => native::load_tool(read, "TaskUpdate"),
-            Some(read) if is_teammate && turn.is_multiple_of(steps_per_task) => completing(read),
-            Some(step) => step,
-            None if is_teammate && turn == steps.len() => {
-                self.coordinating(completing(Reply::new()))
+    fn spawn_workers(self, reply: Reply) -> Reply {
+        WORKERS.into_iter().fold(reply, |reply, name| {
+            let kind = if self == Self::Teams { "general-purpose" } else { TUNED_AGENT };
+            let prompt = format!("ROLE={name}\n{}", brief(name));
+            let mut input = json!({ "description": format!("worker {name}"), "subagent_type": kind, "prompt": prompt });
+            match self {
+                Self::Teams => input["name"] = name.into(),
+                Self::TunedSubagents => input["run_in_background"] = false.into(),
             }
+            reply.call("Agent", input)
+        })
+    }
+
+    /// A teammate marks a task completed in the same reply as its next read, if there is one.
+    fn worker(self, name: &str, folder: &str, turn: usize) -> Reply {
+        let share = share(name);
+        let completing = |reply: Reply| {
+            let id = share[turn / STEPS_PER_TASK - 1].number.to_string();
+            reply.call("TaskUpdate", json!({ "taskId": id, "status": "completed" }))
+        };
+        let is_teammate = self == Self::Teams;
+        match share.iter().flat_map(|task| task.steps(folder)).nth(turn) {
+            Some(read) if is_teammate && turn == 0 => load_tool(read, "TaskUpdate"),
+            Some(read) if is_teammate && turn.is_multiple_of(STEPS_PER_TASK) => completing(read),
+            Some(step) => step,
+            None if is_teammate && turn == STEPS_PER_WORKER => completing(Reply::new()),
             None => Reply::new().say(&last_words(name)),
         }
     }
+}
+
+/// Who is asking, by the mark in its prompt. `None` for a side request, such as one for a title.
+fn role(request: &Request) -> Option<String> {
+    let opening = request.opening();
+    let name = opening.split_once("ROLE=")?.1.split_whitespace().next()?;
+    (!request.tools().is_empty()).then(|| name.to_owned())
+}
+
+fn have_all_finished(request: &Request) -> bool {
+    let told = request.told();
+    WORKERS.iter().all(|worker| told.contains(&last_words(worker)))
+}
+
+/// The task list's tools are offered only to an agent that has searched for them.
+fn load_tool(reply: Reply, name: &str) -> Reply {
+    reply.call("ToolSearch", json!({ "query": format!("select:{name}") }))
+}
+
+fn create_tasks() -> Reply {
+    work::tasks(TASKS).iter().fold(Reply::new(), |reply, task| {
+        let subject = format!("Task {}", task.number);
+        reply.call("TaskCreate", json!({ "subject": subject, "description": task.brief() }))
+    })
 }
 
 fn share(worker: &str) -> Vec<Task> {

@@ -1,25 +1,30 @@
-//! The same twelve tasks, done by Rota on each runner and by Claude Code in three ways.
+//! The same twelve tasks, done by Rota on each runner and by Claude Code in two ways.
 
 mod baseline;
+mod native;
 
 use rota_script::{Model, Request, Scenario, Weight};
 
-use self::baseline::Baseline::{self, Subagents, Teams, TunedSubagents};
+use self::baseline::Baseline;
 use crate::options::Options;
-use crate::rota::{self, Reading, Rota, Runner};
+use crate::rota::{self, Rota, Runner};
 use crate::running::{Usage, Watch};
 use crate::stats::median;
 use crate::table::Unit::{Bytes, Count, Seconds};
-use crate::table::{Goal, Scores, Table};
+use crate::table::{Goal, Scores, table};
 use crate::world::World;
 use crate::{Result, work};
 
 const TASKS: usize = 12;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Contestant {
-    Rota(Runner, Reading),
-    Native(Baseline),
+/// Does the job once.
+type Play = fn(&World, Watch) -> Result<Trial>;
+
+struct Contestant {
+    name: &'static str,
+    play: Play,
+    peak_memory: f64,
+    trials: Vec<Trial>,
 }
 
 /// One run of the job.
@@ -28,111 +33,74 @@ struct Trial {
     calls: usize,
     coordination_calls: usize,
     weight: Weight,
-    was_shown_files: bool,
-}
-
-/// A contestant's medians.
-struct Figures {
-    contestant: Contestant,
-    calls: f64,
-    coordination_calls: f64,
-    new: f64,
-    cached: f64,
-    weighted: f64,
-    wall: f64,
-    cpu: f64,
-    memory: f64,
 }
 
 impl Trial {
-    fn new(usage: Usage, requests: &[Request], coordination_calls: usize) -> Result<Self> {
+    fn new(
+        usage: Usage,
+        requests: &[Request],
+        is_coordination: impl Fn(&Request) -> bool,
+    ) -> Result<Self> {
         work::expect_commands(requests, TASKS)?;
-        Ok(Self {
-            usage,
-            calls: requests.len(),
-            coordination_calls,
-            weight: Weight::of(requests),
-            was_shown_files: requests.iter().any(work::was_shown_file),
-        })
+        let coordination_calls = requests.iter().filter(|request| is_coordination(request)).count();
+        Ok(Self { usage, calls: requests.len(), coordination_calls, weight: Weight::of(requests) })
     }
 }
 
 impl Contestant {
-    fn name(self) -> String {
-        match self {
-            Self::Rota(runner, Reading::Always) => format!("Rota {runner}"),
-            Self::Rota(runner, Reading::UnlessShown) => format!("Rota {runner} without the Read"),
-            Self::Native(baseline) => baseline.name().to_owned(),
-        }
+    /// Samples memory in a first run, which also warms the file cache for the timed ones.
+    fn enter(options: &Options, name: &'static str, play: Play) -> Result<Self> {
+        let mut contestant = Self { name, play, peak_memory: 0.0, trials: Vec::new() };
+        contestant.peak_memory = contestant.run(options, Watch::TimeAndMemory)?.usage.peak_memory;
+        Ok(contestant)
     }
 
-    fn run(self, options: &Options, watch: Watch) -> Result<Trial> {
+    fn run(&self, options: &Options, watch: Watch) -> Result<Trial> {
         let world = World::new(options, TASKS)?;
-        let trial = match self {
-            Self::Rota(runner, reading) => {
-                run_rota(Rota { watch, ..Rota::new(&world, runner) }, reading)
-            }
-            Self::Native(baseline) => baseline.run(&world, watch),
-        };
-        trial.map_err(|error| format!("{}: {error}", self.name()).into())
+        (self.play)(&world, watch).map_err(|error| format!("{}: {error}", self.name).into())
+    }
+
+    fn median(&self, figure: fn(&Trial) -> f64) -> f64 {
+        median(self.trials.iter().map(figure))
+    }
+
+    fn row(&self) -> [String; 8] {
+        [
+            self.name.to_owned(),
+            Count.show(self.median(|trial| trial.calls as f64)),
+            Count.show(self.median(|trial| trial.coordination_calls as f64)),
+            Bytes.show(self.median(|trial| trial.weight.new as f64)),
+            Bytes.show(self.median(|trial| trial.weight.cached as f64)),
+            Bytes.show(self.median(|trial| trial.weight.weighted())),
+            Seconds.show(self.median(|trial| trial.usage.wall)),
+            Bytes.show(self.peak_memory),
+        ]
     }
 }
 
-fn run_rota(rota: Rota<'_>, reading: Reading) -> Result<Trial> {
+fn run_rota(world: &World, runner: Runner, watch: Watch) -> Result<Trial> {
     let tasks = work::tasks(TASKS);
-    let model = Model::start(Scenario::new().with(rota::builders(&tasks, reading)))?;
-    let usage = rota.run(&model, &tasks)?;
-    let requests = model.requests();
-    let is_for_a_task =
-        |request: &&Request| tasks.iter().any(|task| work::id(task.number) == request.agent());
-    Trial::new(usage, &requests, requests.len() - requests.iter().filter(is_for_a_task).count())
+    let model = Model::start(Scenario::new().with(rota::builders(&tasks)))?;
+    let usage = Rota { watch, ..Rota::new(world, runner) }.run(&model, &tasks)?;
+    let ids: Vec<String> = tasks.iter().map(|task| work::id(task.number)).collect();
+    Trial::new(usage, &model.requests(), |request| !ids.contains(&request.agent()))
 }
 
 pub fn measure(options: &Options) -> Result<String> {
-    // These first runs also warm the file cache for the timed ones.
-    let (mut sampled, mut notes) = (Vec::new(), String::new());
-    for runner in Runner::ALL {
-        let [reads, skips] = [Reading::Always, Reading::UnlessShown]
-            .map(|reading| Contestant::Rota(runner, reading));
-        let trial = reads.run(options, Watch::TimeAndMemory)?;
-        sampled.push((reads, trial.usage.peak_memory));
-        if trial.was_shown_files {
-            // A runner may refuse to edit a file that it has not read.
-            match skips.run(options, Watch::TimeAndMemory) {
-                Ok(trial) => sampled.push((skips, trial.usage.peak_memory)),
-                Err(error) => notes += &format!("\n{error}\n"),
-            }
-        }
-    }
-    for contestant in [Teams, Subagents, TunedSubagents].map(Contestant::Native) {
-        sampled
-            .push((contestant, contestant.run(options, Watch::TimeAndMemory)?.usage.peak_memory));
-    }
+    let enter = |name, play: Play| Contestant::enter(options, name, play);
+    let mut contestants = [
+        enter("Rota `claude`", |world, watch| run_rota(world, Runner::Claude, watch))?,
+        enter("Rota `api`", |world, watch| run_rota(world, Runner::Api, watch))?,
+        enter("Agent Teams", |world, watch| Baseline::Teams.run(world, watch))?,
+        enter("tuned subagents", |world, watch| Baseline::TunedSubagents.run(world, watch))?,
+    ];
     // Contestants take turns, so that a change in the machine's load falls on all alike.
-    let rounds: Vec<Vec<Trial>> = options.repeated(|| {
-        sampled.iter().map(|(contestant, _)| contestant.run(options, Watch::Time)).collect()
-    })?;
-    let figures = sampled.iter().enumerate().map(|(place, &(contestant, memory))| {
-        let of =
-            |figure: fn(&Trial) -> f64| median(rounds.iter().map(|round| figure(&round[place])));
-        Figures {
-            contestant,
-            calls: of(|trial| trial.calls as f64),
-            coordination_calls: of(|trial| trial.coordination_calls as f64),
-            new: of(|trial| trial.weight.new as f64),
-            cached: of(|trial| trial.weight.cached as f64),
-            weighted: of(|trial| trial.weight.weighted()),
-            wall: of(|trial| trial.usage.wall),
-            cpu: of(|trial| trial.usage.cpu),
-            memory,
+    for _ in 0..options.repeat {
+        for contestant in &mut contestants {
+            contestant.trials.push(contestant.run(options, Watch::Time)?);
         }
-    });
-    let figures: Vec<Figures> = figures.collect();
-    Ok(format!("{}\n{}{notes}", overview(&figures), scores(&figures)))
-}
-
-fn overview(figures: &[Figures]) -> Table {
-    let mut table = Table::new(&[
+    }
+    let heading = [
         "Contestant",
         "Model calls",
         "For coordination",
@@ -140,54 +108,32 @@ fn overview(figures: &[Figures]) -> Table {
         "Cached input",
         "Weighted input",
         "Wall",
-        "CPU",
         "Peak PSS",
-    ]);
-    for row in figures {
-        table.push([
-            row.contestant.name(),
-            Count.show(row.calls),
-            Count.show(row.coordination_calls),
-            Bytes.show(row.new),
-            Bytes.show(row.cached),
-            Bytes.show(row.weighted),
-            Seconds.show(row.wall),
-            Seconds.show(row.cpu),
-            Bytes.show(row.memory),
-        ]);
-    }
-    table
+    ];
+    let overview = table(heading, &contestants.each_ref().map(Contestant::row));
+    Ok(format!("{overview}\n{}", scores(&contestants)))
 }
 
-fn scores(figures: &[Figures]) -> Scores {
-    let mut scores = Scores::new();
-    for rota in figures {
-        let Contestant::Rota(runner, _) = rota.contestant else { continue };
-        let mut compare = |measure: &str, unit, figure: fn(&Figures) -> f64, baseline, goal| {
-            let measure = format!("{measure}, {}", rota.contestant.name());
-            if let Some(other) =
-                figures.iter().find(|it| it.contestant == Contestant::Native(baseline))
-            {
-                scores.against(
-                    &measure,
-                    unit,
-                    figure(rota),
-                    (baseline.name(), figure(other)),
-                    goal,
-                );
-            }
+fn scores([claude, api, teams, tuned]: &[Contestant; 4]) -> String {
+    type Figure = fn(&Contestant) -> f64;
+    let calls = |it: &Contestant| it.median(|trial| trial.coordination_calls as f64);
+    let input = |it: &Contestant| it.median(|trial| trial.weight.weighted());
+    let wall = |it: &Contestant| it.median(|trial| trial.usage.wall);
+    let less = Goal::TimesLess;
+    let mut scores = Scores::default();
+    for (rota, [than_teams, than_tuned, time, memory]) in [
+        (claude, [less(3.5), less(1.3), Goal::None, Goal::None]),
+        (api, [less(8.0), less(2.5), less(1.5), less(4.0)]),
+    ] {
+        let mut compare = |measure, unit, figure: Figure, other: &Contestant, goal| {
+            let measure = format!("{measure}, {}", rota.name);
+            scores.against(&measure, unit, figure(rota), (other.name, figure(other)), goal);
         };
-        let less = Goal::TimesLess;
-        let [than_teams, than_tuned, time, memory] = match runner {
-            Runner::Claude => [less(3.5), less(1.3), Goal::None, Goal::None],
-            Runner::Api => [less(8.0), less(2.5), less(1.5), less(4.0)],
-        };
-        compare("Coordination calls", Count, |it| it.coordination_calls, Teams, Goal::AtMost(0.0));
-        compare("Weighted input", Bytes, |it| it.weighted, Teams, than_teams);
-        compare("Weighted input", Bytes, |it| it.weighted, TunedSubagents, than_tuned);
-        compare("Wall time", Seconds, |it| it.wall, TunedSubagents, time);
-        compare("CPU", Seconds, |it| it.cpu, TunedSubagents, Goal::None);
-        compare("Peak PSS", Bytes, |it| it.memory, TunedSubagents, memory);
+        compare("Coordination calls", Count, calls, teams, Goal::AtMost(0.0));
+        compare("Weighted input", Bytes, input, teams, than_teams);
+        compare("Weighted input", Bytes, input, tuned, than_tuned);
+        compare("Wall time", Seconds, wall, tuned, time);
+        compare("Peak PSS", Bytes, |it| it.peak_memory, tuned, memory);
     }
-    scores
+    scores.table()
 }

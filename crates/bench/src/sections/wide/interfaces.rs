@@ -23,7 +23,7 @@ pub fn page(world: &World) -> Result<Times> {
         let (mut stream, mut answer) = (TcpStream::connect(host)?, String::new());
         write!(stream, "GET /{token}{path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n")?;
         stream.read_to_string(&mut answer)?;
-        answer.starts_with("HTTP/1.1 200").then_some(()).ok_or_else(|| answer.into())
+        if answer.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(answer.into()) }
     };
     let pages = [("The page of the run", ""), ("The page of the task", "task/big")];
     let times = pages.into_iter().map(|(what, path)| Ok((what.to_owned(), timed(|| get(path))?)));
@@ -38,20 +38,16 @@ pub fn mcp(world: &World, model: &Model) -> Result<Times> {
     let (mut input, output) = server.stdin.zip(server.stdout).ok_or("no pipes")?;
     let mut answers = BufReader::new(output).lines();
     let mut ask = |method: &str, params: &Value| -> Result<()> {
-        writeln!(
-            input,
-            "{}",
-            json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })
-        )?;
+        let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+        writeln!(input, "{request}")?;
         let answer: Value = serde_json::from_str(&answers.next().ok_or("no answer")??)?;
         let is_good = answer["result"].is_object() && answer["result"]["isError"] != true;
-        is_good.then_some(()).ok_or_else(|| answer.to_string().into())
+        if is_good { Ok(()) } else { Err(answer.to_string().into()) }
     };
     let client = json!({ "name": "bench", "version": "1" });
-    ask(
-        "initialize",
-        &json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }),
-    )?;
+    let hello =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    ask("initialize", &hello)?;
     let calls = [
         ("board", json!({})),
         ("wait", json!({ "seconds": 0 })),

@@ -11,8 +11,8 @@ use crate::Result;
 use crate::options::Options;
 use crate::rota::{Rota, Runner};
 use crate::stats::timed;
-use crate::table::{Table, Unit};
-use crate::world::{World, output};
+use crate::table::{Unit, table};
+use crate::world::{World, output, output_with_code};
 
 const PLAYBOOKS: &str =
     "feature team recon sweep review refute audit-deps debug research draft tidy";
@@ -65,13 +65,13 @@ const LARGE: Size = Size {
 type Times = Vec<(String, f64)>;
 
 pub fn measure(options: &Options) -> Result<String> {
-    let mut table = Table::new(&["What", "Small", "Large"]);
-    for ((what, small), (_, large)) in
-        times(options, &SMALL)?.into_iter().zip(times(options, &LARGE)?)
-    {
-        table.push([what, Unit::Seconds.show(small), Unit::Seconds.show(large)]);
+    let small = times(options, &SMALL)?;
+    let large = times(options, &LARGE)?;
+    let mut rows = Vec::new();
+    for ((what, small), (_, large)) in small.into_iter().zip(large) {
+        rows.push([what, Unit::Seconds.show(small), Unit::Seconds.show(large)]);
     }
-    Ok(table.to_string())
+    Ok(table(["What", "Small", "Large"], &rows))
 }
 
 fn times(options: &Options, size: &Size) -> Result<Times> {
@@ -88,10 +88,8 @@ fn times(options: &Options, size: &Size) -> Result<Times> {
     let seconds = timed(|| hold_a_run(&world, &model, size))?;
     times.push(("`run --plan`, up to an approval".to_owned(), seconds));
     queue_messages(&world, size.messages)?;
-    times.push((
-        "Delivering the messages".to_owned(),
-        timed(|| rota.ask(&["send", "big", "Hello"]))?,
-    ));
+    let seconds = timed(|| rota.ask(&["send", "big", "Hello"]))?;
+    times.push(("Delivering the messages".to_owned(), seconds));
     for command in COMMANDS {
         let run = || output(world.command_on(&model, &world.rota).args(command.split(' ')));
         times.push((format!("`{}`", command.trim_end_matches(" ../page.html")), timed(run)?));
@@ -127,12 +125,7 @@ fn hold_a_run(world: &World, model: &Model, size: &Size) -> Result<()> {
     let tasks: Vec<Value> = [big].into_iter().chain(later).collect();
     world.write("plan.json", &json!({ "tasks": tasks }).to_string())?;
     let mut command = world.command_on(model, &world.rota);
-    match command.args(["run", "--runner=api", "--plan=../plan.json"]).output()? {
-        ran if ran.status.code() == Some(3) => Ok(()),
-        ran => {
-            Err(format!("the run did not wait: {}", String::from_utf8_lossy(&ran.stderr)).into())
-        }
-    }
+    output_with_code(command.args(["run", "--runner=api", "--plan=../plan.json"]), 3).map(drop)
 }
 
 /// As if they had been sent to a supervisor that died.

@@ -1,6 +1,6 @@
 //! A model that ends each task of each playbook in one reply.
 
-use rota_script::{Model, Reply, Scenario};
+use rota_script::{Model, Reply, Request, Scenario};
 use serde_json::json;
 
 use crate::{Result, work};
@@ -9,13 +9,13 @@ use crate::{Result, work};
 pub fn start(writes_diff: &str) -> Result<Model> {
     let build = Reply::new().bash(&format!("{writes_diff} > big.py")).done("Add big.py");
     let evidence = json!([{ "file": work::file(1), "line": 1, "quote": "file 1" }]);
-    let answer = move |agent: &str| {
+    let answer = move |request: &Request| {
         let report = |fields| Reply::new().team("report", fields);
         let rules = |verdict| {
             let claim = json!({ "claim": "It holds", "verdict": verdict, "why": "Seen.", "evidence": evidence });
             report(json!({ "summary": "Judged.", "claims": [claim] }))
         };
-        match agent.split(['-', ':']).next().unwrap_or_default() {
+        Some(match request.agent().split(['-', ':']).next().unwrap_or_default() {
             "plan" => Reply::new().plan("One task.", json!([{ "id": "big", "brief": "Write." }])),
             "big" => build.clone(),
             "lead" => report(json!({ "done": ["All."], "open": [], "next_step": "None." })),
@@ -38,9 +38,7 @@ pub fn start(writes_diff: &str) -> Result<Model> {
                 Reply::new().team("move", paths).done("Archive")
             }
             _ => Reply::new().say("It is so."),
-        }
+        })
     };
-    Ok(Model::start_unrecorded(
-        Scenario::new().with(move |request| Some(answer(&request.agent()))),
-    )?)
+    Ok(Model::start_unrecorded(Scenario::new().with(answer))?)
 }

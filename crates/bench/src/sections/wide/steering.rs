@@ -5,7 +5,7 @@ use rota_script::Model;
 use super::Times;
 use crate::Result;
 use crate::stats::timed;
-use crate::world::{World, output};
+use crate::world::{World, output, output_with_code};
 
 /// Each with its exit code. They begin with a run whose task `big` waits for approval.
 const COMMANDS: [(&str, i32); 15] = [
@@ -35,14 +35,7 @@ pub fn times(world: &World, model: &Model, run: &str) -> Result<Times> {
     let time = |(line, code): (&str, i32)| {
         let mut command = world.command_on(model, &world.rota);
         command.args(["--run", run]).args(line.split(' '));
-        let seconds = timed(|| match command.output()? {
-            ran if ran.status.code() == Some(code) => Ok(()),
-            ran => {
-                Err(format!("`{line}`: {}: {}", ran.status, String::from_utf8_lossy(&ran.stderr))
-                    .into())
-            }
-        })?;
-        Ok((format!("`{line}`"), seconds))
+        Ok((format!("`{line}`"), timed(|| output_with_code(&mut command, code))?))
     };
     COMMANDS.into_iter().map(time).collect()
 }

@@ -1,59 +1,13 @@
-//! Claude Code's own subagents and Agent Teams as contestants.
+//! Starts Claude Code's own subagents or Agent Teams.
 
-use rota_script::{Model, Reply, Request};
-use serde_json::{Value, json};
+use rota_script::Model;
+use serde_json::json;
 
 use crate::Result;
 use crate::running::{Running, Watch};
-use crate::work::Task;
 use crate::world::{KEY, World, output};
 
-pub const LEAD: &str = "lead";
-pub const DEFAULT_AGENT: &str = "general-purpose";
 const PROMPT: &str = "ROLE=lead Do the 12 tasks with 4 workers.";
-
-/// Who is asking, by the mark in its prompt. `None` for a side request, such as one for a title.
-pub fn role(request: &Request) -> Option<String> {
-    let opening = request.opening();
-    let name = opening.split_once("ROLE=")?.1.split_whitespace().next()?;
-    (!request.tools().is_empty()).then(|| name.to_owned())
-}
-
-pub fn side_reply() -> Reply {
-    Reply::new().say(r#"{"title":"Mock job"}"#)
-}
-
-/// The task list's tools are offered only to an agent that has searched for them.
-pub fn load_tool(reply: Reply, name: &str) -> Reply {
-    reply.call("ToolSearch", json!({ "query": format!("select:{name}") }))
-}
-
-pub fn create_tasks(tasks: &[Task]) -> Reply {
-    tasks.iter().fold(Reply::new(), |reply, task| {
-        let subject = format!("Task {}", task.number);
-        reply.call("TaskCreate", json!({ "subject": subject, "description": task.brief() }))
-    })
-}
-
-pub fn complete_task(reply: Reply, number: usize) -> Reply {
-    reply.call("TaskUpdate", json!({ "taskId": number.to_string(), "status": "completed" }))
-}
-
-fn agent(name: &str, kind: &str, brief: &str) -> Value {
-    json!({ "description": format!("worker {name}"), "subagent_type": kind, "prompt": format!("ROLE={name}\n{brief}") })
-}
-
-pub fn spawn_subagent(reply: Reply, name: &str, kind: &str, brief: &str) -> Reply {
-    let mut input = agent(name, kind, brief);
-    input["run_in_background"] = false.into();
-    reply.call("Agent", input)
-}
-
-pub fn spawn_teammate(reply: Reply, name: &str, brief: &str) -> Reply {
-    let mut input = agent(name, DEFAULT_AGENT, brief);
-    input["name"] = name.into();
-    reply.call("Agent", input)
-}
 
 /// Answers beforehand all that Claude Code would ask a person.
 fn onboard(world: &World) -> Result<()> {
