@@ -1,15 +1,15 @@
 //! When each agent worked, and as what.
 
 use rota_core::board::{Board, Changes};
-use rota_core::event::Kind;
+use rota_core::event::{Event, Kind};
 use rota_core::{JobId, Millis};
-use rusqlite::{Transaction, params};
+use rusqlite::{Connection, params};
 use sha2::{Digest, Sha256};
 
 use crate::{Result, Store};
 
 /// One agent job.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct JobRecord {
     pub job: JobId,
     pub task: String,
@@ -22,8 +22,7 @@ impl Store {
     pub fn jobs(&self, run: &str) -> Result<Vec<JobRecord>> {
         let query =
             "SELECT job, task, role, started_at, last_seen_at FROM jobs WHERE run = ? ORDER BY job";
-        let mut statement = self.connection.prepare_cached(query)?;
-        let rows = statement.query_map([run], |row| {
+        self.rows(query, [run], |row| {
             Ok(JobRecord {
                 job: row.get(0)?,
                 task: row.get(1)?,
@@ -31,39 +30,23 @@ impl Store {
                 started_at: row.get(3)?,
                 last_seen_at: row.get(4)?,
             })
-        })?;
-        Ok(rows.collect::<rusqlite::Result<_>>()?)
+        })
     }
 }
 
-pub(crate) fn write(transaction: &Transaction<'_>, board: &Board, changes: &Changes) -> Result<()> {
+pub(crate) fn write(connection: &Connection, board: &Board, changes: &Changes) -> Result<()> {
     let run = board.run().id.as_str();
-    for event in &changes.events {
-        match &event.kind {
+    for Event { at, task, job, kind, .. } in &changes.events {
+        match kind {
             Kind::Started { role, .. } => {
                 let prompt = board.charter().roles.get(role).map_or("", |role| &role.prompt);
                 let digest = hex::encode(&Sha256::digest(prompt)[..6]);
-                transaction
-                    .prepare_cached(
-                        "INSERT OR IGNORE INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 0)",
-                    )?
-                    .execute(params![
-                        run,
-                        event.job,
-                        event.task.as_deref(),
-                        role,
-                        digest,
-                        event.at
-                    ])?;
+                let insert = "INSERT OR IGNORE INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 0)";
+                connection.execute(insert, params![run, job, task.as_deref(), role, digest, at])?;
             }
             Kind::Activity(_) | Kind::Usage { .. } => {
                 let seen = "UPDATE jobs SET last_seen_at = ?, rejected_evidence = rejected_evidence + ? WHERE run = ? AND job = ?";
-                transaction.prepare_cached(seen)?.execute(params![
-                    event.at,
-                    event.kind.rejects_evidence(),
-                    run,
-                    event.job
-                ])?;
+                connection.execute(seen, params![at, kind.rejects_evidence(), run, job])?;
             }
             _ => {}
         }

@@ -5,24 +5,20 @@ use std::collections::BTreeMap;
 use rota_core::Millis;
 use rota_core::board::{Changes, Now, Wait};
 use rota_core::costs::{Key, Line, RoleDay, Sum};
-use rota_core::event::Kind;
-use rusqlite::{OptionalExtension, Transaction, params};
+use rota_core::event::{Event, Kind};
+use rusqlite::{Connection, params};
 
 use crate::{Result, Store};
 
 impl Store {
     /// What the board must know of the world at `time`, on the local date `day`.
     pub fn now(&self, time: Millis, day: &str) -> Result<Now> {
-        let mut spent =
-            self.connection.prepare_cached("SELECT cost_usd FROM days WHERE day = ?")?;
-        let mut limit = self.connection.prepare_cached("SELECT until, reason FROM usage_limit")?;
-        Ok(Now {
-            time,
-            spent_today: spent.query_row([day], |row| row.get(0)).optional()?.unwrap_or(0.0),
-            wait: limit
-                .query_row([], |row| Ok(Wait { until: row.get(0)?, reason: row.get(1)? }))
-                .optional()?,
-        })
+        let query = "SELECT cost_usd FROM days WHERE day = ?";
+        let spent_today = self.rows(query, [day], |row| Ok(row.get(0)?))?.pop().unwrap_or(0.0);
+        let query = "SELECT until, reason FROM usage_limit";
+        let mut waits =
+            self.rows(query, [], |row| Ok(Wait { until: row.get(0)?, reason: row.get(1)? }))?;
+        Ok(Now { time, spent_today, wait: waits.pop() })
     }
 
     pub fn forget_usage_limit(&self) -> Result<()> {
@@ -33,14 +29,11 @@ impl Store {
     /// percentiles, for roles with enough to go by.
     pub fn history(&self, project: &str) -> Result<BTreeMap<String, (f64, f64)>> {
         const LEAST_TASKS: usize = 3;
-        let mut statement = self.connection.prepare(
-            "SELECT role, sum(cost_usd) AS cost FROM usage
+        let query = "SELECT role, sum(cost_usd) AS cost FROM usage
              WHERE run IN (SELECT id FROM runs WHERE project = ? ORDER BY number DESC LIMIT 30)
-             GROUP BY run, task, role ORDER BY cost",
-        )?;
+             GROUP BY run, task, role ORDER BY cost";
         let mut costs: BTreeMap<String, Vec<f64>> = BTreeMap::new();
-        for row in statement.query_map([project], |row| Ok((row.get(0)?, row.get(1)?)))? {
-            let (role, cost) = row?;
+        for (role, cost) in self.rows(query, [project], |row| Ok((row.get(0)?, row.get(1)?)))? {
             costs.entry(role).or_default().push(cost);
         }
         costs.retain(|_, costs| costs.len() >= LEAST_TASKS);
@@ -57,18 +50,18 @@ impl Store {
             (_, Some(_)) => "runs.project = ?1",
             _ => "?1 IS NULL",
         };
-        let mut statement = self.connection.prepare(&format!(
+        let query = format!(
             "SELECT runs.id, jobs.task, jobs.role, model, day, count(*), sum(input), sum(output), sum(cache_read),
                     sum(cache_write + cache_write_1h), sum(cost_usd), last_seen_at - started_at, rejected_evidence, jobs.job,
                     NOT min(is_priced)
              FROM runs JOIN jobs ON jobs.run = runs.id JOIN usage ON usage.run = jobs.run AND usage.job = jobs.job
              WHERE {filter} GROUP BY runs.number, jobs.job, model, day ORDER BY runs.number, jobs.job, min(usage.rowid)"
-        ))?;
+        );
         let mut last_job: (Option<String>, i64) = (None, 0);
-        let rows = statement.query_map([run.or(project)], |row| {
+        self.rows(&query, [run.or(project)], |row| {
             let count = |column| row.get(column).map(i64::unsigned_abs);
             let job = (row.get(0)?, row.get(13)?);
-            // A job's own figures stand on its first line.
+            // A job's time and rejections are counted only on the first of its lines.
             let once = u64::from(std::mem::replace(&mut last_job, job.clone()) != job);
             Ok(Line {
                 key: Key {
@@ -91,77 +84,63 @@ impl Store {
                     rejected_evidence: once * count(12)?,
                 },
             })
-        })?;
-        Ok(rows.collect::<rusqlite::Result<_>>()?)
+        })
     }
 
     /// What each role has cost in the project on each day after `day`.
     pub fn role_days(&self, project: &str, day: &str) -> Result<Vec<RoleDay>> {
-        let mut statement = self.connection.prepare(
-            "SELECT day, role, prompt, cost_usd FROM role_days WHERE project = ? AND day > ?",
-        )?;
-        let rows = statement.query_map([project, day], |row| {
+        let query =
+            "SELECT day, role, prompt, cost_usd FROM role_days WHERE project = ? AND day > ?";
+        self.rows(query, [project, day], |row| {
             Ok(RoleDay {
                 day: row.get(0)?,
                 role: row.get(1)?,
                 prompt: row.get(2)?,
                 cost_usd: row.get(3)?,
             })
-        })?;
-        Ok(rows.collect::<rusqlite::Result<_>>()?)
+        })
     }
 }
 
 pub(crate) fn write(
-    transaction: &Transaction<'_>,
+    connection: &Connection,
     run: &str,
     changes: &Changes,
     day: &str,
 ) -> Result<()> {
-    for event in &changes.events {
-        if let Kind::Usage { role, model, tokens, cost_usd, is_priced } = &event.kind {
-            let counts = [
-                tokens.input,
-                tokens.output,
-                tokens.cache_read,
-                tokens.cache_write,
-                tokens.cache_write_1h,
-            ];
-            let [input, output, read, write, write_1h] = counts.map(u64::cast_signed);
+    for Event { at, task, job, kind, .. } in &changes.events {
+        if let Kind::Usage { role, model, tokens, cost_usd, is_priced } = kind {
             let row = params![
                 run,
-                event.task.as_deref(),
+                task.as_deref(),
                 role,
                 model,
-                event.at,
-                input,
-                output,
-                read,
-                write,
-                write_1h,
+                at,
+                tokens.input.cast_signed(),
+                tokens.output.cast_signed(),
+                tokens.cache_read.cast_signed(),
+                tokens.cache_write.cast_signed(),
+                tokens.cache_write_1h.cast_signed(),
                 cost_usd,
-                event.job,
+                job,
                 day,
                 is_priced
             ];
-            transaction
-                .prepare_cached(
-                    "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                )?
-                .execute(row)?;
+            let insert = "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            connection.execute(insert, row)?;
             let add = "INSERT INTO role_days SELECT project, ?3, role, prompt, ?4 FROM runs JOIN jobs ON run = id
                        WHERE id = ?1 AND job = ?2 ON CONFLICT DO UPDATE SET cost_usd = cost_usd + ?4";
-            transaction.prepare_cached(add)?.execute(params![run, event.job, day, cost_usd])?;
+            connection.execute(add, params![run, job, day, cost_usd])?;
         }
     }
     if changes.spent_usd > 0.0 {
         let add =
             "INSERT INTO days VALUES (?1, ?2) ON CONFLICT DO UPDATE SET cost_usd = cost_usd + ?2";
-        transaction.prepare_cached(add)?.execute(params![day, changes.spent_usd])?;
+        connection.execute(add, params![day, changes.spent_usd])?;
     }
     if let Some(wait) = &changes.wait {
         let extend = "INSERT INTO usage_limit VALUES (1, ?1, ?2) ON CONFLICT DO UPDATE SET until = ?1, reason = ?2 WHERE until < ?1";
-        transaction.execute(extend, params![wait.until, wait.reason])?;
+        connection.execute(extend, params![wait.until, wait.reason])?;
     }
     Ok(())
 }

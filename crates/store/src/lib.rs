@@ -9,7 +9,8 @@ mod runs;
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension, Params};
+use rota_core::record::{Stored, decode};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
 use rusqlite_migration::{M, Migrations};
 
 pub use commands::CommandAnswer;
@@ -104,23 +105,23 @@ impl Store {
         Ok(())
     }
 
-    /// The rows of a query that selects a key and a JSON record.
-    fn records<K: rusqlite::types::FromSql, T>(
+    /// What `read` makes of each row of a query.
+    fn rows<T>(
         &self,
         query: &str,
         parameters: impl Params,
-        decode: fn(&str) -> serde_json::Result<T>,
-    ) -> Result<Vec<(K, T)>> {
-        let mut statement = self.connection.prepare_cached(query)?;
-        let rows = statement.query_and_then(parameters, |row| {
-            let json = row.get_ref(1)?.as_str().map_err(rusqlite::Error::from)?;
-            Ok((row.get(0)?, decode(json)?))
-        })?;
-        rows.collect()
+        read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.connection.prepare_cached(query)?.query_and_then(parameters, read)?.collect()
     }
 }
 
+/// A column that holds a versioned record.
+fn record<T: Stored>(row: &Row<'_>, column: usize) -> Result<T> {
+    Ok(decode(&row.get::<_, String>(column)?)?)
+}
+
 /// Events and answers have the shape of `--json`, which only ever gains fields, and so no version.
-fn unversioned<T: serde::de::DeserializeOwned>(json: &str) -> serde_json::Result<T> {
-    serde_json::from_str(json)
+fn unversioned<T: serde::de::DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
+    Ok(serde_json::from_str(&row.get::<_, String>(column)?)?)
 }

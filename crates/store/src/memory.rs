@@ -41,8 +41,7 @@ impl Store {
         let query = format!(
             "SELECT rowid, text, sources, author, run, at, is_report FROM memory WHERE project = ?1 AND {filter} ORDER BY {order} LIMIT ?3"
         );
-        let mut statement = self.connection.prepare_cached(&query)?;
-        let notes = statement.query_map(params![project, pattern, limit], |row| {
+        self.rows(&query, params![project, pattern, limit], |row| {
             let sources = row.get::<_, String>(2)?.lines().map(str::to_owned).collect();
             Ok(Note {
                 id: row.get(0)?,
@@ -53,53 +52,32 @@ impl Store {
                 at: row.get(5)?,
                 is_report: row.get(6)?,
             })
-        })?;
-        Ok(notes.collect::<rusqlite::Result<_>>()?)
+        })
     }
 
     /// Removes one note, or all of the project's. Returns how many went.
     pub fn forget(&self, project: &str, id: Option<i64>) -> Result<usize> {
-        Ok(self.connection.execute(
-            "DELETE FROM memory WHERE project = ?1 AND (?2 IS NULL OR rowid = ?2)",
-            params![project, id],
-        )?)
+        let delete = "DELETE FROM memory WHERE project = ?1 AND (?2 IS NULL OR rowid = ?2)";
+        Ok(self.connection.execute(delete, params![project, id])?)
     }
 }
 
 fn insert(connection: &Connection, project: &str, note: &Note) -> Result<()> {
-    let row = params![
-        note.text,
-        note.sources.join("\n"),
-        project,
-        note.author,
-        note.run,
-        note.at,
-        note.is_report
-    ];
-    connection.prepare_cached("INSERT INTO memory VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
+    let Note { text, sources, author, run, at, is_report, .. } = note;
+    let row = params![text, sources.join("\n"), project, author, run, at, is_report];
+    connection.execute("INSERT INTO memory VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
     Ok(())
 }
 
 pub(crate) fn write(connection: &Connection, run: &str, changes: &Changes) -> Result<()> {
     for event in &changes.events {
         if let Kind::Remembered { role, text, sources, is_report } = event.kind.clone() {
-            let project: String = connection
-                .prepare_cached("SELECT project FROM runs WHERE id = ?")?
-                .query_row([run], |row| row.get(0))?;
+            let query = "SELECT project FROM runs WHERE id = ?";
+            let project: String = connection.query_row(query, [run], |row| row.get(0))?;
             let author = format!("{} ({role})", event.task.as_deref().unwrap_or_default());
-            insert(
-                connection,
-                &project,
-                &Note {
-                    id: 0,
-                    text,
-                    sources,
-                    author,
-                    run: run.to_owned(),
-                    at: event.at,
-                    is_report,
-                },
-            )?;
+            let run = run.to_owned();
+            let note = Note { id: 0, text, sources, author, run, at: event.at, is_report };
+            insert(connection, &project, &note)?;
         }
     }
     Ok(())

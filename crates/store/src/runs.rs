@@ -2,12 +2,14 @@
 
 use std::os::unix::fs::FileExt;
 
-use rota_core::board::{Board, Changes, Charter, Run, Task};
-use rota_core::event::{Event, Kind};
-use rota_core::record::{decode, encode};
-use rusqlite::{Transaction, TransactionBehavior, params};
+use rota_core::board::{Board, Changes, Run, Task};
+use rota_core::event::Event;
+use rota_core::record::encode;
+use rusqlite::Error::QueryReturnedNoRows;
+use rusqlite::TransactionBehavior::Immediate;
+use rusqlite::{Connection, params};
 
-use crate::{CommandAnswer, Result, Store, commands, jobs, ledger, memory, unversioned};
+use crate::{CommandAnswer, Result, Store, commands, jobs, ledger, memory, record, unversioned};
 
 /// A run, and the root of the project that it is for.
 #[derive(Clone, Debug)]
@@ -18,8 +20,7 @@ pub struct StoredRun {
 
 impl Store {
     pub fn create(&mut self, project: &str, board: &Board, changes: &Changes) -> Result<()> {
-        let transaction =
-            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self.connection.transaction_with_behavior(Immediate)?;
         let id = board.run().id.as_str();
         transaction
             .execute("INSERT INTO runs (id, project, state) VALUES (?, ?, '')", [id, project])?;
@@ -37,25 +38,14 @@ impl Store {
         day: &str,
         answers: &[(i64, CommandAnswer)],
     ) -> Result<()> {
-        // A step that only logs what an agent did need not wait for the disk. The next one that does takes it along.
-        let is_log_only = changes.tasks.is_empty()
-            && changes.jobs.is_empty()
-            && answers.is_empty()
-            && changes.events.iter().all(|event| matches!(event.kind, Kind::Activity(_)));
-        self.connection.pragma_update(
-            None,
-            "synchronous",
-            if is_log_only { "NORMAL" } else { "FULL" },
-        )?;
-        let transaction =
-            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self.connection.transaction_with_behavior(Immediate)?;
         write(&transaction, board, changes)?;
         jobs::write(&transaction, board, changes)?;
         ledger::write(&transaction, &board.run().id, changes, day)?;
         memory::write(&transaction, &board.run().id, changes)?;
-        commands::write_answers(&transaction, answers)?;
+        commands::write(&transaction, answers)?;
         transaction.commit()?;
-        // A view that misses this catches up by itself.
+        // If this fails, views still refresh on their timers.
         let _ = self.pulse.file().write_at(&[0], 0);
         Ok(())
     }
@@ -72,35 +62,24 @@ impl Store {
     }
 
     fn find_runs(&self, filter: &str, parameters: impl rusqlite::Params) -> Result<Vec<StoredRun>> {
-        let rows = self.records(
-            &format!("SELECT project, state FROM runs WHERE {filter}"),
-            parameters,
-            decode,
-        )?;
-        Ok(rows.into_iter().map(|(project, run)| StoredRun { project, run }).collect())
+        let query = format!("SELECT project, state FROM runs WHERE {filter}");
+        self.rows(&query, parameters, |row| {
+            Ok(StoredRun { project: row.get(0)?, run: record(row, 1)? })
+        })
     }
 
     /// A run and its tasks as they were at one moment.
     pub fn snapshot(&self, id: &str) -> Result<(Run, Vec<Task>)> {
         let _moment = self.connection.unchecked_transaction()?;
-        let run =
-            self.find_runs("id = ?", [id])?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?.run;
-        let tasks = self.records::<i64, Task>(
-            "SELECT position, state FROM tasks WHERE run = ? ORDER BY position",
-            [id],
-            decode,
-        )?;
-        Ok((run, tasks.into_iter().map(|(_, task)| task).collect()))
+        let run = self.find_runs("id = ?", [id])?.pop().ok_or(QueryReturnedNoRows)?.run;
+        let query = "SELECT state FROM tasks WHERE run = ? ORDER BY position";
+        Ok((run, self.rows(query, [id], |row| record(row, 0))?))
     }
 
     pub fn board(&self, id: &str) -> Result<Board> {
         let (run, tasks) = self.snapshot(id)?;
-        let mut charters = self.records::<String, Charter>(
-            "SELECT run, charter FROM charters WHERE run = ?",
-            [id],
-            decode,
-        )?;
-        let (_, charter) = charters.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        let query = "SELECT charter FROM charters WHERE run = ?";
+        let charter = self.connection.query_row_and_then(query, [id], |row| record(row, 0))?;
         Ok(Board::restore(charter, run, tasks))
     }
 
@@ -116,28 +95,28 @@ impl Store {
         let query = format!(
             "SELECT number, event FROM events WHERE run = ?1 AND {filter} AND number > ?3 ORDER BY number LIMIT ?4"
         );
-        self.records(&query, params![run, task, after, limit], unversioned)
+        let parameters = params![run, task, after, limit];
+        self.rows(&query, parameters, |row| Ok((row.get(0)?, unversioned(row, 1)?)))
     }
 
     /// A task's last `limit` events, oldest first.
     pub fn last_events(&self, run: &str, task: &str, limit: u32) -> Result<Vec<Event>> {
-        let query = "SELECT number, event FROM events WHERE run = ? AND task = ? ORDER BY number DESC LIMIT ?";
-        let rows = self.records::<i64, Event>(query, params![run, task, limit], unversioned)?;
-        Ok(rows.into_iter().rev().map(|(_, event)| event).collect())
+        let query =
+            "SELECT event FROM events WHERE run = ? AND task = ? ORDER BY number DESC LIMIT ?";
+        let events = self.rows(query, params![run, task, limit], |row| unversioned(row, 0))?;
+        Ok(events.into_iter().rev().collect())
     }
 }
 
-fn write(transaction: &Transaction<'_>, board: &Board, changes: &Changes) -> Result<()> {
+fn write(connection: &Connection, board: &Board, changes: &Changes) -> Result<()> {
     let id = board.run().id.as_str();
-    transaction
-        .prepare_cached("UPDATE runs SET state = ? WHERE id = ?")?
-        .execute([&encode(board.run())?, id])?;
-    let mut put_task = transaction.prepare_cached("REPLACE INTO tasks VALUES (?, ?, ?)")?;
+    connection.execute("UPDATE runs SET state = ? WHERE id = ?", [&encode(board.run())?, id])?;
+    let mut put_task = connection.prepare_cached("REPLACE INTO tasks VALUES (?, ?, ?)")?;
     for position in &changes.tasks {
         put_task.execute(params![id, *position as i64, encode(&board.tasks()[*position])?])?;
     }
     let mut put_event =
-        transaction.prepare_cached("INSERT INTO events (run, task, event) VALUES (?, ?, ?)")?;
+        connection.prepare_cached("INSERT INTO events (run, task, event) VALUES (?, ?, ?)")?;
     for event in &changes.events {
         put_event.execute(params![id, event.task.as_deref(), serde_json::to_string(event)?])?;
     }
