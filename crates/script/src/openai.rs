@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::request::items;
+
 pub(crate) fn to_messages(body: &Value) -> Value {
     let (mut system, mut messages) = (Vec::new(), Vec::new());
-    for message in body["messages"].as_array().into_iter().flatten() {
+    for message in items(&body["messages"]) {
         let content = &message["content"];
         match message["role"].as_str() {
             Some("system" | "developer") => system.push(content.clone()),
@@ -12,8 +14,7 @@ pub(crate) fn to_messages(body: &Value) -> Value {
             _ => messages.push(message.clone()),
         }
     }
-    let tools: Vec<&Value> =
-        body["tools"].as_array().into_iter().flatten().map(|tool| &tool["function"]).collect();
+    let tools: Vec<&Value> = items(&body["tools"]).iter().map(|tool| &tool["function"]).collect();
     json!({ "model": body["model"], "stream": body["stream"], "system": system, "tools": tools, "messages": messages })
 }
 
@@ -24,23 +25,19 @@ pub(crate) fn tool_result(id: &Value, content: &Value) -> Value {
 
 pub(crate) fn stream(message: &Value, is_cut_off: bool) -> String {
     let chunk = |choices: Value, usage: Value| {
-        format!(
-            "data: {}\n\n",
-            json!({ "id": message["id"], "object": "chat.completion.chunk", "model": message["model"], "choices": choices, "usage": usage })
-        )
+        let data = json!({ "id": message["id"], "object": "chat.completion.chunk", "model": message["model"], "choices": choices, "usage": usage });
+        format!("data: {data}\n\n")
     };
     let delta = |delta: Value, finish: Value| {
         chunk(json!([{ "index": 0, "delta": delta, "finish_reason": finish }]), Value::Null)
     };
     let (mut text, mut calls) = (delta(json!({ "role": "assistant" }), Value::Null), 0);
-    for block in message["content"].as_array().into_iter().flatten() {
+    for block in items(&message["content"]) {
         if block["type"] == "tool_use" {
             let function =
                 json!({ "name": block["name"], "arguments": block["input"].to_string() });
-            text += &delta(
-                json!({ "tool_calls": [{ "index": calls, "id": block["id"], "type": "function", "function": function }] }),
-                Value::Null,
-            );
+            let call = json!({ "index": calls, "id": block["id"], "type": "function", "function": function });
+            text += &delta(json!({ "tool_calls": [call] }), Value::Null);
             calls += 1;
         } else if block["type"] == "text" {
             text += &delta(json!({ "content": block["text"] }), Value::Null);
@@ -54,10 +51,8 @@ pub(crate) fn stream(message: &Value, is_cut_off: bool) -> String {
         Some("max_tokens") => "length",
         _ => "stop",
     };
-    let (input, output) = (
-        message["usage"]["input_tokens"].as_u64().unwrap_or(0),
-        message["usage"]["output_tokens"].as_u64().unwrap_or(0),
-    );
+    let input = message["usage"]["input_tokens"].as_u64().unwrap_or(0);
+    let output = message["usage"]["output_tokens"].as_u64().unwrap_or(0);
     let usage = json!({ "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output });
     text + &delta(json!({}), reason.into()) + &chunk(json!([]), usage) + "data: [DONE]\n\n"
 }

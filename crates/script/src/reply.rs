@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 /// In any call's input, this stands for the agent's working directory.
 pub(crate) const CWD: &str = "{cwd}";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Reply {
     pub(crate) blocks: Vec<Value>,
-    pub(crate) usage: Value,
+    /// `None` for a small, fixed count of tokens.
+    pub(crate) usage: Option<Value>,
     pub(crate) delay: Duration,
     pub(crate) error: Option<(u16, Value)>,
     pub(crate) headers: Vec<(String, String)>,
@@ -18,20 +19,6 @@ pub struct Reply {
     pub(crate) is_cut_off: bool,
     /// Why it stops, if not because it is complete.
     pub(crate) stop_reason: Option<&'static str>,
-}
-
-impl Default for Reply {
-    fn default() -> Self {
-        Self {
-            blocks: Vec::new(),
-            usage: json!({ "input_tokens": 100, "output_tokens": 10 }),
-            delay: Duration::ZERO,
-            error: None,
-            headers: Vec::new(),
-            is_cut_off: false,
-            stop_reason: None,
-        }
-    }
 }
 
 impl Reply {
@@ -71,7 +58,7 @@ impl Reply {
     }
 
     pub fn usage(self, usage: Value) -> Self {
-        Self { usage, ..self }
+        Self { usage: Some(usage), ..self }
     }
 
     pub fn after(self, delay: Duration) -> Self {
@@ -118,10 +105,8 @@ impl Reply {
     }
 
     pub fn edit(self, path: &str, old: &str, new: &str) -> Self {
-        self.call(
-            "Edit",
-            json!({ "file_path": absolute(path), "old_string": old, "new_string": new }),
-        )
+        let input = json!({ "file_path": absolute(path), "old_string": old, "new_string": new });
+        self.call("Edit", input)
     }
 
     /// Calls a team tool, by whatever name the runner gives it.

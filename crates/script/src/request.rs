@@ -23,15 +23,26 @@ pub struct ToolResult {
 fn text_of(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
-        Value::Array(blocks) => blocks
-            .iter()
-            .map(text_of)
-            .filter(|text| !text.is_empty())
-            .collect::<Vec<_>>()
-            .join("\n"),
+        Value::Array(blocks) => {
+            let texts = blocks.iter().map(text_of).filter(|text| !text.is_empty());
+            texts.collect::<Vec<_>>().join("\n")
+        }
         block if block["type"] == "tool_result" => text_of(&block["content"]),
         block => block["text"].as_str().unwrap_or_default().to_owned(),
     }
+}
+
+fn text_of_messages<'a>(messages: impl IntoIterator<Item = &'a Value>) -> String {
+    messages.into_iter().map(|message| text_of(&message["content"])).collect::<Vec<_>>().join("\n")
+}
+
+/// The items of a list, and none of any other value.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn is_reply(message: &Value) -> bool {
+    message["role"] == "assistant"
 }
 
 impl Request {
@@ -40,7 +51,7 @@ impl Request {
     }
 
     pub(crate) fn messages(&self) -> &[Value] {
-        self.body["messages"].as_array().map_or(&[], Vec::as_slice)
+        items(&self.body["messages"])
     }
 
     pub fn system(&self) -> String {
@@ -49,46 +60,31 @@ impl Request {
 
     /// All that the agent has been told in messages.
     pub fn told(&self) -> String {
-        let told = self.messages().iter().filter(|message| message["role"] != "assistant");
-        told.map(|message| text_of(&message["content"])).collect::<Vec<_>>().join("\n")
+        text_of_messages(self.messages().iter().filter(|message| !is_reply(message)))
     }
 
     pub fn first_message(&self) -> String {
-        self.messages().first().map(|message| text_of(&message["content"])).unwrap_or_default()
+        text_of_messages(self.messages().first())
     }
 
     /// All that it was told before its first reply.
     pub fn opening(&self) -> String {
-        let opening = self.messages().iter().take_while(|message| message["role"] != "assistant");
-        opening.map(|message| text_of(&message["content"])).collect::<Vec<_>>().join("\n")
+        text_of_messages(self.messages().iter().take_while(|message| !is_reply(message)))
     }
 
     fn since_last_reply(&self) -> &[Value] {
-        let messages = self.messages();
-        &messages[messages
-            .iter()
-            .rposition(|message| message["role"] == "assistant")
-            .map_or(0, |last| last + 1)..]
+        self.messages().rsplit(is_reply).next().unwrap_or_default()
     }
 
     /// What it has been told since its last reply.
     pub fn news(&self) -> String {
-        self.since_last_reply()
-            .iter()
-            .map(|message| text_of(&message["content"]))
-            .collect::<Vec<_>>()
-            .join("\n")
+        text_of_messages(self.since_last_reply())
     }
 
     /// The results of its last reply's calls, in the order of the calls.
     pub fn results(&self) -> Vec<ToolResult> {
-        let blocks = self
-            .since_last_reply()
-            .iter()
-            .filter_map(|message| message["content"].as_array())
-            .flatten();
-        let mut results: Vec<&Value> =
-            blocks.filter(|block| block["type"] == "tool_result").collect();
+        let blocks = self.since_last_reply().iter().flat_map(|message| items(&message["content"]));
+        let mut results: Vec<_> = blocks.filter(|block| block["type"] == "tool_result").collect();
         let body = self.body.to_string();
         results.sort_by_key(|result| body.find(&format!("\"id\":{}", result["tool_use_id"])));
         results
@@ -99,25 +95,18 @@ impl Request {
 
     /// How many replies the conversation holds.
     pub fn turn(&self) -> usize {
-        self.messages().iter().filter(|message| message["role"] == "assistant").count()
+        self.messages().iter().filter(|message| is_reply(message)).count()
     }
 
     pub fn tools(&self) -> Vec<&str> {
-        self.body["tools"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|tool| tool["name"].as_str())
-            .collect()
+        items(&self.body["tools"]).iter().filter_map(|tool| tool["name"].as_str()).collect()
     }
 
     /// The latest working directory that the agent was told of.
     pub fn cwd(&self) -> String {
         let text = self.system() + "\n" + &self.told();
-        let line = text
-            .rsplit_once("Primary working directory: ")
-            .and_then(|(_, rest)| rest.lines().next())
-            .unwrap_or_default();
+        let (_, rest) = text.rsplit_once("Primary working directory: ").unwrap_or_default();
+        let line = rest.lines().next().unwrap_or_default();
         line.split(" (was ").next().unwrap_or_default().to_owned()
     }
 

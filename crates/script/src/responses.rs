@@ -2,15 +2,18 @@
 
 use serde_json::{Value, json};
 
+use crate::openai::tool_result;
+use crate::request::items;
+
 pub(crate) fn to_messages(body: &Value) -> Value {
     let (mut system, mut messages) = (vec![body["instructions"].clone()], Vec::<Value>::new());
-    for item in body["input"].as_array().into_iter().flatten() {
+    for item in items(&body["input"]) {
         let follows_reply = messages.last().is_some_and(|last| last["role"] == "assistant");
         match item["type"].as_str().filter(|kind| *kind != "message").or(item["role"].as_str()) {
             Some("system" | "developer") => system.push(item["content"].clone()),
             Some("user") => messages.push(item.clone()),
             Some("function_call_output") => {
-                messages.push(crate::openai::tool_result(&item["call_id"], &item["output"]))
+                messages.push(tool_result(&item["call_id"], &item["output"]))
             }
             // One reply is several items.
             _ if follows_reply => {}
@@ -20,27 +23,24 @@ pub(crate) fn to_messages(body: &Value) -> Value {
     json!({ "model": body["model"], "stream": body["stream"], "system": system, "tools": body["tools"], "reasoning": body["reasoning"], "messages": messages })
 }
 
-pub(crate) fn stream(message: &Value) -> String {
+pub(crate) fn events(message: &Value) -> Vec<Value> {
     let (mut events, mut output) = (Vec::new(), Vec::new());
-    for (index, block) in message["content"].as_array().into_iter().flatten().enumerate() {
+    for (index, block) in items(&message["content"]).iter().enumerate() {
         let id = format!("item_{index}");
-        let (item, kind, delta) = if block["type"] == "tool_use" {
-            let arguments = json!(block["input"].to_string());
-            (
-                json!({ "type": "function_call", "id": id, "call_id": block["id"], "name": block["name"], "arguments": arguments }),
-                "function_call_arguments",
-                arguments,
-            )
+        let is_call = block["type"] == "tool_use";
+        let kind = if is_call { "function_call_arguments" } else { "output_text" };
+        let delta = if is_call { json!(block["input"].to_string()) } else { block["text"].clone() };
+        let opened = if is_call {
+            json!({ "type": "function_call", "id": id, "call_id": block["id"], "name": block["name"], "arguments": "" })
         } else {
-            (
-                json!({ "type": "message", "id": id, "role": "assistant", "content": [{ "type": "output_text", "text": block["text"] }] }),
-                "output_text",
-                block["text"].clone(),
-            )
+            json!({ "type": "message", "id": id, "role": "assistant", "content": [] })
         };
-        let mut opened = item.clone();
-        opened[if block["type"] == "tool_use" { "arguments" } else { "content" }] =
-            if block["type"] == "tool_use" { json!("") } else { json!([]) };
+        let mut item = opened.clone();
+        if is_call {
+            item["arguments"] = delta.clone();
+        } else {
+            item["content"] = json!([{ "type": "output_text", "text": delta }]);
+        }
         events.extend([
             json!({ "type": "response.output_item.added", "output_index": index, "item": opened }),
             json!({ "type": format!("response.{kind}.delta"), "item_id": id, "output_index": index, "content_index": 0, "delta": delta }),
@@ -52,9 +52,4 @@ pub(crate) fn stream(message: &Value) -> String {
     let response = json!({ "id": message["id"], "object": "response", "status": "completed", "model": message["model"], "output": output, "usage": usage });
     events.push(json!({ "type": "response.completed", "response": response }));
     events
-        .iter()
-        .map(|event| {
-            format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
-        })
-        .collect()
 }

@@ -22,12 +22,8 @@ impl Scenario {
 
     /// `agent` is as in [`Request::agent`].
     pub fn on(mut self, agent: &str, replies: impl IntoIterator<Item = Reply>) -> Self {
-        self.queues
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(agent.to_owned())
-            .or_default()
-            .extend(replies);
+        let queues = self.queues.get_mut().unwrap_or_else(PoisonError::into_inner);
+        queues.entry(agent.to_owned()).or_default().extend(replies);
         self
     }
 
@@ -43,18 +39,13 @@ impl Scenario {
     pub(crate) fn answer(&self, request: &Request) -> Reply {
         let agent = request.agent();
         let queued = || self.queues.lock().ok()?.get_mut(&agent)?.pop_front();
-        self.answerers.iter().find_map(|answerer| answerer(request)).or_else(queued).unwrap_or_else(
-            || {
-                if agent.starts_with("review:") {
-                    Reply::new().approve()
-                } else {
-                    Reply::error(
-                        400,
-                        "invalid_request_error",
-                        &format!("the scenario has no more replies for `{agent}`"),
-                    )
-                }
-            },
-        )
+        match self.answerers.iter().find_map(|answerer| answerer(request)).or_else(queued) {
+            Some(reply) => reply,
+            None if agent.starts_with("review:") => Reply::new().approve(),
+            None => {
+                let message = format!("the scenario has no more replies for `{agent}`");
+                Reply::error(400, "invalid_request_error", &message)
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The HTTP side.
 
 use std::io;
+use std::mem::replace;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -16,7 +17,11 @@ use tokio::runtime::Runtime;
 use uuid::Uuid;
 
 use crate::reply::CWD;
+use crate::request::items;
 use crate::{Reply, Request, Scenario, openai, responses};
+
+const CHAT: &str = "/v1/chat/completions";
+const RESPONSES: &str = "/v1/responses";
 
 struct Shared {
     scenario: Scenario,
@@ -48,8 +53,8 @@ impl Model {
         let shared = Arc::new(Shared { scenario, requests: Mutex::default(), is_recording });
         let router = Router::new()
             .route("/v1/messages", post(answer))
-            .route("/v1/chat/completions", post(answer))
-            .route("/v1/responses", post(answer))
+            .route(CHAT, post(answer))
+            .route(RESPONSES, post(answer))
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&shared));
         let runtime =
@@ -93,14 +98,12 @@ async fn answer(
     let headers = headers.iter().map(|(name, value)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
     });
-    let (is_openai, json): (bool, Value) =
-        (uri.path().contains("chat"), serde_json::from_slice(&body).unwrap_or_default());
-    let is_responses = uri.path().ends_with("responses");
+    let json: Value = serde_json::from_slice(&body).unwrap_or_default();
     let request = Request {
-        body: match () {
-            () if is_responses => responses::to_messages(&json),
-            () if is_openai => openai::to_messages(&json),
-            () => json,
+        body: match uri.path() {
+            RESPONSES => responses::to_messages(&json),
+            CHAT => openai::to_messages(&json),
+            _ => json,
         },
         bytes: body.len(),
         headers: headers.collect(),
@@ -117,22 +120,19 @@ async fn answer(
     };
     tokio::time::sleep_until((request.received + reply.delay).into()).await;
 
-    let response = reply
-        .headers
-        .iter()
-        .fold(Response::builder(), |response, (name, value)| response.header(name, value));
-    let (status, kind, text) = match &reply.error {
-        Some((status, error)) => (*status, "application/json", error.to_string()),
-        None if is_responses => {
-            (200, "text/event-stream", responses::stream(&message(&reply, &request)))
+    let mut response = Response::builder();
+    for (name, value) in &reply.headers {
+        response = response.header(name, value);
+    }
+    let message = message(&reply, &request);
+    let (status, kind, text) = match (&reply.error, uri.path()) {
+        (Some((status, error)), _) => (*status, "application/json", error.to_string()),
+        (None, RESPONSES) => (200, "text/event-stream", frame(&responses::events(&message))),
+        (None, CHAT) => (200, "text/event-stream", openai::stream(&message, reply.is_cut_off)),
+        _ if request.body["stream"] == true => {
+            (200, "text/event-stream", frame(&events(message, reply.is_cut_off)))
         }
-        None if is_openai => {
-            (200, "text/event-stream", openai::stream(&message(&reply, &request), reply.is_cut_off))
-        }
-        None if request.body["stream"] == true => {
-            (200, "text/event-stream", stream(&reply, message(&reply, &request)))
-        }
-        None => (200, "application/json", message(&reply, &request).to_string()),
+        _ => (200, "application/json", message.to_string()),
     };
     response.status(status).header("content-type", kind).body(text.into()).unwrap_or_default()
 }
@@ -148,6 +148,7 @@ fn message(reply: &Reply, request: &Request) -> Value {
         adapt(call, &request.tools());
     }
     let stop_reason = reply.stop_reason.unwrap_or(stop_reason);
+    let usage = reply.usage.clone().unwrap_or(json!({ "input_tokens": 100, "output_tokens": 10 }));
     json!({
         "id": format!("msg_{}", Uuid::new_v4().simple()),
         "type": "message",
@@ -155,7 +156,7 @@ fn message(reply: &Reply, request: &Request) -> Value {
         "model": request.model(),
         "content": blocks,
         "stop_reason": stop_reason,
-        "usage": reply.usage,
+        "usage": usage,
     })
 }
 
@@ -187,37 +188,43 @@ fn adapt(call: &mut Value, offered: &[&str]) {
     call["name"] = known.into();
 }
 
-fn stream(reply: &Reply, mut message: Value) -> String {
-    let blocks = std::mem::replace(&mut message["content"], json!([]));
+/// The events by which the Messages API streams `message`.
+fn events(mut message: Value, is_cut_off: bool) -> Vec<Value> {
+    let blocks = replace(&mut message["content"], json!([]));
     let stop_reason = message["stop_reason"].take();
-    let output_tokens = std::mem::replace(&mut message["usage"]["output_tokens"], json!(1));
+    let output_tokens = replace(&mut message["usage"]["output_tokens"], json!(1));
     let mut events = vec![json!({ "type": "message_start", "message": message })];
-    for (index, mut block) in blocks.as_array().into_iter().flatten().cloned().enumerate() {
-        let signature = (block["type"] == "thinking")
-            .then(|| std::mem::replace(&mut block["signature"], json!("")));
-        let delta = if signature.is_some() {
-            json!({ "type": "thinking_delta", "thinking": std::mem::replace(&mut block["thinking"], json!("")) })
-        } else if block["type"] == "text" {
-            json!({ "type": "text_delta", "text": std::mem::replace(&mut block["text"], json!("")) })
-        } else {
-            json!({ "type": "input_json_delta", "partial_json": std::mem::replace(&mut block["input"], json!({})).to_string() })
+    for (index, mut block) in items(&blocks).iter().cloned().enumerate() {
+        let deltas = match block["type"].as_str() {
+            Some("thinking") => vec![
+                json!({ "type": "thinking_delta", "thinking": replace(&mut block["thinking"], json!("")) }),
+                json!({ "type": "signature_delta", "signature": replace(&mut block["signature"], json!("")) }),
+            ],
+            Some("text") => vec![
+                json!({ "type": "text_delta", "text": replace(&mut block["text"], json!("")) }),
+            ],
+            _ => vec![
+                json!({ "type": "input_json_delta", "partial_json": replace(&mut block["input"], json!({})).to_string() }),
+            ],
         };
         events
             .push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
-        events.push(json!({ "type": "content_block_delta", "index": index, "delta": delta }));
-        events.extend(signature.map(|signature| json!({ "type": "content_block_delta", "index": index, "delta": { "type": "signature_delta", "signature": signature } })));
+        for delta in deltas {
+            events.push(json!({ "type": "content_block_delta", "index": index, "delta": delta }));
+        }
         events.push(json!({ "type": "content_block_stop", "index": index }));
     }
-    if reply.is_cut_off {
+    if is_cut_off {
         events.pop();
     } else {
         events.push(json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": { "output_tokens": output_tokens } }));
         events.push(json!({ "type": "message_stop" }));
     }
     events
-        .iter()
-        .map(|event| {
-            format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
-        })
-        .collect()
+}
+
+/// Server-sent events, each named by its type.
+fn frame(events: &[Value]) -> String {
+    let name = |event: &Value| event["type"].as_str().unwrap_or_default().to_owned();
+    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", name(event))).collect()
 }
