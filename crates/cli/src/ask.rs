@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rota_core::action::ActionKind;
 use rota_core::board::{Board, Command, Task};
@@ -35,7 +35,7 @@ impl Asker {
     }
 
     pub fn is_asking(&self) -> bool {
-        current(&self.open).is_some()
+        lock(&self.open).is_some()
     }
 
     /// Withdraws a question that was answered from elsewhere, or whose run is stopping.
@@ -45,10 +45,7 @@ impl Asker {
                 .task(&question.task)
                 .is_some_and(|task| task.hold().is_some() && task.revision() == question.revision)
         };
-        self.open
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take_if(|question| board.run().was_stopped() || !stands(question));
+        lock(&self.open).take_if(|question| board.run().was_stopped() || !stands(question));
     }
 
     pub fn next_question(&mut self, board: &Board, folder: &Path) -> Option<Question> {
@@ -61,24 +58,22 @@ impl Asker {
         }
         let task = board.tasks().iter().find(is_new)?;
         let (id, editor) = (task.id(), PlanEditor::new(board, task, folder).ok());
-        let text = match board.preview(Some(id)).filter(|_| editor.is_some()) {
-            Some(preview) => view::plan::with_warnings(&preview),
-            None if task.changes().is_empty() => format!(
-                "{id}: {}\n{}",
-                task.note(),
-                view::indented(&task.claim().unwrap_or_default(), "  ")
-            ),
-            None => format!(
-                "{id}: {}\n  {}; `rota diff {id}` shows them",
-                task.note(),
-                handoff::change_summary(task.changes())
-            ),
+        let note = task.note();
+        let text = if editor.is_some()
+            && let Some(preview) = board.preview(Some(id))
+        {
+            view::plan::with_warnings(&preview)
+        } else if task.changes().is_empty() {
+            format!("{id}: {note}\n{}", view::indented(&task.claim().unwrap_or_default(), "  "))
+        } else {
+            let changes = handoff::change_summary(task.changes());
+            format!("{id}: {note}\n  {changes}; `rota diff {id}` shows them")
         };
         Some(Question { task: id.clone(), revision: task.revision(), text, editor })
     }
 
     pub fn put(&mut self, question: Question) {
-        *self.open.lock().unwrap_or_else(PoisonError::into_inner) = Some(question.clone());
+        *lock(&self.open) = Some(question.clone());
         out::progress(&format!("\n{}", question.text));
         question.prompt();
         let (open, handle) = (Arc::clone(&self.open), self.handle.clone());
@@ -86,8 +81,8 @@ impl Asker {
     }
 }
 
-fn current(open: &Mutex<Option<Question>>) -> Option<Question> {
-    open.lock().unwrap_or_else(PoisonError::into_inner).clone()
+fn lock(open: &Mutex<Option<Question>>) -> MutexGuard<'_, Option<Question>> {
+    open.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn read_line() -> Option<String> {
@@ -101,14 +96,14 @@ fn read_answers(open: &Mutex<Option<Question>>, handle: &Handle) {
             std::thread::sleep(std::time::Duration::from_millis(200));
             "later".to_owned()
         });
-        let Some(question) = current(open) else { continue };
+        let Some(question) = lock(open).clone() else { continue };
         let outcome = question
             .command(&line)
             .and_then(|command| command.and_then(|command| handle.command(command)).transpose());
         match outcome {
             Ok(Some(_)) => {}
             Ok(None) => {
-                open.lock().unwrap_or_else(PoisonError::into_inner).take();
+                *lock(open) = None;
                 handle.wake();
             }
             Err(problem) => {

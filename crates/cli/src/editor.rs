@@ -58,13 +58,8 @@ impl PlanEditor {
         }
         // As for git, the variable holds a command line.
         let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
-        if !std::process::Command::new("sh")
-            .args(["-c", &script, "sh"])
-            .arg(&self.file)
-            .status()
-            .map_err(failed)?
-            .success()
-        {
+        let mut shell = std::process::Command::new("sh");
+        if !shell.args(["-c", &script, "sh"]).arg(&self.file).status().map_err(failed)?.success() {
             return Err(Problem::new(
                 "the editor ended with an error, so the plan is not approved",
             ));

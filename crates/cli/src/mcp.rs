@@ -29,7 +29,7 @@ const INSTRUCTIONS: &str = "Rota runs a team of coding agents, in worktrees of t
 
 const LISTED_TASKS: usize = 100;
 const DEFAULT_WAIT: Duration = Duration::from_secs(50);
-/// A cancellation, or the death of a supervisor, changes nothing in the store.
+/// How often `wait` looks for a cancellation or a dead supervisor, which the store does not announce.
 const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
@@ -42,10 +42,9 @@ struct Server {
 pub fn serve(here: PathBuf) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
-        let service = Server { here, seen: Arc::default() }
-            .serve(rmcp::transport::stdio())
-            .await
-            .map_err(std::io::Error::other)?;
+        let server = Server { here, seen: Arc::default() };
+        let service =
+            server.serve(rmcp::transport::stdio()).await.map_err(std::io::Error::other)?;
         service.waiting().await.map(drop).map_err(std::io::Error::other)
     });
     runtime.shutdown_background();
@@ -161,19 +160,16 @@ impl Server {
             rota_workspace::Checkout::find(&self.here)
                 .map(|checkout| checkout.root.display().to_string())
         };
-        let steer = |home: &mut Home, command: Command| {
-            let run = run(home)?;
+        let mut steer = |command: Command| {
+            let run = run(&home)?;
             let done = home.steer(&run, &command)?;
-            detach::restart(home, &run).map(|_| done)
+            detach::restart(&home, &run).map(|_| done)
         };
         match tool {
             "start" => {
                 let goal = text("goal")?;
-                let source = match (
-                    arguments.get("tasks").filter(|tasks| !tasks.is_null()),
-                    optional("role"),
-                    optional("playbook"),
-                ) {
+                let tasks = arguments.get("tasks").filter(|tasks| !tasks.is_null());
+                let source = match (tasks, optional("role"), optional("playbook")) {
                     (Some(tasks), ..) => Source::Tasks { title: goal, tasks: tasks.clone() },
                     (_, Some(role), _) => Source::Role { role, goal },
                     (_, _, Some(name)) => Source::Playbook(PlaybookRun {
@@ -186,23 +182,17 @@ impl Server {
                 self.start(&mut home, source)
             }
             "board" => board(&home, &run(&home)?),
-            "wait" => self.wait(
-                &home,
-                &run(&home)?,
-                arguments["seconds"].as_u64().map_or(DEFAULT_WAIT, Duration::from_secs),
-                is_cancelled,
-            ),
-            "send" => steer(
-                &mut home,
-                Command::Send { to: text("to")?, text: text("text")?, by: Caller::Lead },
-            ),
-            "add_tasks" => steer(
-                &mut home,
-                Command::Add {
-                    tasks: Draft::from_json(&arguments["tasks"])?.into_tasks(),
-                    by: Caller::Lead,
-                },
-            ),
+            "wait" => {
+                let time = arguments["seconds"].as_u64().map_or(DEFAULT_WAIT, Duration::from_secs);
+                self.wait(&home, &run(&home)?, time, is_cancelled)
+            }
+            "send" => {
+                steer(Command::Send { to: text("to")?, text: text("text")?, by: Caller::Lead })
+            }
+            "add_tasks" => {
+                let tasks = Draft::from_json(&arguments["tasks"])?.into_tasks();
+                steer(Command::Add { tasks, by: Caller::Lead })
+            }
             "report" => {
                 let (_, tasks) = home.store.snapshot(&run(&home)?)?;
                 Ok(match optional("task") {
@@ -225,20 +215,14 @@ impl Server {
 
     fn start(&self, home: &mut Home, source: Source) -> Result<String> {
         let project = Project::load(home, &self.here)?;
-        let mut started = Started::new(
-            home,
-            &project,
-            Request { has_outside_lead: true, ..Request::new(source) },
-        )?;
+        let request = Request { has_outside_lead: true, ..Request::new(source) };
+        let mut started = Started::new(home, &project, request)?;
         HostTools::for_agents(home, &project.checkout.root, &mut started.board, true)?;
-        let notices = started.create(home, &project)?;
+        let mut lines = started.create(home, &project)?;
         let run = &started.board.run().id;
         detach::start(home, run, &Supervision::default())?;
-        Ok([format!("Started run {run}.")]
-            .into_iter()
-            .chain(notices)
-            .collect::<Vec<_>>()
-            .join("\n"))
+        lines.insert(0, format!("Started run {run}."));
+        Ok(lines.join("\n"))
     }
 
     fn wait(
@@ -249,10 +233,11 @@ impl Server {
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<String> {
         let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        let (start, mut after, mut news) =
-            (Instant::now(), seen().get(run).copied().unwrap_or(0), Vec::new());
-        let (tell, changes) = std::sync::mpsc::sync_channel(1);
-        let _subscription = home.subscribe(move || _ = tell.try_send(()));
+        let start = Instant::now();
+        let mut after = seen().get(run).copied().unwrap_or(0);
+        let mut news = Vec::new();
+        let this_thread = std::thread::current();
+        let _subscription = home.subscribe(move || this_thread.unpark());
         while !is_cancelled() {
             let is_live = home.is_supervised(run);
             let events = home.store.events(run, None, after, u32::MAX)?;
@@ -262,13 +247,10 @@ impl Server {
                 seen().insert(run.clone(), after);
                 break;
             }
-            let _ = changes.recv_timeout(POLL.min(time.saturating_sub(start.elapsed())));
+            std::thread::park_timeout(POLL.min(time.saturating_sub(start.elapsed())));
         }
-        Ok(format!(
-            "{}\n\n{}",
-            if news.is_empty() { "No news.".to_owned() } else { news.join("\n") },
-            board(home, run)?
-        ))
+        let news = if news.is_empty() { "No news.".to_owned() } else { news.join("\n") };
+        Ok(format!("{news}\n\n{}", board(home, run)?))
     }
 }
 
@@ -288,7 +270,7 @@ fn as_news(event: &Event) -> Option<String> {
     }
 }
 
-/// Of a large run, a lead is shown the tasks that need it most.
+/// For a large run, only the tasks that most need a lead are listed.
 fn board(home: &Home, run: &str) -> Result<String> {
     use TaskState::{Blocked, Done, Ready, Waiting};
     let mut status = home.status(run)?;

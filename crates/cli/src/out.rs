@@ -41,12 +41,8 @@ pub fn data(text: &str) {
     to_stdout(format!("{}\n", inert(text.trim_end_matches('\n'))).as_bytes());
 }
 
-pub fn json(value: &impl serde::Serialize) {
-    data(&to_json(value));
-}
-
 /// JSON escapes the lowest control characters by itself. The others are escaped here.
-pub fn to_json(value: &impl serde::Serialize) -> String {
+pub fn json(value: &impl serde::Serialize) {
     let text = serde_json::to_string(value).unwrap_or_default();
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
@@ -56,7 +52,7 @@ pub fn to_json(value: &impl serde::Serialize) -> String {
             escaped.push(c);
         }
     }
-    escaped
+    data(&escaped);
 }
 
 /// A patch stays byte for byte as it is, unless it is going to a terminal.

@@ -31,10 +31,8 @@ pub struct Progress {
     folder: PathBuf,
     /// While it is open, it has the terminal.
     view: Option<View>,
-    /// The person is where they can move a held task on.
+    /// No job runs, and the person can lift a hold from the open view or an attached session.
     awaits_person: bool,
-    /// So that the tasks are not searched for one at every step.
-    may_have_question: bool,
     tracer: Option<Tracer>,
 }
 
@@ -50,12 +48,12 @@ impl Progress {
             folder: folder.to_owned(),
             view,
             awaits_person: false,
-            may_have_question: true,
             tracer: Tracer::from_env(),
         }
     }
 
     fn note(&mut self, board: &Board, event: &Event) {
+        use TaskState::{Checking, Landing, Paused, Reviewing};
         let whole = if matches!(event.kind, Kind::Checked(_)) { "base" } else { "run" };
         let (run, who) = (board.run(), event.task.as_deref().unwrap_or(whole));
         match &event.kind {
@@ -69,7 +67,7 @@ impl Progress {
                     format!("  {}; going on at {time}", reason.as_deref().unwrap_or_default())
                 }));
             }
-            // Nobody was shown this plan.
+            // Show the plan, since nobody saw it before it was approved.
             Kind::Approved { by } if by == "--yes" => {
                 for preview in board.preview(event.task.as_deref()).iter() {
                     self.backlog.push(view::plan::brief(preview));
@@ -82,14 +80,7 @@ impl Progress {
         }
         let is_passing = matches!(
             event.kind,
-            Kind::Run { .. }
-                | Kind::Task {
-                    state: TaskState::Checking
-                        | TaskState::Reviewing
-                        | TaskState::Landing
-                        | TaskState::Paused,
-                    ..
-                }
+            Kind::Run { .. } | Kind::Task { state: Checking | Reviewing | Landing | Paused, .. }
         );
         if view::log::is_notable(&event.kind) && !is_passing {
             self.backlog.push(format!("  {who}  {}", event.kind));
@@ -100,28 +91,21 @@ impl Progress {
         use TaskState::{Checking, Landing, Reviewing, Running};
         let Some(task) = event.task.as_ref().and_then(|id| board.task(id)) else { return };
         if !matches!(task.state, Running | Checking | Reviewing | Landing) {
-            return self
-                .lines
-                .remove(task.id())
-                .into_iter()
-                .for_each(|line| line.finish_and_clear());
+            if let Some(line) = self.lines.remove(task.id()) {
+                line.finish_and_clear();
+            }
+            return;
         }
         let line = self.lines.entry(task.id().clone()).or_insert_with(|| {
             let style =
                 ProgressStyle::with_template("{spinner} {prefix} {elapsed:>4} {wide_msg:.dim}");
-            let line = self.bars.add(
-                ProgressBar::new_spinner()
-                    .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner())),
-            );
+            let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let line = self.bars.add(ProgressBar::new_spinner().with_style(style));
             line.enable_steady_tick(Duration::from_millis(250));
             line
         });
-        line.set_prefix(format!(
-            "{}  {:<9} {}",
-            task.id(),
-            task.state.to_string(),
-            usd(task.spending.usd)
-        ));
+        let state = task.state.to_string();
+        line.set_prefix(format!("{}  {state:<9} {}", task.id(), usd(task.spending.usd)));
         match &event.kind {
             Kind::Activity(Activity::Called { .. }) => {
                 line.set_message(inert(&event.kind.to_string()))
@@ -148,7 +132,6 @@ impl Observer for Progress {
         self.tracer.iter_mut().for_each(|tracer| tracer.record(board, events));
         for event in events {
             self.note(board, event);
-            self.may_have_question |= matches!(event.kind, Kind::Task { reason: Some(_), .. });
             if self.view.is_none() && std::io::stderr().is_terminal() {
                 self.draw(board, event);
             }
@@ -173,13 +156,12 @@ impl Observer for Progress {
             self.bars.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.flush();
-        let asker = self.asker.as_mut().filter(|_| self.may_have_question);
-        let question = asker.and_then(|asker| asker.next_question(board, &self.folder));
-        self.may_have_question = question.is_some();
-        if let Some(question) = question {
+        if let Some(asker) = &mut self.asker
+            && let Some(question) = asker.next_question(board, &self.folder)
+        {
             let _ = self.bars.clear();
             self.bars.set_draw_target(ProgressDrawTarget::hidden());
-            self.asker.iter_mut().for_each(|asker| asker.put(question.clone()));
+            asker.put(question);
         }
     }
 

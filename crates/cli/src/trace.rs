@@ -129,19 +129,16 @@ impl Tracer {
                     ("cache_read.input_tokens", tokens.cache_read),
                     ("cache_creation.input_tokens", tokens.cache_write + tokens.cache_write_1h),
                 ];
-                let mut attributes = counts
-                    .map(|(name, count)| {
-                        KeyValue::new(format!("gen_ai.usage.{name}"), count.cast_signed())
-                    })
-                    .to_vec();
-                attributes.extend(
-                    ["gen_ai.request.model", "gen_ai.response.model"]
-                        .map(|name| KeyValue::new(name, model.clone())),
-                );
-                attributes.push(KeyValue::new(
-                    "gen_ai.provider.name",
-                    if model.contains("claude") { "anthropic" } else { "unknown" },
-                ));
+                let provider = if model.contains("claude") { "anthropic" } else { "unknown" };
+                let mut attributes = vec![
+                    KeyValue::new("gen_ai.request.model", model.clone()),
+                    KeyValue::new("gen_ai.response.model", model.clone()),
+                    KeyValue::new("gen_ai.provider.name", provider),
+                ];
+                for (name, count) in counts {
+                    let key = format!("gen_ai.usage.{name}");
+                    attributes.push(KeyValue::new(key, count.cast_signed()));
+                }
                 if *is_priced {
                     attributes.push(KeyValue::new("rota.cost_usd", *cost_usd));
                 }

@@ -1,6 +1,6 @@
 //! The task graph, the timeline and the bars of cost.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use maud::{Markup, html};
 use rota_core::costs::Line;
@@ -49,12 +49,10 @@ impl Page<'_> {
 
     pub(crate) fn timeline(&self) -> Markup {
         let jobs = &self.run_view.jobs;
-        let (Some(start), Some(end)) = (
-            jobs.first().map(|record| record.started_at),
-            jobs.iter().map(|record| record.last_seen_at).max(),
-        ) else {
+        let Some(start) = jobs.first().map(|record| record.started_at) else {
             return html! { p.quiet { "No agent has started." } };
         };
+        let end = jobs.iter().map(|record| record.last_seen_at).max().unwrap_or(start);
         let share = |millis: u64| 100.0 * millis as f64 / end.abs_diff(start).max(1) as f64;
         let mut lanes: BTreeMap<usize, Vec<_>> = BTreeMap::new();
         let mut firsts = HashMap::new();
@@ -96,15 +94,8 @@ impl Page<'_> {
 
     /// Roles take the colours in the order of their first jobs.
     fn colour(&self, role: &str) -> String {
-        let mut earlier: Vec<&str> = self
-            .run_view
-            .jobs
-            .iter()
-            .map(|record| record.role.as_str())
-            .take_while(|other| *other != role)
-            .collect();
-        earlier.sort_unstable();
-        earlier.dedup();
+        let roles = self.run_view.jobs.iter().map(|record| record.role.as_str());
+        let earlier: HashSet<&str> = roles.take_while(|other| *other != role).collect();
         format!("role-{}", earlier.len() % COLOURS)
     }
 }

@@ -55,19 +55,18 @@ fn parse(patch: &str) -> Vec<File<'_>> {
                 let mut starts = line.split(' ').skip(1).map(|range| {
                     range.split(',').next().and_then(|start| start.get(1..)?.parse().ok())
                 });
-                (old, new) =
-                    (starts.next().flatten().unwrap_or(0), starts.next().flatten().unwrap_or(0));
+                old = starts.next().flatten().unwrap_or(0);
+                new = starts.next().flatten().unwrap_or(0);
                 Row::Gap(line)
             }
             _ if file.rows.is_empty() => {
-                file.path = line
-                    .strip_prefix("+++ b/")
-                    .map_or(file.path, |path| path.trim_end_matches('\t'));
-                file.facts.extend(Some(line).filter(|line| {
-                    !["index ", "--- ", "+++ ", "similarity ", "rename to "]
-                        .iter()
-                        .any(|start| line.starts_with(start))
-                }));
+                if let Some(path) = line.strip_prefix("+++ b/") {
+                    file.path = path.trim_end_matches('\t');
+                }
+                let dull = ["index ", "--- ", "+++ ", "similarity ", "rename to "];
+                if !dull.iter().any(|start| line.starts_with(start)) {
+                    file.facts.push(line);
+                }
                 continue;
             }
             Some(("+", text)) => Row::Line { old: None, new: next(&mut new), text },
@@ -88,20 +87,15 @@ pub fn render(
     task: Option<&TaskId>,
 ) -> Markup {
     let mut highlights_left = HIGHLIGHTED_LINES;
-    let files: Vec<Markup> = parse(patch)
-        .iter()
-        .map(|file| {
-            let is_highlighted = highlights_left >= file.rows.len();
-            highlights_left -= if is_highlighted { file.rows.len() } else { 0 };
-            table(
-                file,
-                Highlighter::new(if is_highlighted { file.path } else { "" }),
-                folder,
-                &mut remarks,
-                task,
-            )
-        })
-        .collect();
+    let mut files = Vec::new();
+    for file in parse(patch) {
+        let mut highlighter = Highlighter::default();
+        if highlights_left >= file.rows.len() {
+            highlights_left -= file.rows.len();
+            highlighter = Highlighter::new(file.path);
+        }
+        files.push(table(&file, highlighter, folder, &mut remarks, task));
+    }
     html! {
         @if !remarks.is_empty() {
             section { h2 { "Findings outside the diff" } @for remark in &remarks { (note(remark, true)) } }
@@ -137,13 +131,8 @@ fn table(
         Row::Line { old, new, text } => {
             last_line = new.unwrap_or(last_line);
             let is_here = |remark: &mut Remark<'_>| {
-                new.is_some()
-                    && remark.finding.line == new
-                    && remark
-                        .finding
-                        .file
-                        .as_deref()
-                        .is_some_and(|path| is_file(path, file.path, folder))
+                let Finding { line, file: Some(cited), .. } = remark.finding else { return false };
+                new.is_some() && *line == new && is_file(cited, file.path, folder)
             };
             html! {
                 tr.added[old.is_none()].removed[new.is_none()] {

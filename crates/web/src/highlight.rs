@@ -27,6 +27,8 @@ static CLASSES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
         .collect()
 });
 
+/// The default colours nothing.
+#[derive(Default)]
 pub struct Highlighter {
     syntax: Option<&'static SyntaxReference>,
     state: Option<(ParseState, ScopeStack)>,
@@ -38,28 +40,22 @@ impl Highlighter {
             "ts" | "tsx" | "jsx" | "mjs" | "cjs" => "js",
             other => other,
         };
-        Self {
-            syntax: Some(extension)
-                .filter(|name| !name.is_empty())
-                .and_then(|name| SYNTAXES.find_syntax_by_extension(name)),
-            state: None,
-        }
+        Self { syntax: SYNTAXES.find_syntax_by_extension(extension), state: None }
     }
 
-    /// What follows does not go on from the last line.
+    /// Forgets the lines so far, as after a gap in a diff.
     pub fn restart(&mut self) {
         self.state = self.syntax.map(|syntax| (ParseState::new(syntax), ScopeStack::new()));
     }
 
-    /// A line that is not `in_file` any more leaves no trace on those after it.
+    /// A removed line, which is not in the file, does not affect the colours of later ones.
     pub fn line(&mut self, text: &str, is_in_file: bool) -> Markup {
-        let mut copy = self.state.clone().filter(|_| !is_in_file);
-        let state = copy.as_mut().or(self.state.as_mut()).filter(|_| text.len() <= LONGEST_LINE);
-        let Some((changes, stack)) = state
-            .and_then(|(parser, stack)| Some((parser.parse_line(text, &SYNTAXES).ok()?, stack)))
-        else {
-            return html! { (text) };
+        let state = if is_in_file { &mut self.state } else { &mut self.state.clone() };
+        let (parser, stack) = match state {
+            Some(state) if text.len() <= LONGEST_LINE => state,
+            _ => return html! { (text) },
         };
+        let Ok(changes) = parser.parse_line(text, &SYNTAXES) else { return html! { (text) } };
         let tokens = ScopeRegionIterator::new(&changes, text).map(|(token, change)| {
             let _ = stack.apply(change);
             let class = stack

@@ -45,11 +45,11 @@ impl<'a> Page<'a> {
     pub fn render(&self, id: Option<&str>) -> Result<String> {
         let (status, tasks) = (&self.run_view.status, self.run_view.board.tasks());
         let content = match id {
-            Some(id) => vec![self.task(rota_core::board::Task::position(tasks, id)?)?],
-            None => [self.overview()]
-                .into_iter()
-                .chain((0..tasks.len()).filter(|_| !self.is_live()).map(|place| self.task(place)))
-                .collect::<Result<_>>()?,
+            Some(id) => self.task(Task::position(tasks, id)?)?,
+            None if self.is_live() => self.overview()?,
+            None => {
+                html! { (self.overview()?) @for place in 0..tasks.len() { (self.task(place)?) } }
+            }
         };
         let needs = self.run_view.needs().len();
         let page = html! {
@@ -70,7 +70,7 @@ impl<'a> Page<'a> {
                     (self.heading())
                     div.columns {
                         (self.list(id))
-                        main { @for part in content { (part) } }
+                        main { (content) }
                     }
                     output #answer aria-live="polite" {}
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Path, Request, State};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::sse::{Event, Sse};
 use axum::response::{Html, IntoResponse, Response};
@@ -72,12 +72,10 @@ impl Server {
                 .hint("leave `--port` out to get a free one")
         })?;
         listener.set_nonblocking(true)?;
-        let (port, token) =
-            (listener.local_addr()?.port(), uuid::Uuid::new_v4().simple().to_string());
-        Ok(Self {
-            listener,
-            site: Arc::new(Site { run, port, token, act, changes: watch::Sender::new(()) }),
-        })
+        let port = listener.local_addr()?.port();
+        let token = uuid::Uuid::new_v4().simple().to_string();
+        let site = Site { run, port, token, act, changes: watch::Sender::new(()) };
+        Ok(Self { listener, site: Arc::new(site) })
     }
 
     pub fn url(&self) -> String {
@@ -134,10 +132,9 @@ async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> R
             .into_response();
     }
     let mut response = next.run(request).await;
-    response.headers_mut().extend(
-        HEADERS
-            .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))),
-    );
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
     response
 }
 

@@ -13,14 +13,13 @@ use crate::page::{Page, badge};
 
 impl Page<'_> {
     pub(crate) fn task(&self, place: usize) -> Result<Markup> {
-        let (board, shown, activity) = (
-            &self.run_view.board,
-            &self.run_view.status.tasks[place],
-            &self.run_view.activities[place],
-        );
-        let (task, id) = (&board.tasks()[place], &shown.id);
-        let (patch, events) =
-            (self.home.patch(board, task)?, self.home.transcript(&board.run().id, id)?);
+        let board = &self.run_view.board;
+        let task = &board.tasks()[place];
+        let shown = &self.run_view.status.tasks[place];
+        let activity = &self.run_view.activities[place];
+        let id = task.id();
+        let patch = self.home.patch(board, task)?;
+        let events = self.home.transcript(&board.run().id, id)?;
         let is_plan = self.run_view.plan(task).is_some();
         Ok(html! {
             section.urgent[task.hold().is_some()] id={ "task-" (id) } data-part {
@@ -63,22 +62,22 @@ fn verdicts(task: &Task) -> Markup {
 }
 
 fn remarks(task: &Task) -> Vec<Remark<'_>> {
-    let reviewed = task.reviews.iter().flat_map(|round| {
-        let is_outdated = task
-            .work()
-            .is_some_and(|work| work.commit != round.commit && task.kind != TaskKind::WholeReview);
-        round.review.findings.iter().map(move |finding| Remark {
-            by: &round.reviewer,
-            finding,
-            is_outdated,
-        })
-    });
+    let is_whole_review = task.kind == TaskKind::WholeReview;
+    let mut remarks = Vec::new();
+    for round in &task.reviews {
+        let is_outdated =
+            !is_whole_review && task.work().is_some_and(|work| work.commit != round.commit);
+        for finding in &round.review.findings {
+            remarks.push(Remark { by: &round.reviewer, finding, is_outdated });
+        }
+    }
     // The review of a whole run is a report too, and is among the rounds already.
-    let own = if task.kind == TaskKind::WholeReview { None } else { task.report() };
-    let own = own.into_iter().flat_map(Report::findings);
-    reviewed
-        .chain(own.map(|finding| Remark { by: &task.spec.role, finding, is_outdated: false }))
-        .collect()
+    if !is_whole_review {
+        for finding in task.report().into_iter().flat_map(Report::findings) {
+            remarks.push(Remark { by: &task.spec.role, finding, is_outdated: false });
+        }
+    }
+    remarks
 }
 
 fn entry(id: &str, event: &Event) -> Markup {

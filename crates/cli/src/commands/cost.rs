@@ -91,61 +91,43 @@ fn table(lines: &[Line], total: Sum, hides_run: bool) -> String {
             dollars(sum.cost_usd, sum.has_unknown_cost),
         ]
     };
-    let heading = row(KEYS, ["in", "out", "cached", "time", "rejected", "cost"].map(str::to_owned))
-        .iter()
-        .map(|name| name.to_uppercase())
-        .collect();
+    let heading = row(KEYS, ["in", "out", "cached", "time", "rejected", "cost"].map(str::to_owned));
+    let mut rows = vec![heading.iter().map(|name| name.to_uppercase()).collect()];
+    rows.extend(lines.iter().map(|line| row(cells(&line.key), figures(&line.sum))));
     let mut last = row([""; 6], figures(&total));
     last[0] = "total".to_owned();
-    view::table(
-        [heading]
-            .into_iter()
-            .chain(lines.iter().map(|line| row(cells(&line.key), figures(&line.sum))))
-            .chain([last]),
-        "",
-    )
+    rows.push(last);
+    view::table(rows, "")
 }
 
 fn csv(lines: &[Line]) -> std::result::Result<String, csv::Error> {
+    let figures = |sum: &Sum| {
+        [
+            ("replies", sum.replies.to_string()),
+            ("input_tokens", sum.input_tokens.to_string()),
+            ("output_tokens", sum.output_tokens.to_string()),
+            ("cache_read_tokens", sum.cache_read_tokens.to_string()),
+            ("cache_write_tokens", sum.cache_write_tokens.to_string()),
+            ("time_ms", sum.time_ms.to_string()),
+            ("rejected_evidence", sum.rejected_evidence.to_string()),
+            ("cache_hit_rate", format!("{:.4}", sum.cache_hit_rate())),
+            ("cost_usd", format!("{:.8}", sum.cost_usd)),
+            ("has_unknown_cost", sum.has_unknown_cost.to_string()),
+        ]
+    };
+    // A spreadsheet takes a cell that starts with one of these for a formula.
+    let as_text = |cell: &str| {
+        if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+            format!("'{cell}")
+        } else {
+            cell.to_owned()
+        }
+    };
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let figures = [
-        "replies",
-        "input_tokens",
-        "output_tokens",
-        "cache_read_tokens",
-        "cache_write_tokens",
-        "time_ms",
-        "rejected_evidence",
-        "cache_hit_rate",
-        "cost_usd",
-        "has_unknown_cost",
-    ];
-    writer.write_record(KEYS.iter().chain(&figures))?;
+    writer.write_record(KEYS.into_iter().chain(figures(&Sum::default()).map(|(name, _)| name)))?;
     for Line { key, sum } in lines {
-        // A spreadsheet takes a cell that starts with one of these for a formula.
-        let as_text = |cell: &str| {
-            if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-                format!("'{cell}")
-            } else {
-                cell.to_owned()
-            }
-        };
-        let counts = [
-            sum.replies,
-            sum.input_tokens,
-            sum.output_tokens,
-            sum.cache_read_tokens,
-            sum.cache_write_tokens,
-            sum.time_ms,
-            sum.rejected_evidence,
-        ];
-        let rest = [
-            format!("{:.4}", sum.cache_hit_rate()),
-            format!("{:.8}", sum.cost_usd),
-            sum.has_unknown_cost.to_string(),
-        ];
-        let counts = counts.map(|count| count.to_string());
-        writer.write_record(cells(key).map(as_text).into_iter().chain(counts).chain(rest))?;
+        let values = figures(sum).map(|(_, value)| value);
+        writer.write_record(cells(key).map(as_text).into_iter().chain(values))?;
     }
     writer.flush()?;
     Ok(String::from_utf8_lossy(writer.get_ref()).into_owned())

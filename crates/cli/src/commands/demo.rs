@@ -41,59 +41,31 @@ fn scenario() -> Scenario {
     let count = "count() { set -- $1; echo $#; }\n\n[ \"$(count 'a b')\" = 2 ]\n";
     let listed =
         "around it.\n- `shout TEXT` prints it in capitals.\n- `count TEXT` counts its words.\n";
+    let shouts = [
+        reply().read("tools/trim.sh"),
+        reply().write("tools/shout.sh", shout).done("Add shout"),
+        reply()
+            .say("The ranges are the wrong way round.")
+            .edit("tools/shout.sh", "A-Z a-z", "a-z A-Z")
+            .bash("sh test.sh"),
+        reply().done("Swap the ranges"),
+    ];
+    let counts = [
+        reply().read("tools/trim.sh"),
+        reply().write("tools/count.sh", count).bash("sh test.sh"),
+        reply().done("Add count"),
+        reply().edit("tools/count.sh", "set -- $1;", "set -f; set -- $1;"),
+        reply().done("Turn globbing off"),
+    ];
+    let finding = "`*` in the text expands to file names, and they are counted.";
+    let lists = reply().edit("README.md", "around it.\n", listed).done("List the new tools");
     Scenario::new()
         .on("plan", [reply().read("tools/trim.sh").read("test.sh"), reply().team("report", plan)])
-        .on(
-            "shout",
-            [
-                reply().read("tools/trim.sh"),
-                reply().write("tools/shout.sh", shout).done("Add shout"),
-            ],
-        )
-        .on(
-            "shout",
-            [
-                reply()
-                    .say("The ranges are the wrong way round.")
-                    .edit("tools/shout.sh", "A-Z a-z", "a-z A-Z")
-                    .bash("sh test.sh"),
-                reply().done("Swap the ranges"),
-            ],
-        )
-        .on(
-            "count",
-            [
-                reply().read("tools/trim.sh"),
-                reply().write("tools/count.sh", count).bash("sh test.sh"),
-                reply().done("Add count"),
-            ],
-        )
-        .on(
-            "review:count",
-            [
-                reply().require(
-                    "tools/count.sh",
-                    1,
-                    "`*` in the text expands to file names, and they are counted.",
-                ),
-                reply().approve(),
-            ],
-        )
-        .on(
-            "count",
-            [
-                reply().edit("tools/count.sh", "set -- $1;", "set -f; set -- $1;"),
-                reply().done("Turn globbing off"),
-            ],
-        )
+        .on("shout", shouts)
+        .on("count", counts)
+        .on("review:count", [reply().require("tools/count.sh", 1, finding), reply().approve()])
         .on("review:shout", [reply().approve()])
-        .on(
-            "readme",
-            [
-                reply().read("README.md"),
-                reply().edit("README.md", "around it.\n", listed).done("List the new tools"),
-            ],
-        )
+        .on("readme", [reply().read("README.md"), lists])
         .on("review:readme", [reply().approve()])
 }
 

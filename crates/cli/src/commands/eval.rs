@@ -62,8 +62,8 @@ struct Tally {
 
 impl Tally {
     fn new(variant: &str, case: Option<&str>, trials: Vec<Trial>) -> Self {
-        let (passes, count) =
-            (trials.iter().filter(|trial| trial.miss.is_none()).count(), trials.len().max(1));
+        let passes = trials.iter().filter(|trial| trial.miss.is_none()).count();
+        let count = trials.len().max(1);
         Self {
             variant: variant.to_owned(),
             case: case.map(str::to_owned),
@@ -97,22 +97,19 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
         return context.show(text, |text| (*text).to_owned());
     }
     let mut cases = eval::cases(&context.project()?, arguments.starters)?;
-    if let Some(name) =
-        arguments.cases.iter().find(|name| cases.iter().all(|case| case.name != **name))
-    {
-        return Err(
-            Problem::unknown("case", name, cases.iter().map(|case| case.name.as_str())).into()
-        );
+    for name in &arguments.cases {
+        if cases.iter().all(|case| case.name != *name) {
+            let known = cases.iter().map(|case| case.name.as_str());
+            return Err(Problem::unknown("case", name, known).into());
+        }
     }
     cases.retain(|case| arguments.cases.is_empty() || arguments.cases.contains(&case.name));
     if arguments.list {
         let names: Vec<&str> = cases.iter().map(|case| case.name.as_str()).collect();
         return context.show(&names, |names| names.join("\n"));
     }
-    let mut variants = vec![(
-        arguments.with.as_deref().unwrap_or("as written"),
-        variant(arguments.with.as_deref().unwrap_or_default())?,
-    )];
+    let with = arguments.with.as_deref();
+    let mut variants = vec![(with.unwrap_or("as written"), variant(with.unwrap_or_default())?)];
     if let Some(changes) = &arguments.against {
         if changes == variants[0].0 {
             return Err(Problem::new("the two variants are the same")
@@ -140,11 +137,10 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
         while trials.len() < arguments.repeat.into() && fault.is_none() {
             match eval_runner.try_once(&mut context.home, case, variant) {
                 Ok(trial) => {
+                    let outcome = trial.miss.as_deref().unwrap_or("passed");
                     out::progress(&format!(
-                        "  {}  {label}  run {}  {}",
-                        case.name,
-                        trial.run,
-                        trial.miss.as_deref().unwrap_or("passed")
+                        "  {}  {label}  run {}  {outcome}",
+                        case.name, trial.run
                     ));
                     trials.push(trial);
                 }
@@ -166,19 +162,13 @@ pub fn eval(context: &mut Context, arguments: &Arguments) -> Result<Exit> {
     };
     // What was paid for is shown, even if the rest could not be run.
     if !tallies.is_empty() {
-        context.show(
-            &json!({ "cases": tallies, "totals": totals, "difference": difference }),
-            |_| {
-                let heading =
-                    ["CASE", "VARIANT", "PASSED", "RATE (95% INTERVAL)", "COST EACH", "TIME EACH"]
-                        .map(str::to_owned)
-                        .to_vec();
-                view::table(
-                    [heading].into_iter().chain(tallies.iter().chain(&totals).map(Tally::row)),
-                    "",
-                ) + &difference.map(compare).unwrap_or_default()
-            },
-        )?;
+        let heading =
+            ["CASE", "VARIANT", "PASSED", "RATE (95% INTERVAL)", "COST EACH", "TIME EACH"];
+        let mut rows = vec![heading.map(str::to_owned).to_vec()];
+        rows.extend(tallies.iter().chain(&totals).map(Tally::row));
+        let text = view::table(rows, "") + &difference.map(compare).unwrap_or_default();
+        let data = json!({ "cases": tallies, "totals": totals, "difference": difference });
+        context.show(&data, |_| text)?;
     }
     match fault {
         Some(error) => Err(error),

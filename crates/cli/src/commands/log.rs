@@ -1,8 +1,10 @@
 //! `rota log`: a run's events, or a task's receipt.
 
+use std::thread;
 use std::time::Duration;
 
 use rota_core::RunId;
+use rota_core::board::Task;
 use rota_core::event::{Event, Kind};
 use rota_supervisor::Result;
 use serde_json::json;
@@ -23,62 +25,38 @@ pub fn log(context: &Context, arguments: &Log) -> Result<Exit> {
             return receipt(context, &run, task, arguments);
         }
     }
-    let (tell, changes) = std::sync::mpsc::sync_channel(1);
-    let _subscription = arguments.follow.then(|| home.subscribe(move || _ = tell.try_send(())));
+    let this_thread = thread::current();
+    let _subscription = arguments.follow.then(|| home.subscribe(move || this_thread.unpark()));
     let mut after = 0;
-    loop {
+    while !out::is_closed() {
         let goes_on = arguments.follow && home.is_supervised(&run);
-        each_page(context, &run, arguments, &mut after, |events| {
-            let line = |event: &Event| match context.json {
-                true => Some(out::to_json(event)),
-                false => {
-                    is_shown(event, arguments).then(|| view::log::line(event, arguments.verbose))
-                }
-            };
-            let lines: Vec<String> = events.iter().filter_map(line).collect();
-            if !lines.is_empty() {
-                out::data(&lines.join("\n"));
+        let page = home.store.events(&run, arguments.task.as_deref(), after, PAGE)?;
+        if page.is_empty() {
+            if !goes_on {
+                break;
             }
-        })?;
-        if !goes_on || out::is_closed() {
-            return Ok(Exit::Done);
+            // A supervisor's exit is not announced.
+            thread::park_timeout(Duration::from_secs(1));
         }
-        // A supervisor's exit is not announced.
-        if changes.recv_timeout(Duration::from_secs(1))
-            == Err(std::sync::mpsc::RecvTimeoutError::Disconnected)
-        {
-            std::thread::sleep(Duration::from_secs(1));
+        for (number, event) in page {
+            after = number;
+            if context.json {
+                out::json(&event);
+            } else if is_shown(&event, arguments) {
+                out::data(&view::log::line(&event, arguments.verbose));
+            }
         }
     }
+    Ok(Exit::Done)
 }
 
 fn is_shown(event: &Event, arguments: &Log) -> bool {
     if arguments.brief { view::log::is_notable(&event.kind) } else { !event.kind.is_bookkeeping() }
 }
 
-fn each_page(
-    context: &Context,
-    run: &str,
-    arguments: &Log,
-    after: &mut i64,
-    mut visit: impl FnMut(Vec<Event>),
-) -> Result<()> {
-    loop {
-        let page = context.home.store.events(run, arguments.task.as_deref(), *after, PAGE)?;
-        let Some((last, _)) = page.last().filter(|_| !out::is_closed()) else { return Ok(()) };
-        *after = *last;
-        visit(page.into_iter().map(|(_, event)| event).collect());
-    }
-}
-
-fn receipt(
-    context: &Context,
-    run: &RunId,
-    task: &rota_core::board::Task,
-    arguments: &Log,
-) -> Result<Exit> {
-    let mut events = Vec::new();
-    each_page(context, run, arguments, &mut 0, |page| events.extend(page))?;
+fn receipt(context: &Context, run: &RunId, task: &Task, arguments: &Log) -> Result<Exit> {
+    let events = context.home.store.events(run, Some(task.id()), 0, u32::MAX)?;
+    let mut events: Vec<Event> = events.into_iter().map(|(_, event)| event).collect();
     let (base, diff) = match context.home.repo(run).ok().zip(task.range()) {
         Some((repo, (from, to))) => (
             repo.resolve(&from)?,

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Context;
 use crate::{Exit, out, view};
 
-const LISTED_RUNS: u32 = 100;
+const LISTED_RUNS: usize = 100;
 
 pub fn status(context: &Context) -> Result<Exit> {
     show_run(context, &context.run_id()?).map(|_| Exit::Done)
@@ -28,20 +28,14 @@ pub fn show_run(context: &Context, run: &str) -> Result<Status> {
 
 fn describe(context: &Context, status: &Status) -> Result<String> {
     let has_changes = status.tip != status.base;
-    let changes = context
-        .home
-        .repo(&status.run)
-        .ok()
-        .filter(|_| has_changes)
-        .map(|repo| repo.changes(&status.base, &status.tip))
-        .transpose()?;
+    let changes = match context.home.repo(&status.run) {
+        Ok(repo) if has_changes => Some(repo.changes(&status.base, &status.tip)?),
+        _ => None,
+    };
     let mut text = view::status::run(status, changes.as_deref());
     if status.tasks.iter().any(|task| task.can_be_approved) {
         let board = context.home.store.board(&status.run)?;
-        let plans = board
-            .tasks()
-            .iter()
-            .filter(|task| task.hold().is_some_and(|hold| hold.kind == HoldKind::Plan));
+        let plans = board.tasks().iter().filter(|task| task.is_held_for(&HoldKind::Plan));
         for preview in plans.filter_map(|task| board.preview(Some(task.id()))) {
             text = format!("{}\n\n{text}", view::plan::full(&preview));
             preview.warnings().iter().for_each(|warning| out::warning(warning));
@@ -50,7 +44,7 @@ fn describe(context: &Context, status: &Status) -> Result<String> {
         if has_changes {
             return Ok(format!("{report}\n\n{text}"));
         }
-        // What such a run is for is its last word.
+        // A run that changed nothing was run for its report, so only that goes to stdout.
         out::progress(&text);
         text.clone_from(report);
     }
@@ -60,7 +54,7 @@ fn describe(context: &Context, status: &Status) -> Result<String> {
 pub fn all_runs(context: &Context) -> Result<Exit> {
     let mut runs = Vec::new();
     for (age, stored) in context.home.store.runs(None, u32::MAX)?.into_iter().enumerate() {
-        if age < LISTED_RUNS as usize || stored.run.state != RunState::Done {
+        if age < LISTED_RUNS || stored.run.state != RunState::Done {
             runs.push(view::status::Listed {
                 project: stored.project,
                 status: context.home.status(&stored.run.id)?,
@@ -80,8 +74,9 @@ pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit
     // A merge takes the person's own commits on the branch too.
     let theirs = (run.state == RunState::Done).then(|| repo.persons_tip()).transpose()?.flatten();
     let whole = (run.base.to_string(), theirs.unwrap_or(run.tip).to_string());
+    let task = task.map(|id| find_task(&tasks, id)).transpose()?;
     let (from, to) = match task {
-        Some(id) => find_task(&tasks, id)?.range().unwrap_or((whole.1.clone(), whole.1)),
+        Some(task) => task.range().unwrap_or((whole.1.clone(), whole.1)),
         None => whole,
     };
     let changes = repo.changes(&from, &to)?;
@@ -98,16 +93,13 @@ pub fn diff(context: &Context, task: Option<&str>, is_stat: bool) -> Result<Exit
         let is_read = console::Term::stdout().is_term();
         out::patch(&repo.diff(&from, &to, if is_read { &[] } else { &["--binary"] })?);
     }
-    if task
-        .is_some_and(|id| find_task(&tasks, id).is_ok_and(|task| task.state == TaskState::Running))
-    {
+    if task.is_some_and(|task| task.state == TaskState::Running) {
         out::hint("its agent is at work, and its latest edits show when it stops");
     }
-    let unlanded = tasks
-        .iter()
-        .filter(|other| task.is_none() && other.landed().is_none() && !other.changes().is_empty());
-    unlanded.for_each(|task| {
-        out::hint(&format!("`rota diff {}` shows work that has not landed", task.id()))
-    });
+    for other in &tasks {
+        if task.is_none() && other.landed().is_none() && !other.changes().is_empty() {
+            out::hint(&format!("`rota diff {}` shows work that has not landed", other.id()));
+        }
+    }
     Ok(Exit::Done)
 }

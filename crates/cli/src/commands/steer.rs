@@ -48,11 +48,8 @@ pub fn reject(
     if comment.is_none() {
         comment = task.take_if(|word| word.contains(char::is_whitespace));
     }
-    steer(
-        context,
-        &context.run_id()?,
-        &Command::Reject { task: task.map(Into::into), seen: None, comment },
-    )
+    let command = Command::Reject { task: task.map(Into::into), seen: None, comment };
+    steer(context, &context.run_id()?, &command)
 }
 
 pub fn retry(context: &mut Context, task: String, comment: Option<String>) -> Result<Exit> {
@@ -85,11 +82,8 @@ pub fn add(context: &mut Context, arguments: Add) -> Result<Exit> {
 
 pub fn stop(context: &mut Context) -> Result<Exit> {
     let run = context.run_id()?;
-    let was_running = context.home.stop(&run)?;
-    if was_running {
+    let done = if context.home.stop(&run)? {
         out::hint("its work is saved; go on with `rota resume`");
-    }
-    let done = if was_running {
         format!("Stopped run {run}")
     } else {
         format!("Run {run} is not running")

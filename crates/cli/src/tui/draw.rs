@@ -91,16 +91,13 @@ fn needs(run_view: &RunView) -> Vec<Line<'static>> {
         .take(LISTED_NEEDS)
         .map(|place| line(&status.tasks[*place].id, &run_view.activities[*place].action))
         .collect();
-    lines.extend((places.len() > LISTED_NEEDS).then(|| {
-        format!("and {} more; Tab goes through them", places.len() - LISTED_NEEDS).into()
-    }));
-    lines.extend(
-        status
-            .reason
-            .iter()
-            .filter(|_| run_view.has_own_reason())
-            .map(|reason| line("run", reason)),
-    );
+    if places.len() > LISTED_NEEDS {
+        let more = places.len() - LISTED_NEEDS;
+        lines.push(format!("and {more} more; Tab goes through them").into());
+    }
+    if run_view.has_own_reason() {
+        lines.extend(status.reason.iter().map(|reason| line("run", reason)));
+    }
     lines
 }
 

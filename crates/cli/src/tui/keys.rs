@@ -14,7 +14,7 @@ use tui_input::{Input, InputRequest};
 
 use super::page::{Page, Subject};
 
-/// A key that comes sooner after a move was meant for the task before.
+/// A key pressed this soon after the selection moved by itself was meant for the earlier task.
 const SETTLING: Duration = Duration::from_secs(1);
 
 /// What a key asks for, beyond the screen.
@@ -46,7 +46,7 @@ pub struct Screen {
     pub answer: String,
     /// The questions that the selection has been moved to.
     announced: HashSet<(TaskId, u32)>,
-    /// Until the person takes it, the selection goes to what needs them.
+    /// The person has moved the selection, so it no longer moves by itself.
     is_steered: bool,
     /// When it last went from one task to another by itself.
     moved_at: Option<Instant>,
@@ -192,11 +192,8 @@ impl Screen {
             Some(page) => page.scroll(lines),
             None => {
                 self.is_steered = true;
-                self.table.select(Some(
-                    self.place()
-                        .saturating_add_signed(lines)
-                        .min(self.run_view.activities.len() - 1),
-                ));
+                let last = self.run_view.activities.len() - 1;
+                self.table.select(Some(self.place().saturating_add_signed(lines).min(last)));
             }
         }
     }

@@ -15,6 +15,7 @@ use ratatui::crossterm::execute;
 use rota_core::board::Command;
 use rota_core::{Advice, RunId};
 use rota_supervisor::{Handle, Home, Result};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::keys::{KeyEffect, Screen};
 pub use self::panes::Panes;
@@ -25,7 +26,7 @@ use crate::{detach, out};
 const FRAME: Duration = Duration::from_millis(80);
 
 enum Input {
-    /// The terminal is read again only on a word to the sender: an editor may have it meanwhile.
+    /// The reader waits for an answer before it reads on, since an editor may take the terminal.
     Terminal(Event, mpsc::Sender<()>),
     Changed,
     Close,
@@ -48,13 +49,8 @@ impl View {
     /// Returns when the person leaves.
     pub fn watch(run: &RunId, panes: Option<Panes>) -> Result<()> {
         let (tell, inputs) = mpsc::channel();
-        let (mut signals, close) = (
-            signal_hook::iterator::Signals::new([
-                signal_hook::consts::SIGTERM,
-                signal_hook::consts::SIGHUP,
-            ])?,
-            tell.clone(),
-        );
+        let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGHUP])?;
+        let close = tell.clone();
         std::thread::spawn(move || {
             signals.forever().next().map(|_| close.send(Input::Close).is_ok())
         });
@@ -66,9 +62,7 @@ impl View {
         let (run, own, flag) = (run.clone(), tell.clone(), Arc::clone(&is_open));
         let thread = std::thread::spawn(move || {
             match show(&run, None, &own, &inputs) {
-                Ok(KeyEffect::Interrupt) => {
-                    _ = signal_hook::low_level::raise(signal_hook::consts::SIGINT)
-                }
+                Ok(KeyEffect::Interrupt) => _ = signal_hook::low_level::raise(SIGINT),
                 Ok(KeyEffect::Leave) => out::hint("the run goes on here; Ctrl-C stops it"),
                 Ok(_) => {}
                 Err(error) => out::warning(&format!("the view has closed: {error}")),
@@ -104,15 +98,13 @@ impl FullScreen {
 
 impl Drop for FullScreen {
     fn drop(&mut self) {
-        let _ = (
-            execute!(std::io::stdout(), DisableBracketedPaste),
-            self.0.show_cursor(),
-            ratatui::try_restore(),
-        );
+        let _ = execute!(std::io::stdout(), DisableBracketedPaste);
+        let _ = self.0.show_cursor();
+        let _ = ratatui::try_restore();
     }
 }
 
-/// Returns the wish that ended it.
+/// Returns the effect of the key that closed the view.
 fn show(
     run: &RunId,
     mut panes: Option<Panes>,

@@ -44,14 +44,9 @@ impl Panes {
     }
 
     pub fn follow(&mut self, run_view: &RunView) {
-        let at_work: Vec<&TaskId> = run_view
-            .status
-            .tasks
-            .iter()
-            .zip(&run_view.activities)
-            .filter(|(_, activity)| activity.is_at_work)
-            .map(|(task, _)| &task.id)
-            .collect();
+        let tasks = run_view.status.tasks.iter().zip(&run_view.activities);
+        let at_work: Vec<&TaskId> =
+            tasks.filter(|(_, activity)| activity.is_at_work).map(|(task, _)| &task.id).collect();
         let ended: Vec<_> = self.open.extract_if(|task, _| !at_work.contains(&task)).collect();
         let mut has_changed = !ended.is_empty();
         ended.iter().for_each(|(_, pane)| close(pane));

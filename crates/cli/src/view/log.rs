@@ -9,7 +9,7 @@ use rota_core::text::cost;
 
 use super::{indented, local_time, table};
 
-/// Whether the event tells the story, rather than its details.
+/// Whether the event belongs in a brief log.
 pub fn is_notable(kind: &Kind) -> bool {
     match kind {
         Kind::Task { state, .. } => {
@@ -31,38 +31,34 @@ pub fn line(event: &Event, is_verbose: bool) -> String {
         event.task.as_deref().unwrap_or("run"),
         event.kind
     );
-    match event.kind.body().filter(|_| is_verbose) {
-        Some(text) => format!("{line}\n{}", indented(&text, "          | ").trim_end()),
-        None => line,
+    match event.kind.body() {
+        Some(text) if is_verbose => {
+            format!("{line}\n{}", indented(&text, "          | ").trim_end())
+        }
+        _ => line,
     }
 }
 
 /// All but the diff.
 pub fn receipt(task: &Task, base: Option<&CommitId>, events: &[Event], is_verbose: bool) -> String {
     let commit = |commit: Option<&CommitId>| commit.map_or("none".to_owned(), ToString::to_string);
+    let approvers = task.approvers().join(", ");
     let facts = [
         ("task", format!("{} ({})", task.id(), task.spec.role)),
         ("state", format!("{}  {}", task.state, task.note())),
         ("base", commit(base)),
         ("landed as", commit(task.landed())),
         ("cost", cost(task.spending.usd, task.spending.has_unknown)),
-        (
-            "approved by",
-            if task.approvers().is_empty() {
-                "nobody".to_owned()
-            } else {
-                task.approvers().join(", ")
-            },
-        ),
+        ("approved by", if approvers.is_empty() { "nobody".to_owned() } else { approvers }),
     ];
     let mut parts = vec![table(facts.map(|(name, value)| vec![name.to_owned(), value]), "")];
     parts.push(events.iter().map(|event| line(event, is_verbose) + "\n").collect());
     parts.extend(task.report().map(|_| handoff::done(task)));
-    parts.extend(
-        task.checks()
-            .iter()
-            .map(|run| format!("More of the output of `{}` is in {}\n", run.command, run.log)),
-    );
-    parts.extend((!task.reviews.is_empty()).then(|| handoff::review(task)));
+    for run in task.checks() {
+        parts.push(format!("More of the output of `{}` is in {}\n", run.command, run.log));
+    }
+    if !task.reviews.is_empty() {
+        parts.push(handoff::review(task));
+    }
     parts.join("\n") + "\n "
 }
