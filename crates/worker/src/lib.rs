@@ -3,7 +3,6 @@
 
 mod agent;
 mod check;
-mod landing;
 mod prepare;
 mod shell;
 
@@ -11,8 +10,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use rota_core::Advice;
 use rota_core::job::{Job, Outcome, Recovered, Work};
+use rota_core::{Advice, CommitId};
 use rota_runner::{Link, Runners};
 use rota_sandbox::{Keeper, Sandbox, fail_point};
 use rota_workspace::{Pool, Repo};
@@ -71,7 +70,6 @@ pub struct Worker {
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// The last failure of each check on each tree.
     failures: Mutex<HashMap<String, shell::Finished>>,
-    copying: Mutex<landing::Copying>,
     /// The checkouts that readers share, by commit and grants.
     shared: Mutex<HashMap<String, std::sync::Weak<prepare::PreparedWorktree>>>,
 }
@@ -108,7 +106,6 @@ impl Worker {
             hook_scripts: folders.run.join("hooks"),
             mcp_servers,
             failures: Mutex::default(),
-            copying: Mutex::default(),
             shared: Mutex::default(),
         })
     }
@@ -126,6 +123,14 @@ impl Worker {
             Err(Error::Cancelled) => Outcome::Interrupted,
             Err(error) => Outcome::Fault(error.with_hint()),
         }
+    }
+
+    /// Returns a note if the person's copy of the branch could not be moved.
+    fn land(&self, old: &CommitId, new: &CommitId) -> Result<Option<String>> {
+        fail_point("landing-intended");
+        self.repo.land(old, new)?;
+        fail_point("landed");
+        Ok(self.repo.publish()?)
     }
 
     /// Saves the work that this run's jobs left behind. `keep` must store each before it returns.

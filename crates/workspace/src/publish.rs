@@ -55,14 +55,7 @@ impl Repo {
             return Ok(None);
         }
         let branch = self.branch_ref();
-        // At the start there is nothing to send, and a fetch takes four processes.
-        let is_made = |head: &CommitId| {
-            self.tip().is_ok_and(|tip| tip == *head)
-                && self.checkout().git().run(&["update-ref", &branch, head, ""]).is_ok()
-        };
-        if self.origin.head.as_ref().is_some_and(is_made)
-            || self.send(&format!("{branch}:{branch}")).is_ok()
-        {
+        if self.send(&format!("{branch}:{branch}")).is_ok() {
             fail_point("published");
             self.set_ref(PUBLISHED, &branch)?;
             return Ok(None);

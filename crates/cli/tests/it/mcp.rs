@@ -88,7 +88,7 @@ fn the_inspector_finds_no_way_to_approve_spend_or_merge() {
     );
 
     has(&call("start --tool-arg goal=Build yes=true budget=1000"), "Started run");
-    has(&call("wait"), "For the person: answer with `rota approve plan`");
+    has(&call("wait"), "For the person: `rota approve plan` starts the plan");
     assert_eq!(world.status()["budget_usd"], 20.0);
     call("remember --tool-arg text=Kettles-leak");
     has(&call("recall --tool-arg query=kettle"), "Note by an MCP client");

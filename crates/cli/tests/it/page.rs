@@ -102,7 +102,7 @@ fn a_run_is_followed_messaged_approved_and_revised_from_the_page() {
         ["shows", "#costs", "planner"],
         ["open", format!("{url}task/a")],
         ["type", "#text-a", "MIND-THE-GAP"],
-        ["click", "[value=send]"],
+        ["click", "[value=message]"],
         ["shows", ".transcript", "user to a: MIND-THE-GAP"],
         ["type", "#text-a", "half a thought"],
     ]));
@@ -115,7 +115,7 @@ fn a_run_is_followed_messaged_approved_and_revised_from_the_page() {
         ["shows", "tr:has([data-line='2']) + tr .finding", HOSTILE],
         ["click", "[data-line='2']"],
         ["type", "tr.comment textarea", "Make it 43"],
-        ["click", "tr.comment [value=comment]"],
+        ["click", "tr.comment [value=revise]"],
         ["shows", "nav a:has(.done)", "revise"],
     ]));
     has(&world.news("a", 1), "MIND-THE-GAP");
@@ -143,7 +143,7 @@ fn only_the_printed_address_is_served_and_only_its_own_pages_may_steer() {
     let (host, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let status = |request: &str, headers: &str| {
         let (mut stream, mut answer, body) =
-            (std::net::TcpStream::connect(host).unwrap(), String::new(), "action=reject&task=a");
+            (std::net::TcpStream::connect(host).unwrap(), String::new(), "action=cancel&task=a");
         let fixed = format!(
             "Connection: close\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: {}",
             body.len()
