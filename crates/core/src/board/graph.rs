@@ -29,7 +29,7 @@ pub(super) struct Node {
     pub dependencies: Vec<TaskIndex>,
     pub dependants: Vec<TaskIndex>,
     /// The length of the longest chain that starts here.
-    rank: u32,
+    pub rank: u32,
     /// The files that it keeps other tasks away from.
     pub locks: Paths,
     /// How many of its dependencies are not done, and how many are stuck.

@@ -1,6 +1,6 @@
 //! Decides which agents start.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::briefing::Briefing;
 use super::conclusion::Conclusion;
@@ -67,18 +67,23 @@ impl Board {
             .filter(|(_, task)| task.job().is_none() && task.phase().queue_place().is_none());
         let mut begun: BTreeSet<_> =
             needs_agent.map(|(index, _)| self.tasks.graph.priority(index)).collect();
-        let mut last_fresh = None;
+        let (heirs, mut last_fresh) = (ranks_of_heirs(&self.tasks), None);
         loop {
-            if self.run.jobs.roles().count() >= self.run.settings.jobs
-                || self.is_exclusive_running()
-            {
+            let running = self.run.jobs.roles().count();
+            if running >= self.run.settings.jobs || self.is_exclusive_running() {
                 return None;
             }
             let index = match begun.pop_first() {
                 Some((_, index)) => index,
                 None => {
                     last_fresh = self.tasks.graph.next_fresh(last_fresh);
-                    last_fresh?.1
+                    let (_, index) = last_fresh?;
+                    let reserved =
+                        heirs.iter().filter(|rank| **rank > self.tasks.graph[index].rank).count();
+                    if running + reserved >= self.run.settings.jobs {
+                        return None;
+                    }
+                    index
                 }
             };
             let task = &self.tasks[index];
@@ -121,6 +126,27 @@ impl Board {
         self.settle();
         self.emit(index, started);
     }
+}
+
+/// An heir is the best task that one which is landing holds back, if only landings hold it back.
+/// A place is kept free for it, since it will be ready in a moment.
+fn ranks_of_heirs(tasks: &Tasks) -> Vec<u32> {
+    let graph = &tasks.graph;
+    let landing = || {
+        tasks
+            .active()
+            .filter(|(_, task)| task.phase().is_landing())
+            .map(|(index, _)| &graph[index].dependants)
+    };
+    let mut landings: HashMap<TaskIndex, u32> = HashMap::new();
+    for later in landing().flatten() {
+        *landings.entry(*later).or_default() += 1;
+    }
+    let is_next = |later: &&TaskIndex| landings[*later] == graph[**later].obstacles.unfinished;
+    let heirs: BTreeSet<&TaskIndex> = landing()
+        .filter_map(|later| later.iter().filter(is_next).max_by_key(|heir| graph[**heir].rank))
+        .collect();
+    heirs.into_iter().map(|heir| graph[*heir].rank).collect()
 }
 
 /// A task keeps its files from its start until it lands or is held. Two that have both started,
