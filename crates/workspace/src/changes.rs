@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use git2::{Blob, DiffLine, DiffOptions, FileMode, ObjectType, Oid, Repository};
+use git2::{DiffLine, DiffOptions, FileMode, ObjectType, Oid, Repository};
 use regex::Regex;
 use rota_core::job::FileChange;
 
@@ -148,10 +148,8 @@ fn changed_lines(
             return Ok(());
         }
     }
-    let blob = |version: Option<Version>| -> Result<Option<Blob<'_>>> {
-        Ok(version.map(|version| objects.find_blob(version.id)).transpose()?)
-    };
-    let (old, new) = (blob(file.old)?, blob(file.new)?);
+    let blob = |version: Version| objects.find_blob(version.id);
+    let (old, new) = (file.old.map(blob).transpose()?, file.new.map(blob).transpose()?);
     Ok(objects.diff_blobs(
         old.as_ref(),
         None,

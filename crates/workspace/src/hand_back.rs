@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use rota_core::CommitId;
 use rota_core::text::some_of;
-use rota_sandbox::files::resolve;
 use tempfile::TempDir;
 
 use crate::changes::differences;
 use crate::git::Git;
+use crate::left_out::is_behind_no_link;
 use crate::{Error, Repo, Result};
 
 /// The tip that was last handed back.
@@ -64,12 +64,9 @@ impl Repo {
                 let merge = self.merge(&self.with_base_as_parent(before)?, &tip)?;
                 let branch = &self.origin.branch;
                 if !merge.conflicts.is_empty() {
-                    return Err(Error::Conflict {
-                        files: merge.conflicts,
-                        remedy: folder
-                            .is_none()
-                            .then(|| format!("merge your branch into {branch}")),
-                    });
+                    let remedy =
+                        folder.is_none().then(|| format!("merge your branch into {branch}"));
+                    return Err(Error::Conflict { files: merge.conflicts, remedy });
                 }
                 let message = format!("Merge branch '{branch}'\n\nRota-Run: {}\n", self.origin.run);
                 self.commit(&merge.tree, &[before, &tip], &message)?
@@ -138,15 +135,8 @@ impl Repo {
             _ => {
                 // Those changes are part of the branch, so staging them loses nothing.
                 let (base, paths) = (&self.origin.base, self.uncommitted_at_start("ADMT")?);
-                let stage = |git: &Git| {
-                    git.input_paths(&paths).run(&[
-                        "update-index",
-                        "--add",
-                        "--remove",
-                        "-z",
-                        "--stdin",
-                    ])
-                };
+                let update = ["update-index", "--add", "--remove", "-z", "--stdin"];
+                let stage = |git: &Git| git.input_paths(&paths).run(&update);
                 let still_changed = self.checkout().uncommitted()?;
                 let is_discarded = |path: &&PathBuf| {
                     !still_changed.iter().any(|changed| path.starts_with(changed))
@@ -186,16 +176,9 @@ impl Repo {
     /// `kinds` are the letters of git's `--diff-filter`.
     fn uncommitted_at_start(&self, kinds: &str) -> Result<Vec<PathBuf>> {
         let (filter, base) = (format!("--diff-filter={kinds}"), self.origin.base.as_str());
-        self.git().paths(&[
-            "diff-tree",
-            "-r",
-            "-z",
-            "--name-only",
-            "--root",
-            "--no-commit-id",
-            &filter,
-            base,
-        ])
+        let diff =
+            ["diff-tree", "-r", "-z", "--name-only", "--root", "--no-commit-id", &filter, base];
+        self.git().paths(&diff)
     }
 
     /// Fails if a file that differs between two commits has other changes. `git` has an index of its own.
@@ -204,8 +187,7 @@ impl Repo {
         let root = &self.checkout().root;
         let is_file = |path: &PathBuf| {
             let file = root.join(path);
-            file.parent().is_some_and(|folder| resolve(folder) == folder)
-                && file.symlink_metadata().is_ok_and(|file| !file.is_dir())
+            is_behind_no_link(&file) && file.symlink_metadata().is_ok_and(|file| !file.is_dir())
         };
         let mut taken = differences(&self.objects()?, from, to)?;
         taken.retain(|file| file.old.is_none() && is_file(&file.path));

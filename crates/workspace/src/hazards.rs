@@ -1,5 +1,6 @@
 //! Finds what should not reach a branch unseen: secrets, and very large files.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use fs_err as fs;
@@ -69,38 +70,31 @@ impl<'a> Hazards<'a> {
             return Ok(Some(format!("is {} MB", new_size / 1_000_000)));
         }
         // A binary file has no lines to compare, so all of it is searched.
-        let whole;
-        let mut added = added;
-        if let (Some(new), "", 1..=LARGE_BYTES) = (file.new, added, new_size) {
+        let mut added = Cow::Borrowed(added);
+        if let (Some(new), "", 1..=LARGE_BYTES) = (file.new, &*added, new_size) {
             let blob = objects.find_blob(new.id)?;
-            whole = if blob.is_binary() {
-                String::from_utf8_lossy(blob.content()).into_owned()
-            } else {
-                String::new()
-            };
-            added = &whole;
+            if blob.is_binary() {
+                added = String::from_utf8_lossy(blob.content()).into_owned().into();
+            }
         }
         // Each suspect is a description, and a text that would show that the base has it already.
         let mut suspects: Vec<(String, String)> = Vec::new();
+        let base_files = || self.repo.git().text(&["ls-tree", "-r", self.base]);
         for (name, bytes) in &self.private {
             if let Some(new) = file.new.filter(|_| bytes.len() == new_size)
                 && objects.find_blob(new.id)?.content() == bytes
-                && !self
-                    .repo
-                    .git()
-                    .text(&["ls-tree", "-r", self.base])?
-                    .contains(&new.id.to_string())
+                && !base_files()?.contains(&new.id.to_string())
             {
                 return Ok(Some(format!("is a copy of the ignored {name}")));
             }
             let settings = decode(bytes).0;
-            let copied =
-                secrets::values_in(&settings).into_iter().filter(|value| added.contains(value));
-            suspects.extend(
-                copied.map(|value| (format!("a value from the ignored {name}"), value.to_owned())),
-            );
+            for value in secrets::values_in(&settings) {
+                if added.contains(value) {
+                    suspects.push((format!("a value from the ignored {name}"), value.to_owned()));
+                }
+            }
         }
-        let tokens = secrets::find(&file.path.to_string_lossy(), added);
+        let tokens = secrets::find(&file.path.to_string_lossy(), &added);
         suspects
             .extend(tokens.iter().map(|secret| (secret.kind.to_owned(), secret.text.to_owned())));
         for (what, text) in suspects {

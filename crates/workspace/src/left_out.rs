@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use fs_err as fs;
 use rota_core::JobId;
@@ -58,13 +58,8 @@ impl Worktree {
         let tracked = if has_written { repo.files(tree)? } else { Vec::new() };
         let sources = Sources::new(&tracked);
         let mut meant = self.intended_but_missing(repo, tree)?;
-        meant.extend(self.moved(
-            repo,
-            unsaved,
-            written.iter().flat_map(|(_, files)| files),
-            tree,
-            &sources,
-        )?);
+        let all_written = written.iter().flat_map(|(_, files)| files);
+        meant.extend(self.moved(repo, unsaved, all_written, tree, &sources)?);
         let mut set_aside = Vec::new();
         for path in &meant {
             let why = format!("git ignores {}, so it cannot land", path.display());
@@ -85,10 +80,8 @@ impl Worktree {
         for (top, mut files) in written {
             files.retain(|path| !meant.contains(path) && is_work(path));
             if !files.is_empty() {
-                let why = format!(
-                    "git ignores {}, which did not land",
-                    some_of(files.iter().map(|file| file.display()))
-                );
+                let names = some_of(files.iter().map(|file| file.display()));
+                let why = format!("git ignores {names}, which did not land");
                 let kept =
                     self.keep(repo, unsaved.job, top.components().as_path(), &files, &why)?;
                 set_aside.push(SetAside { is_left_out: false, ..kept });
@@ -157,12 +150,8 @@ impl Worktree {
         let is_untracked = |path: &PathBuf| files.iter().any(|file| file.path == *path);
         let is_moved = |path: &&PathBuf| {
             let file = self.tree().join(path);
-            let mut same_size = file
-                .metadata()
-                .ok()
-                .and_then(|state| by_size.get(&state.len()))
-                .into_iter()
-                .flatten();
+            let size = file.metadata().ok().map(|state| state.len());
+            let mut same_size = size.and_then(|size| by_size.get(&size)).into_iter().flatten();
             let is_same = |id: &git2::Oid| {
                 objects
                     .find_blob(*id)
@@ -200,9 +189,7 @@ impl Worktree {
         for path in files {
             let from = self.tree().join(path);
             let Ok(state) = from.symlink_metadata() else { continue };
-            if from.parent().is_some_and(|folder| resolve(folder) == folder)
-                && (state.is_file() || state.is_symlink())
-            {
+            if is_behind_no_link(&from) && (state.is_file() || state.is_symlink()) {
                 let to = repo.keeping_place(job, path)?;
                 copy_entry(&from, &to)?;
                 crate::sync_folder(&to)?;
@@ -220,7 +207,7 @@ impl Worktree {
     pub(crate) fn remove_kept_files(&self) -> Result<()> {
         for path in self.paths_memo(COPIED) {
             let file = self.tree().join(path);
-            if file.parent().is_some_and(|folder| resolve(folder) == folder) {
+            if is_behind_no_link(&file) {
                 remove(&file)?;
             }
         }
@@ -234,11 +221,10 @@ impl Worktree {
             return Ok(false);
         };
         // On a fleet, both paths have come from another machine.
-        let is_inside = |path: &Path| {
-            path.components().all(|part| matches!(part, std::path::Component::Normal(_)))
-        };
+        let is_inside =
+            |path: &Path| path.components().all(|part| matches!(part, Component::Normal(_)));
         let is_kept = copy.strip_prefix(repo.path.join(KEPT_FILES)).is_ok_and(is_inside)
-            && copy.parent().is_some_and(|folder| resolve(folder) == folder)
+            && is_behind_no_link(&copy)
             && copy.symlink_metadata().is_ok();
         if !is_kept
             || !is_inside(aside.path.as_ref())
@@ -265,6 +251,11 @@ impl Repo {
     pub(crate) fn keeping_place(&self, job: JobId, path: &Path) -> Result<PathBuf> {
         Ok(vacate(&self.path, &Path::new(KEPT_FILES).join(job.to_string()).join(path))?)
     }
+}
+
+/// Whether the way to `file` passes no symbolic link. The file itself may be one.
+pub(crate) fn is_behind_no_link(file: &Path) -> bool {
+    file.parent().is_some_and(|folder| resolve(folder) == folder)
 }
 
 /// As much as git reads to tell text from binary.

@@ -65,12 +65,8 @@ impl Worktree {
         let mut damaged = repair(self.git(repo), self.index(), Path::new(""), unsaved.start())?;
         for (position, submodule) in unsaved.submodules.iter().enumerate() {
             if let Some(git) = self.submodule_git(repo, position, &submodule.path) {
-                damaged.extend(repair(
-                    git,
-                    self.submodule_index(position),
-                    &submodule.path,
-                    &submodule.tree,
-                )?);
+                let index = self.submodule_index(position);
+                damaged.extend(repair(git, index, &submodule.path, &submodule.tree)?);
             }
         }
         Ok((unsaved.mount.is_some() || !damaged.is_empty()).then_some(damaged))
@@ -134,13 +130,8 @@ impl Repair<'_> {
             |path: &&PathBuf| !self.is_untouched(path) && !self.unsaved.is_older(&self.file(path));
         let touched =
             paths.iter().filter(is_touched).map(|path| self.keep(path)).collect::<Result<_>>()?;
-        self.git.input_paths(paths).run(&[
-            "checkout-index",
-            "--force",
-            "--index",
-            "-z",
-            "--stdin",
-        ])?;
+        let git = self.git.input_paths(paths);
+        git.run(&["checkout-index", "--force", "--index", "-z", "--stdin"])?;
         Ok(touched)
     }
 

@@ -26,16 +26,8 @@ impl Repo {
     /// The commits that the person has merged into the run's branch, and that their own branch had
     /// then and has no more.
     fn merged_in(&self, theirs: &CommitId, tip: &CommitId) -> Result<Vec<String>> {
-        let merges = self.git().text(&[
-            "log",
-            "--merges",
-            "--first-parent",
-            "--format=%P",
-            tip,
-            "--not",
-            theirs,
-            &self.origin.base,
-        ])?;
+        let options = ["--merges", "--first-parent", "--format=%P"];
+        let merges = self.log(&options, tip, &[theirs, &self.origin.base])?;
         let mut dropped = Vec::new();
         for other in merges.lines().flat_map(|parents| parents.split(' ').skip(1)) {
             if !self.is_ancestor(other, theirs)? && self.was_on_start_branch(other) {
@@ -48,13 +40,9 @@ impl Repo {
     /// By the branch's reflog, which git keeps for 90 days.
     fn was_on_start_branch(&self, commit: &str) -> bool {
         let Some(branch) = self.start_branch() else { return false };
-        let log = self.checkout().git().text(&[
-            "log",
-            "--walk-reflogs",
-            "--format=%H",
-            &format!("refs/heads/{branch}"),
-            "--",
-        ]);
+        let name = format!("refs/heads/{branch}");
+        let git = self.checkout().git();
+        let log = git.text(&["log", "--walk-reflogs", "--format=%H", &name, "--"]);
         log.is_ok_and(|log| log.contains(commit))
     }
 
@@ -63,16 +51,7 @@ impl Repo {
         let head = self.origin.head.as_ref().unwrap_or(&self.origin.base);
         let (copied, format) =
             (self.copied_tasks(onto, tip)?, format!("--format=%H {TASK_TRAILER}"));
-        let own = self.git().text(&[
-            "log",
-            "--reverse",
-            "--first-parent",
-            &format,
-            tip,
-            "--not",
-            head,
-            onto,
-        ])?;
+        let own = self.log(&["--reverse", "--first-parent", &format], tip, &[head, onto])?;
         let (dropped, mut last) = (self.merged_in(onto, tip)?, onto.clone());
         for (commit, task) in own.lines().filter_map(|line| line.split_once(' ')) {
             let other_parent = self.resolve(&format!("{commit}^2"))?;
@@ -85,10 +64,8 @@ impl Repo {
             let ours = self.commit(&last, &[&format!("{commit}^").into()], "For merging")?;
             let merge = self.merge(&ours, &commit.into())?;
             if !merge.conflicts.is_empty() {
-                return Err(Error::Conflict {
-                    files: merge.conflicts,
-                    remedy: Some(self.rebase_advice()),
-                });
+                let remedy = Some(self.rebase_advice());
+                return Err(Error::Conflict { files: merge.conflicts, remedy });
             }
             if merge.tree != self.tree_of(&last)? {
                 last = self.copy_commit(commit, &merge.tree, &last)?;
@@ -102,15 +79,7 @@ impl Repo {
         let of_run = format!("--grep=Rota-Run: {}", self.origin.run);
         let tasks = |commit: &str, other: &str| -> Result<HashSet<String>> {
             let format = format!("--format={TASK_TRAILER}");
-            let list = self.git().text(&[
-                "log",
-                "--fixed-strings",
-                &of_run,
-                &format,
-                commit,
-                "--not",
-                other,
-            ])?;
+            let list = self.log(&["--fixed-strings", &of_run, &format], commit, &[other])?;
             Ok(list.lines().filter(|task| !task.is_empty()).map(str::to_owned).collect())
         };
         Ok(&tasks(theirs, tip)? & &tasks(tip, theirs)?)
@@ -135,6 +104,11 @@ impl Repo {
             return Err(Error::DroppedBase { branch, commit, remedy: self.rebase_advice() });
         }
         Ok(())
+    }
+
+    /// The history of `tip`, less that of `known`.
+    fn log(&self, options: &[&str], tip: &str, known: &[&str]) -> Result<String> {
+        self.git().text(&[&["log"], options, &[tip, "--not"], known].concat())
     }
 
     fn rebase_advice(&self) -> String {

@@ -33,11 +33,8 @@ impl Repo {
             let new = if headers.contains("\ngpgsig") && new_parents.iter().copied().eq(&parents) {
                 commit.clone()
             } else {
-                let author = headers
-                    .lines()
-                    .find_map(|line| line.strip_prefix("author "))
-                    .unwrap_or_default();
-                let mut author = author.splitn(3, ['<', '>']).map(str::trim);
+                let author = headers.lines().find_map(|line| line.strip_prefix("author "));
+                let mut author = author.unwrap_or_default().splitn(3, ['<', '>']).map(str::trim);
                 let variables = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"];
                 let as_author = variables.into_iter().fold(git.clone(), |git, name| {
                     git.env(name, author.next().unwrap_or_default())

@@ -24,16 +24,11 @@ impl Checkout {
         let commit = |name: &str| {
             self.base(Some(if name.is_empty() { "HEAD" } else { name }))?.ok_or_else(no_history)
         };
+        let trunk = || TRUNKS.iter().find_map(|name| commit(name).ok());
         let Some(target) = target else {
-            let trunk = if self.uncommitted()?.is_empty() {
-                TRUNKS.iter().find_map(|name| commit(name).ok())
-            } else {
-                None
-            };
-            return Ok(Subject {
-                from: self.fork_point(trunk.as_ref().unwrap_or(&head), &head)?,
-                to: None,
-            });
+            let trunk = if self.uncommitted()?.is_empty() { trunk() } else { None };
+            let from = self.fork_point(trunk.as_ref().unwrap_or(&head), &head)?;
+            return Ok(Subject { from, to: None });
         };
         if let Some((start, end)) = target.split_once("..") {
             let end = commit(end.trim_start_matches('.'))?;
@@ -42,17 +37,12 @@ impl Checkout {
         let other = commit(target)?;
         let from = self.fork_point(&other, &head)?;
         let is_trunk = TRUNKS.contains(&target);
-        match other {
-            _ if other == head && target != "HEAD" && !is_trunk => {
-                let trunk = TRUNKS.iter().find_map(|name| commit(name).ok());
-                Ok(Subject {
-                    from: self.fork_point(trunk.as_ref().unwrap_or(&head), &head)?,
-                    to: Some(head),
-                })
-            }
-            _ if from == other || is_trunk => Ok(Subject { from, to: None }),
-            _ => Ok(Subject { from, to: Some(other) }),
+        if other == head && target != "HEAD" && !is_trunk {
+            let from = self.fork_point(trunk().as_ref().unwrap_or(&head), &head)?;
+            return Ok(Subject { from, to: Some(head) });
         }
+        let to = (from != other && !is_trunk).then_some(other);
+        Ok(Subject { from, to })
     }
 
     fn fork_point(&self, one: &CommitId, other: &CommitId) -> Result<CommitId> {
@@ -65,9 +55,8 @@ impl Checkout {
         let scratch = tempfile::tempdir()?;
         // `git diff` rewrites the index.
         let git = self.with_index_copy(&scratch.path().join("index"))?;
-        let mut paths = git.paths(
-            &[&["diff", "--name-only", "--no-renames", "-z"], &range[..], &["--"]].concat(),
-        )?;
+        let diff = ["diff", "--name-only", "--no-renames", "-z"];
+        let mut paths = git.paths(&[&diff, &range[..], &["--"]].concat())?;
         if subject.to.is_none() {
             paths.extend(git.untracked()?);
         }
@@ -97,13 +86,8 @@ impl Checkout {
     pub fn files(&self, folder: &str) -> Result<Vec<String>> {
         let folder = self.root.join(folder);
         let mut paths = if self.is_repository() {
-            crate::git::Git::persons(&folder).paths(&[
-                "ls-files",
-                "-z",
-                "--cached",
-                "--others",
-                "--exclude-standard",
-            ])?
+            let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+            crate::git::Git::persons(&folder).paths(&list)?
         } else {
             let entries = walkdir::WalkDir::new(&folder).into_iter().flatten();
             entries

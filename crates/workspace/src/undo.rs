@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use fs_err as fs;
 use rota_core::CommitId;
-use rota_sandbox::files::{remove, resolve};
+use rota_sandbox::files::remove;
 use serde::{Deserialize, Serialize};
 
 use crate::changes::{Difference, differences};
 use crate::git::Git;
+use crate::left_out::is_behind_no_link;
 use crate::power_cut::BLOCK;
 use crate::{Error, Repo, Result, durable};
 
@@ -43,10 +44,8 @@ impl Repo {
         match update() {
             Ok(()) => {
                 // Git does not sync the files that it checks out.
-                for file in differences(&self.objects()?, from, to)?
-                    .iter()
-                    .filter(|file| file.new.is_some())
-                {
+                let files = differences(&self.objects()?, from, to)?;
+                for file in files.iter().filter(|file| file.new.is_some()) {
                     let path = self.checkout().root.join(&file.path);
                     if path.symlink_metadata().is_ok_and(|state| state.is_file()) {
                         crate::sync_folder(&path)?;
@@ -93,10 +92,8 @@ impl Repo {
                 Some(old) => (old.mode, old.id.to_string()),
                 None => (0, "0".repeat(to.len())),
             };
-            entries.extend(
-                [format!("{mode:o} {id}\t").as_bytes(), file.path.as_os_str().as_bytes(), b"\0"]
-                    .concat(),
-            );
+            let path = file.path.as_os_str().as_bytes();
+            entries.extend([format!("{mode:o} {id}\t").as_bytes(), path, b"\0"].concat());
             missing.extend(file.old.map(|_| &file.path));
         }
         git.input(entries).run(&["update-index", "--replace", "-z", "--index-info"])?;
@@ -143,7 +140,7 @@ impl Repo {
 
     fn remove_with_empty_folders(&self, path: &Path) -> Result<()> {
         let file = |path: &Path| -> PathBuf { self.checkout().root.join(path) };
-        if file(path).parent().is_none_or(|folder| resolve(folder) != folder) {
+        if !is_behind_no_link(&file(path)) {
             return Ok(());
         }
         if file(path).symlink_metadata().is_ok_and(|state| !state.is_dir()) {
@@ -164,17 +161,13 @@ impl Repo {
             checkout.git_path("index")?.metadata().and_then(|index| index.modified());
         for name in ["index", "HEAD", "ORIG_HEAD"].into_iter().chain(branch.as_deref()) {
             let lock = checkout.git_path(name)?.with_added_extension("lock");
-            let Ok(taken) = lock.metadata().and_then(|lock| lock.created().or(lock.modified()))
-            else {
-                continue;
-            };
+            let taken = lock.metadata().and_then(|lock| lock.created().or(lock.modified()));
+            let Ok(taken) = taken else { continue };
             let is_soon_after =
                 |time| taken.duration_since(time).is_ok_and(|delay| delay < LOCKING_TIME);
             // The refs are locked once the files and the index are written.
-            if is_soon_after(began)
-                || (name != "index"
-                    && index_written.as_ref().is_ok_and(|time| is_soon_after(*time)))
-            {
+            let follows_index = index_written.as_ref().is_ok_and(|time| is_soon_after(*time));
+            if is_soon_after(began) || (name != "index" && follows_index) {
                 remove(&lock)?;
             }
         }
