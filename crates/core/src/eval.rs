@@ -62,14 +62,10 @@ impl Case {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let case: Self = yaml::parse(text, yaml::options())?;
         let Expectations { command, verdict, finding, says } = &case.expect;
-        let is_inside = |path: &&String| {
-            Path::new(path)
-                .components()
-                .all(|part| matches!(part, Component::Normal(name) if name != ".git"))
-        };
-        if let Some(path) =
-            case.files.keys().chain(case.change.keys()).find(|path| !is_inside(path))
-        {
+        let is_plain =
+            |part: Component<'_>| matches!(part, Component::Normal(name) if name != ".git");
+        let mut paths = case.files.keys().chain(case.change.keys());
+        if let Some(path) = paths.find(|path| !Path::new(path).components().all(is_plain)) {
             return Err(Problem::new(format!("`{path}` is no plain path inside the tree")));
         }
         if let Some(verdict) = verdict.as_deref().filter(|verdict| !VERDICTS.contains(verdict)) {
@@ -103,10 +99,8 @@ impl Expectations {
         let given = reports.iter().filter_map(verdict).next_back();
         if let Some(wanted) = self.verdict.as_ref().filter(|wanted| Some(*wanted) != given.as_ref())
         {
-            return Some(format!(
-                "the verdict is {}, not {wanted}",
-                given.as_deref().unwrap_or("missing")
-            ));
+            let given = given.as_deref().unwrap_or("missing");
+            return Some(format!("the verdict is {given}, not {wanted}"));
         }
         let is_found = |place: &&String| {
             reports.iter().flat_map(Report::findings).any(|finding| is_at(finding, place))

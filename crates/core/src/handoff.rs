@@ -60,9 +60,8 @@ pub fn plan(preview: &Preview) -> String {
         let lists = [("Files", &spec.files), ("After", &after), ("Reviewed by", &task.reviewers)];
         let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
         let facts = lists.map(|(name, items)| format!("{name}: {}", items.join(", ")));
-        out.push_str(&bullets(
-            facts.chain(spec.check.iter().map(|check| format!("Check: `{check}`"))),
-        ));
+        let check = spec.check.iter().map(|check| format!("Check: `{check}`"));
+        out.push_str(&bullets(facts.chain(check)));
     }
     out
 }
@@ -73,12 +72,11 @@ pub fn done(task: &Task) -> String {
         format!("# {}: {}\n\n{}\n", task.id(), task.state, task.claim().unwrap_or_default());
     if task.can_write {
         let _ = writeln!(out, "\n## Files changed\n\n{}", change_summary(task.changes()));
-        out.push_str(&bullets(
-            task.changes().iter().map(|c| format!("{} (+{} -{})", c.path, c.added, c.removed)),
-        ));
-        out.push_str(&bullets(
-            task.work().iter().flat_map(|work| &work.set_aside).map(|aside| aside.note.clone()),
-        ));
+        let files =
+            task.changes().iter().map(|c| format!("{} (+{} -{})", c.path, c.added, c.removed));
+        out.push_str(&bullets(files));
+        let set_aside = task.work().into_iter().flat_map(|work| &work.set_aside);
+        out.push_str(&bullets(set_aside.map(|aside| aside.note.clone())));
     }
     if task.can_write || !task.checks().is_empty() {
         out.push_str("\n## Checks\n");
@@ -90,11 +88,8 @@ pub fn done(task: &Task) -> String {
             if !run.output.trim().is_empty() {
                 let lines: Vec<&str> = run.output.trim_end().lines().collect();
                 let shown = if run.result == CheckResult::Passed { 8 } else { lines.len() };
-                let _ = writeln!(
-                    out,
-                    "\n{}",
-                    fenced("", &lines[lines.len().saturating_sub(shown)..].join("\n"))
-                );
+                let tail = lines[lines.len().saturating_sub(shown)..].join("\n");
+                let _ = writeln!(out, "\n{}", fenced("", &tail));
             }
         }
     }
@@ -103,15 +98,10 @@ pub fn done(task: &Task) -> String {
 
 pub fn review(task: &Task) -> String {
     let mut out = format!("# Review of {}\n", task.id());
-    for (index, round) in task.reviews.iter().enumerate() {
-        let (reviewer, verdict, commit) =
-            (&round.reviewer, round.review.verdict, round.commit.short());
-        let _ = writeln!(
-            out,
-            "\n## Round {}: {verdict}, by {reviewer} at {commit}\n\n{}",
-            index + 1,
-            round.review
-        );
+    for (number, round) in (1..).zip(&task.reviews) {
+        let (reviewer, review, commit) = (&round.reviewer, &round.review, round.commit.short());
+        let _ = writeln!(out, "\n## Round {number}: {}, by {reviewer} at {commit}", review.verdict);
+        let _ = writeln!(out, "\n{review}");
     }
     out
 }
@@ -137,12 +127,8 @@ pub fn final_report(tasks: &[Task]) -> Option<String> {
         })
         .collect();
     let titled = |task: &&Task| {
-        format!(
-            "## {}: {}\n\n{}",
-            task.id(),
-            headline(&task.spec.brief, 120),
-            task.claim().unwrap_or_default()
-        )
+        let title = headline(&task.spec.brief, 120);
+        format!("## {}: {title}\n\n{}", task.id(), task.claim().unwrap_or_default())
     };
     match last.as_slice() {
         [] => None,
@@ -167,41 +153,25 @@ fn bullets(items: impl IntoIterator<Item = String>) -> String {
 
 /// The body of a pull request: the plan, then each task with its checks and reviews, and the cost.
 pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
-    let mut out = String::from("## Plan\n");
     let plans = tasks.iter().filter(|task| task.contract == Contract::Plan).filter_map(Task::claim);
-    let _ = writeln!(
-        out,
-        "\n{}",
-        plans.reduce(|all, plan| format!("{all}\n\n{plan}")).unwrap_or_else(|| run.title.clone())
-    );
+    let plan = plans.reduce(|all, plan| format!("{all}\n\n{plan}"));
+    let mut out = format!("## Plan\n\n{}\n", plan.as_ref().unwrap_or(&run.title));
     for task in tasks.iter().filter(|task| task.contract != Contract::Plan) {
-        let _ = writeln!(
-            out,
-            "\n## {}: {}, {}",
-            task.id(),
-            task.state,
-            cost(task.spending.usd, task.spending.has_unknown)
-        );
+        let spent = cost(task.spending.usd, task.spending.has_unknown);
+        let _ = writeln!(out, "\n## {}: {}, {spent}", task.id(), task.state);
         let _ = writeln!(out, "\n{}", task.claim().unwrap_or_else(|| task.note()));
         let unchecked =
             (task.can_write && task.checks().is_empty()).then(|| "Unchecked".to_owned());
         let checks =
             task.checks().iter().map(|run| format!("Check `{}` {}", run.command, run.result));
         let reviews = task.reviews.iter().map(|round| {
-            format!(
-                "Review by {}: {}. {}",
-                round.reviewer,
-                round.review.verdict,
-                headline(&round.review.summary, 300)
-            )
+            let summary = headline(&round.review.summary, 300);
+            format!("Review by {}: {}. {summary}", round.reviewer, round.review.verdict)
         });
         out.push_str(&bullets(unchecked.into_iter().chain(checks).chain(reviews)));
     }
     // A forge takes 65,536 characters, and an agent's `@name` must not notify anyone.
     let body = crate::secrets::redact(head(&out, 50_000)).replace('@', "@\u{200b}");
-    format!(
-        "{body}\n## Cost\n\n{} in all, in Rota run {}.\n",
-        cost(run.cost_usd, tasks.iter().any(|task| task.spending.has_unknown)),
-        run.id
-    )
+    let spent = cost(run.cost_usd, tasks.iter().any(|task| task.spending.has_unknown));
+    format!("{body}\n## Cost\n\n{spent} in all, in Rota run {}.\n", run.id)
 }

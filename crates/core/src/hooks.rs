@@ -70,12 +70,11 @@ pub fn parse(table: &Value, is_projects: bool) -> (Vec<Hook>, Vec<Problem>) {
                     continue;
                 };
                 let command = match hook["args"].as_array() {
-                    Some(rest) => [command]
-                        .into_iter()
-                        .chain(rest.iter().filter_map(Value::as_str))
-                        .map(as_word)
-                        .collect::<Vec<_>>()
-                        .join(" "),
+                    Some(rest) => {
+                        let words =
+                            [command].into_iter().chain(rest.iter().filter_map(Value::as_str));
+                        words.map(as_word).collect::<Vec<_>>().join(" ")
+                    }
                     None => command.to_owned(),
                 };
                 let command = if is_projects { with_copied_scripts(&command) } else { command };
@@ -108,18 +107,12 @@ pub(crate) fn as_list(value: &Value) -> &[Value] {
 
 /// Quotes one of a hook's `args` for the shell. Only `${CLAUDE_PROJECT_DIR}` is expanded.
 fn as_word(text: &str) -> String {
-    let quote = |part: &str| {
-        if part.is_empty() {
-            String::new()
-        } else {
-            shlex::try_quote(part).unwrap_or_default().into_owned()
-        }
+    let quote = |part| match part {
+        "" => "".into(),
+        _ => shlex::try_quote(part).unwrap_or_default(),
     };
-    let word = text
-        .split("${CLAUDE_PROJECT_DIR}")
-        .map(quote)
-        .collect::<Vec<_>>()
-        .join("\"$CLAUDE_PROJECT_DIR\"");
+    let parts: Vec<_> = text.split("${CLAUDE_PROJECT_DIR}").map(quote).collect();
+    let word = parts.join("\"$CLAUDE_PROJECT_DIR\"");
     if word.is_empty() { "''".to_owned() } else { word }
 }
 

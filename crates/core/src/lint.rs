@@ -65,20 +65,11 @@ pub fn role(role: &Role, text: &str) -> Vec<(&'static str, Problem)> {
     };
     let has = |key: &str| front.keys.contains_key(key);
 
-    if let Some(line) = text
-        .lines()
-        .skip(1)
-        .take_while(|line| !line.starts_with("---"))
-        .find(|line| line.contains("---"))
-    {
-        let problem = Problem::new(
-            "Claude Code ends the front matter at this `---`, and loses the keys after it",
-        );
-        flag(
-            "misread",
-            line.split(':').next().unwrap_or_default(),
-            problem.hint("write it another way"),
-        );
+    let mut head = text.lines().skip(1).take_while(|line| !line.starts_with("---"));
+    if let Some(line) = head.find(|line| line.contains("---")) {
+        let cause = "Claude Code ends the front matter at this `---`, and loses the keys after it";
+        let key = line.split(':').next().unwrap_or_default();
+        flag("misread", key, Problem::new(cause).hint("write it another way"));
     }
     for (wrong, right) in [
         ("allowed-tools", "tools"),
@@ -144,11 +135,8 @@ pub fn role(role: &Role, text: &str) -> Vec<(&'static str, Problem)> {
     {
         let problem =
             Problem::new(format!("a lead's prompt should be under {MAX_LEAD_PROMPT_WORDS} words"));
-        flag(
-            "long-prompt",
-            "name",
-            problem.hint("move what is about the work to the roles that do it"),
-        );
+        let hint = "move what is about the work to the roles that do it";
+        flag("long-prompt", "name", problem.hint(hint));
     }
     found
 }

@@ -196,20 +196,16 @@ impl Runners {
         if [CLAUDE, API].contains(&name) || self.agent(name)?.accept {
             return Ok(());
         }
-        let limits = [
-            (
-                role.tools.is_some() || !role.disallowed_tools.is_empty(),
-                "hold it to the role's tools, or run hooks on its own",
-            ),
-            (!role.network, "keep its commands off the network, or from its own sign-in"),
-            (true, "keep it from changing its own settings in your home"),
-            (
-                true,
-                "stop it at a budget or a number of turns, since it reports costs late or never",
-            ),
-        ];
-        let limits: Vec<&str> =
-            limits.into_iter().filter_map(|(is_asked, limit)| is_asked.then_some(limit)).collect();
+        let mut limits = Vec::new();
+        if role.tools.is_some() || !role.disallowed_tools.is_empty() {
+            limits.push("hold it to the role's tools, or run hooks on its own");
+        }
+        if !role.network {
+            limits.push("keep its commands off the network, or from its own sign-in");
+        }
+        limits.push("keep it from changing its own settings in your home");
+        limits
+            .push("stop it at a budget or a number of turns, since it reports costs late or never");
         Err(Problem::new(format!("`{}` cannot run on {name}: Rota cannot {}", role.name, limits.join("; nor ")))
             .hint(format!("it is still sandboxed and its diff audited; to take it so, put `accept = true` under [agents.{name}] in your own config")))
     }

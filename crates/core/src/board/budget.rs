@@ -86,11 +86,8 @@ impl<'a> Budget<'a> {
     pub fn explain(&self, cap: Cap) -> String {
         let (spent, limit) = self.spent_and_limit(cap);
         let who = if cap == Cap::Run { "the run has" } else { "today's runs have" };
-        format!(
-            "{who} cost {}, and the budget of {} does not cover another reply",
-            usd(spent),
-            usd(limit)
-        )
+        let (spent, limit) = (usd(spent), usd(limit));
+        format!("{who} cost {spent}, and the budget of {limit} does not cover another reply")
     }
 
     fn cap_within(&self, amount: f64) -> Option<Cap> {

@@ -87,16 +87,15 @@ impl Board {
 
     /// The task that an approval without a name would be for.
     pub fn awaiting_approval(&self, task: Option<&str>) -> Result<&Task, Problem> {
-        Ok(&self.tasks
-            [pick(&self.tasks, task, None, "approval", |task| task.is_held_with(Approve))?])
+        let index = pick(&self.tasks, task, None, "approval", |task| task.is_held_with(Approve))?;
+        Ok(&self.tasks[index])
     }
 
     fn carry_out(&mut self, command: Command) -> Result<String, Problem> {
         match command {
             Command::Approve { task, seen, depth, plan } => {
-                let index = pick(&self.tasks, task.as_deref(), seen, "approval", |task| {
-                    task.is_held_with(Approve)
-                })?;
+                let fits = |task: &Task| task.is_held_with(Approve);
+                let index = pick(&self.tasks, task.as_deref(), seen, "approval", fits)?;
                 self.approve(index, depth, plan)
             }
             Command::Reject { task, seen, comment } => {
@@ -104,10 +103,8 @@ impl Board {
                     task.is_held_with(Approve)
                         || (task.state == TaskState::NeedsYou && task.is_held_with(Retry))
                 };
-                self.reject(
-                    pick(&self.tasks, task.as_deref(), seen, "an answer", needs_you)?,
-                    comment.as_deref(),
-                )
+                let index = pick(&self.tasks, task.as_deref(), seen, "an answer", needs_you)?;
+                self.reject(index, comment.as_deref())
             }
             Command::Retry { task, comment } => {
                 let index = self.tasks.find(&task)?;
@@ -117,11 +114,9 @@ impl Board {
                 self.send_to_author(index, comment.as_deref())
             }
             Command::Add { tasks, by } => self.add(tasks, by),
-            Command::Send { to, text, by: Caller::Person } => {
-                self.post_office().send(Sender::Person, &to, &text)
-            }
-            Command::Send { to, text, by: Caller::Lead } => {
-                self.post_office().send(Sender::OutsideLead, &to, &text)
+            Command::Send { to, text, by } => {
+                let sender = if by == Caller::Lead { Sender::OutsideLead } else { Sender::Person };
+                self.post_office().send(sender, &to, &text)
             }
             Command::Revise { task, text } => {
                 self.add(vec![self.planning().revision(task.as_deref(), text)?], Caller::Person)
@@ -233,9 +228,8 @@ impl Board {
     ) -> Result<String, Problem> {
         let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
         if task.job().is_some() {
-            return Err(
-                Problem::new(format!("`{id}` is still stopping")).hint("try again in a moment")
-            );
+            let problem = Problem::new(format!("`{id}` is still stopping"));
+            return Err(problem.hint("try again in a moment"));
         }
         if task.kind == TaskKind::WholeReview && task.is_held_for(&HoldKind::Dispute) {
             self.add_fix(index, comment);
@@ -254,10 +248,9 @@ impl Board {
         }
         let ids = some_of(specs.iter().map(|spec| format!("`{}`", spec.id)));
         let delegates = self.charter.roles.names();
-        let author = if by == Caller::Lead {
-            Author::Agent { delegates: &delegates }
-        } else {
-            Author::Person
+        let author = match by {
+            Caller::Lead => Author::Agent { delegates: &delegates },
+            Caller::Person => Author::Person,
         };
         let tasks = self.planning().written(specs.into(), author)?;
         self.tasks.add(tasks);
@@ -298,10 +291,9 @@ impl Board {
     ) -> Result<String, Problem> {
         let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
         if task.job().is_some() || !task.phase().is_authors_turn() || task.based_at() > seen {
-            let problem = Problem::new(format!("`{id}` has gone on without your changes"));
-            return Err(problem.hint(format!(
-                "they are under refs/rota/saved/{id}/{seen} in the run's repository"
-            )));
+            let hint =
+                format!("they are under refs/rota/saved/{id}/{seen} in the run's repository");
+            return Err(Problem::new(format!("`{id}` has gone on without your changes")).hint(hint));
         }
         if let Some(work) = work {
             self.save(index, seen, work);

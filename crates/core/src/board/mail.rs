@@ -129,11 +129,8 @@ impl PostOffice<'_> {
     /// The task is done or stuck. Its lead is told, and so is whoever wrote to it too late.
     pub fn announce(&mut self, index: TaskIndex) {
         let mut listeners: Vec<TaskIndex> = self.lead_of(index).into_iter().collect();
-        let senders = if self.tasks[index].is_done() {
-            self.tasks.edit(index).inbox.close()
-        } else {
-            Vec::new()
-        };
+        let is_done = self.tasks[index].is_done();
+        let senders = if is_done { self.tasks.edit(index).inbox.close() } else { Vec::new() };
         for sender in senders {
             match self.tasks.position(&sender) {
                 Some(sender) if !listeners.contains(&sender) => listeners.push(sender),
@@ -146,12 +143,8 @@ impl PostOffice<'_> {
         }
         for listener in listeners {
             if !self.tasks[listener].is_done() {
-                self.post(
-                    listener,
-                    self.tasks[index].id().to_string(),
-                    news_of(&self.tasks[index]),
-                    true,
-                );
+                let task = &self.tasks[index];
+                self.post(listener, task.id().to_string(), news_of(task), true);
             }
         }
     }

@@ -30,14 +30,8 @@ impl std::ops::Index<TaskIndex> for Tasks {
 
 impl Tasks {
     pub fn new(all: Vec<Task>, folder: &str) -> Self {
-        let graph = Graph::new(&all, folder);
-        Self {
-            all,
-            graph,
-            folder: folder.to_owned(),
-            changed: BTreeSet::new(),
-            unsettled: BTreeSet::new(),
-        }
+        let (graph, folder) = (Graph::new(&all, folder), folder.to_owned());
+        Self { all, graph, folder, changed: BTreeSet::new(), unsettled: BTreeSet::new() }
     }
 
     pub fn all(&self) -> &[Task] {
@@ -157,10 +151,8 @@ impl Tasks {
                 TaskState::Cancelled => "was cancelled",
                 _ => "is blocked",
             };
-            return (
-                TaskState::Blocked,
-                Some(format!("comes after `{}`, which {why}", stuck.id())),
-            );
+            let reason = format!("comes after `{}`, which {why}", stuck.id());
+            return (TaskState::Blocked, Some(reason));
         }
         (if obstacles.unfinished == 0 { TaskState::Ready } else { TaskState::Waiting }, None)
     }
