@@ -28,13 +28,8 @@ fn ids_in(folder: &str) -> impl Iterator<Item = i32> + use<> {
 
 /// A number of `/proc/PID/stat`, by its position in the manual.
 fn stat(pid: i32, position: usize) -> Option<i64> {
-    read(format!("/proc/{pid}/stat"))
-        .rsplit(')')
-        .next()?
-        .split_whitespace()
-        .nth(position - 3)?
-        .parse()
-        .ok()
+    let line = read(format!("/proc/{pid}/stat"));
+    line.rsplit(')').next()?.split_whitespace().nth(position - 3)?.parse().ok()
 }
 
 fn parent_of(pid: i32) -> Option<i32> {

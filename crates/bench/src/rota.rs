@@ -1,7 +1,6 @@
 //! Rota as a contestant.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::time::Duration;
 
 use rota_script::{Model, Reply, Request, Scenario};
@@ -21,12 +20,12 @@ pub enum Runner {
     Api,
 }
 
-impl fmt::Display for Runner {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
+impl Runner {
+    pub fn name(self) -> &'static str {
+        match self {
             Self::Claude => "claude",
             Self::Api => "api",
-        })
+        }
     }
 }
 
@@ -66,7 +65,7 @@ impl<'a> Rota<'a> {
     pub fn start(&self, model: &Model, arguments: &[&str]) -> Result<Running> {
         let mut command = self.world.command_on(model, &self.world.rota);
         command
-            .args(["run", "--runner", &self.runner.to_string(), "--jobs", &self.jobs.to_string()])
+            .args(["run", "--runner", self.runner.name(), "--jobs", &self.jobs.to_string()])
             .args(["--budget", "100000", "--daily-budget", "100000"])
             .args(arguments);
         if self.is_subscriber {

@@ -35,7 +35,7 @@ pub fn measure(options: &Options) -> Result<String> {
             let model = rota::model(&tasks, REPLY_TIME)?;
             times.push(Rota::new(&world, runner).run(&model, &tasks)?.wall);
         }
-        let measure = format!("Wall time, `{runner}`");
+        let measure = format!("Wall time, `{}`", runner.name());
         scores.against(&measure, Unit::Seconds, median(times), baseline, Goal::AtMostTimes(most));
     }
     Ok(scores.table())

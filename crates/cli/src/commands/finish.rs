@@ -18,11 +18,8 @@ pub fn merge(context: &mut Context, is_partial: bool, is_confined: bool) -> Resu
         let checks: Vec<String> =
             merged.checks.iter().map(|run| format!("`{}` {}", run.command, run.result)).collect();
         let checks = if checks.is_empty() { "unchecked".to_owned() } else { checks.join(", ") };
-        format!(
-            "Merged into {}: {}, {checks}.",
-            merged.into.as_deref().unwrap_or("your checkout"),
-            change_summary(&merged.changes)
-        )
+        let into = merged.into.as_deref().unwrap_or("your checkout");
+        format!("Merged into {into}: {}, {checks}.", change_summary(&merged.changes))
     })
 }
 
@@ -43,10 +40,7 @@ pub fn clean(context: &Context, is_all: bool) -> Result<Exit> {
     context.show(&context.home.clean(root.as_deref())?, |cleaning| {
         let removed = cleaning.removed.iter().map(|what| format!("Removed {what}.\n"));
         let kept = cleaning.kept.iter().map(|what| format!("Kept {what}.\n"));
-        format!(
-            "{}Freed {}.",
-            removed.chain(kept).collect::<String>(),
-            HumanBytes(cleaning.freed_bytes)
-        )
+        let lines: String = removed.chain(kept).collect();
+        format!("{lines}Freed {}.", HumanBytes(cleaning.freed_bytes))
     })
 }

@@ -27,11 +27,9 @@ pub fn screen(frame: &mut Frame<'_>, screen: &mut Screen) {
     let frame_of_needs = Block::bordered()
         .border_type(BorderType::Rounded)
         .border_style(Color::Yellow)
+        .padding(Padding::horizontal(1))
         .title(" Needs you ".bold());
-    frame.render_widget(
-        Paragraph::new(needs).block(frame_of_needs.padding(Padding::horizontal(1))),
-        urgent,
-    );
+    frame.render_widget(Paragraph::new(needs).block(frame_of_needs), urgent);
     if screen.page.is_some() {
         page(frame, middle, screen)
     } else {
@@ -73,13 +71,9 @@ fn header(frame: &mut Frame<'_>, area: Rect, run_view: &RunView) {
         cost(status.cost_usd, status.has_unknown_cost),
         usd(status.budget_usd)
     );
-    let gauge = LineGauge::default()
-        .ratio((status.cost_usd / status.budget_usd).clamp(0.0, 1.0))
-        .label(label);
-    frame.render_widget(
-        gauge.filled_symbol("━").filled_style(Color::Cyan).unfilled_style(Style::new().dim()),
-        second,
-    );
+    let spent = (status.cost_usd / status.budget_usd).clamp(0.0, 1.0);
+    let gauge = LineGauge::default().ratio(spent).label(label).filled_symbol("━");
+    frame.render_widget(gauge.filled_style(Color::Cyan).unfilled_style(Style::new().dim()), second);
 }
 
 fn needs(run_view: &RunView) -> Vec<Line<'static>> {
@@ -111,16 +105,14 @@ fn board(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
         let figure = |text: String| {
             Cell::from(Line::from(if has_worked { text } else { String::new() }).right_aligned())
         };
+        let style = if activity.is_at_work { Style::new() } else { Style::new().dim() };
         Row::new([
             Cell::from(task.id.as_str()),
             Cell::from(some_of(&task.after).dim()),
             Cell::from(words(task.state).fg(colour(task.state))),
             figure(duration(activity.time_ms)),
             figure(cost(task.cost_usd, task.has_unknown_cost)),
-            Cell::from(Span::styled(
-                plain(&activity.action),
-                if activity.is_at_work { Style::new() } else { Style::new().dim() },
-            )),
+            Cell::from(Span::styled(plain(&activity.action), style)),
         ])
     });
     let widths = [
@@ -135,12 +127,9 @@ fn board(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
     let table = Table::new(rows, widths)
         .header(heading)
         .row_highlight_style(Style::new().bold())
-        .highlight_symbol("▸ ");
-    frame.render_stateful_widget(
-        table.block(Block::new().padding(Padding::top(1))),
-        area,
-        &mut screen.table,
-    );
+        .highlight_symbol("▸ ")
+        .block(Block::new().padding(Padding::top(1)));
+    frame.render_stateful_widget(table, area, &mut screen.table);
 }
 
 fn page(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {
@@ -168,24 +157,17 @@ fn footer(frame: &mut Frame<'_>, area: Rect, screen: &Screen) {
     let task = screen.task();
     if let Some((purpose, input)) = &screen.prompt {
         let scroll = input.visual_scroll(usize::from(last.width.saturating_sub(1)));
-        frame.render_widget(
-            Paragraph::new(format!("\n{}", purpose.question(task.id()))).bold(),
-            message,
-        );
+        let question = format!("\n{}", purpose.question(task.id()));
+        frame.render_widget(Paragraph::new(question).bold(), message);
         frame.render_widget(Paragraph::new(input.value()).scroll((0, scroll as u16)), last);
         return frame
             .set_cursor_position((last.x + (input.visual_cursor() - scroll) as u16, last.y));
     }
     // The row may have cut the reason short.
-    let text = if screen.answer.is_empty() {
-        task.reason.as_deref().unwrap_or_default()
-    } else {
-        &screen.answer
-    };
-    frame.render_widget(
-        Paragraph::new(inert(text).replace(['\n', '\t'], " ")).wrap(Wrap { trim: true }).yellow(),
-        message,
-    );
+    let reason = task.reason.as_deref().unwrap_or_default();
+    let text = if screen.answer.is_empty() { reason } else { &screen.answer };
+    let text = Paragraph::new(inert(text).replace(['\n', '\t'], " "));
+    frame.render_widget(text.wrap(Wrap { trim: true }).yellow(), message);
     let status = &screen.run_view.status;
     let actions = status.tasks[screen.place()].actions.iter().chain(&status.actions);
     let mut keys: Vec<(&str, &str)> = actions.filter_map(|action| key_for(action.kind)).collect();

@@ -116,11 +116,8 @@ impl Screen {
             (Event::Key(key), _)
                 if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL =>
             {
-                return if self.prompt.take().is_some() {
-                    KeyEffect::Nothing
-                } else {
-                    KeyEffect::Interrupt
-                };
+                let was_typing = self.prompt.take().is_some();
+                return if was_typing { KeyEffect::Nothing } else { KeyEffect::Interrupt };
             }
             (Event::Key(key), None)
                 if !key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) =>
@@ -150,10 +147,9 @@ impl Screen {
             KeyCode::Char('v') => ask(Purpose::Revise),
             KeyCode::Char('s') => ask(Purpose::Stop),
             KeyCode::Char('a') if self.moved_at.is_some_and(|time| time.elapsed() < SETTLING) => {
-                self.answer = format!(
-                    "The selection has just moved to `{}`. Press again to approve that.",
-                    self.task().id()
-                );
+                let id = self.task().id();
+                self.answer =
+                    format!("The selection has just moved to `{id}`. Press again to approve that.");
             }
             KeyCode::Char('a') => {
                 let (task, seen) = (Some(self.task().id().clone()), Some(self.task().revision()));

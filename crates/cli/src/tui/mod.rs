@@ -117,9 +117,8 @@ fn show(
     let rest_ms = Arc::clone(&rest);
     let _subscription = home.subscribe(move || {
         if !flag.swap(true, Ordering::SeqCst) {
-            std::thread::sleep(
-                FRAME.max(Duration::from_millis(rest_ms.load(Ordering::Relaxed).into())),
-            );
+            let rest = Duration::from_millis(rest_ms.load(Ordering::Relaxed).into());
+            std::thread::sleep(FRAME.max(rest));
             let _ = on_change.send(Input::Changed);
         }
     });

@@ -58,11 +58,10 @@ impl Page {
             return Ok(());
         }
         self.lines = match self.subject {
-            Subject::Transcript => home
-                .transcript(&run_view.status.run, task.id())?
-                .iter()
-                .flat_map(event_lines)
-                .collect(),
+            Subject::Transcript => {
+                let events = home.transcript(&run_view.status.run, task.id())?;
+                events.iter().flat_map(event_lines).collect()
+            }
             Subject::Work => work_lines(home, run_view, task)?,
         };
         (self.version, self.rows.0) = (version, 0);
@@ -83,10 +82,8 @@ impl Page {
                 let indent = &text[..text.len() - text.trim_start_matches([' ', '|']).len()];
                 let options = textwrap::Options::new(size.width.into())
                     .subsequent_indent(&indent[..indent.len().min(20)]);
-                textwrap::wrap(text, options)
-                    .into_iter()
-                    .map(|row| Line::styled(row.into_owned(), *style))
-                    .collect::<Vec<_>>()
+                let rows = textwrap::wrap(text, options).into_iter();
+                rows.map(|row| Line::styled(row.into_owned(), *style)).collect::<Vec<_>>()
             };
             self.rows = (size.width, self.lines.iter().flat_map(wrap).collect());
         }
@@ -119,13 +116,8 @@ fn work_lines(home: &Home, run_view: &RunView, task: &Task) -> Result<Vec<(Strin
     }
     let checks = task.checks().iter().map(|run| format!("`{}` {}", run.command, run.result));
     let review = task.reviews.last().map(|_| rota_core::handoff::review(task));
-    let facts: Vec<String> = [task.note()]
-        .into_iter()
-        .chain(task.claim())
-        .chain(checks)
-        .chain(review)
-        .filter(|text| !text.is_empty())
-        .collect();
+    let facts = [task.note()].into_iter().chain(task.claim()).chain(checks).chain(review);
+    let facts: Vec<String> = facts.filter(|text| !text.is_empty()).collect();
     let patch = home.patch(&run_view.board, task)?;
     let by_sign = |line: &str| match line.chars().next() {
         Some('+') => Style::new().green(),

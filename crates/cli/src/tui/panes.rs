@@ -29,18 +29,12 @@ impl Panes {
             return Ok(Self { own, rota, open: HashMap::new() });
         }
         // iTerm2 shows the panes of a tmux in control mode as its own.
-        let control = std::env::var("TERM_PROGRAM")
-            .is_ok_and(|program| program == "iTerm.app")
-            .then_some("-CC");
-        let error = Command::new("tmux")
-            .args(control)
-            .arg("new-session")
-            .args(rota)
-            .args(["watch", "--panes"])
-            .exec();
-        Err(Problem::new(format!("tmux cannot be run: {error}"))
-            .hint("install it, or leave `--panes` out")
-            .into())
+        let is_iterm = std::env::var("TERM_PROGRAM").is_ok_and(|program| program == "iTerm.app");
+        let mut tmux = Command::new("tmux");
+        tmux.args(is_iterm.then_some("-CC")).arg("new-session");
+        let error = tmux.args(rota).args(["watch", "--panes"]).exec();
+        let problem = Problem::new(format!("tmux cannot be run: {error}"));
+        Err(problem.hint("install it, or leave `--panes` out").into())
     }
 
     pub fn follow(&mut self, run_view: &RunView) {
@@ -76,10 +70,8 @@ fn close(pane: &str) {
 }
 
 fn tmux(arguments: &[&str]) -> String {
-    let output = Command::new("tmux").args(arguments).output();
-    output
-        .map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned())
-        .unwrap_or_default()
+    let Ok(output) = Command::new("tmux").args(arguments).output() else { return String::new() };
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
 impl Drop for Panes {
