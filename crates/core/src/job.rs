@@ -9,11 +9,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::check::Check;
 use crate::hooks::Hook;
+use crate::obstacle::Obstacle;
 use crate::policy::{Access, Grants, Paths, Policy};
 use crate::price::{Cost, Tokens};
 use crate::prompt::TeamTool;
 use crate::report::Contract;
+use crate::results::TestSummary;
 use crate::{CommitId, JobId, Millis, RunId, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -180,6 +183,12 @@ pub struct FileChange {
     pub removes_assertions: bool,
 }
 
+impl FileChange {
+    pub fn touches_old_test(&self) -> bool {
+        !self.is_new && (crate::text::is_test_path(&self.path) || self.removes_assertions)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetAside {
     pub path: String,
@@ -196,8 +205,8 @@ pub struct SetAside {
 pub struct CheckJob {
     pub onto: CommitId,
     pub candidates: Vec<MergeInput>,
-    /// The project's own.
-    pub checks: Vec<String>,
+    /// The project's own, and the plan's.
+    pub checks: Vec<Check>,
     /// Runs the pre-commit hook. What that stages joins the commit, before any check.
     pub pre_commit: Option<String>,
     /// Paths that the hook may not bring into a commit, since the person would not be asked.
@@ -208,7 +217,18 @@ pub struct CheckJob {
     pub is_advisory: bool,
     /// The base had no check, but the merged tree may have one.
     pub detects_check: bool,
-    pub is_of_base: bool,
+    pub reference: Reference,
+}
+
+/// What a check's failures are held against.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reference {
+    /// What fails in this commit is known, and gates nothing.
+    Commit(CommitId),
+    /// Nothing, since this is the base.
+    Base,
+    /// The same, for an agent's commands. Each check must also fail once the code is broken.
+    Trial,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -239,10 +259,15 @@ pub enum Checked {
 pub struct CheckRun {
     pub command: String,
     pub result: CheckResult,
-    /// The end of what it printed.
+    /// The tests that failed, or else the end of what it printed.
     pub output: String,
     /// The file that has more.
     pub log: String,
+    /// `None` if its tests could not be read one by one.
+    pub tests: Option<TestSummary>,
+    /// Why it failed, where that is the sandbox or the machine.
+    #[serde(default)]
+    pub obstacles: Vec<Obstacle>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -256,6 +281,9 @@ pub enum CheckResult {
     Failed,
     /// Failed, in a job where it does not gate.
     Tolerated,
+    /// Nothing fails that did not fail without the change.
+    KnownFailures,
+    NoTests,
 }
 
 impl CheckResult {
@@ -272,6 +300,8 @@ impl std::fmt::Display for CheckResult {
             Self::MadeFlaky => "is flaky with this change, and not without it",
             Self::Failed => "failed",
             Self::Tolerated => "still fails, as on the base",
+            Self::KnownFailures => "passed, apart from what failed before",
+            Self::NoTests => "ran no test",
         })
     }
 }

@@ -13,6 +13,7 @@ macro_rules! built_in {
 
 pub mod action;
 pub mod board;
+pub mod check;
 pub mod config;
 pub mod costs;
 pub mod detect;
@@ -27,6 +28,7 @@ pub mod hooks;
 mod ids;
 pub mod job;
 pub mod lint;
+pub mod obstacle;
 pub mod permissions;
 pub mod plan;
 pub mod policy;
@@ -35,6 +37,7 @@ mod problem;
 pub mod prompt;
 pub mod record;
 pub mod report;
+pub mod results;
 pub mod role;
 pub mod runners;
 pub mod secrets;

@@ -121,6 +121,21 @@ impl Sandbox {
 }
 
 impl SandboxSpec {
+    pub fn shows(&self, path: &Path) -> bool {
+        let is_own = ["/dev", "/proc"].iter().any(|folder| path.starts_with(folder));
+        self.kind.is_none()
+            || is_own
+            || self.read.iter().chain(&self.write).any(|folder| path.starts_with(folder))
+    }
+
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.env.contains_key(name) || self.inherited.iter().any(|other| other == name)
+    }
+
+    pub fn has_network(&self) -> bool {
+        self.network || self.kind.is_none()
+    }
+
     /// Whether every process that a command starts ends with that command.
     pub fn ends_stragglers(&self) -> bool {
         self.kind == Some(SandboxKind::Bubblewrap)

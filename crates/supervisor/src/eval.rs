@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use fs_err as fs;
 use rota_core::board::{Board, Resume, RunState};
+use rota_core::check::{Check, CheckKind};
 use rota_core::eval::{Case, STARTERS};
 use rota_core::event::Event;
 use rota_core::job::{CheckJob, CheckResult, Checked, Job, Outcome, Work};
@@ -176,7 +177,7 @@ impl EvalRunner<'_> {
                 role.prompt.clone_from(prompt);
             }
         }
-        project.settings.check = case.check.clone();
+        project.settings.check = case.check.clone().map(|check| vec![check]);
         project.settings.setup = None;
         project.settings.budget = self.budget.min(project.settings.budget);
         let needs_diff = rota_core::plan::playbook::Playbook::parse(&text)?.needs_diff();
@@ -211,7 +212,7 @@ impl EvalRunner<'_> {
         let worker = HostTools::for_checks(home, root, &run.settings, self.is_confined)?
             .into_worker(home, run)?;
         let check = CheckJob {
-            checks: vec![command.clone()],
+            checks: vec![Check::new("expected", command, CheckKind::Strict)],
             detects_check: false,
             ..run.check_of(run.tip.clone())
         };

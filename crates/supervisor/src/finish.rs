@@ -161,7 +161,7 @@ impl Home {
         let job = run.check_of(commit.clone());
         if run.checks().is_empty()
             && (!job.detects_check
-                || detect::detect(&repo.view(commit, &run.folder)).check.is_none())
+                || detect::detect(&repo.view(commit)?, &run.folder).commands.checks.is_empty())
         {
             return Ok(Vec::new());
         }

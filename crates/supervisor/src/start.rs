@@ -72,9 +72,11 @@ impl Started {
             hooks: project.hooks.clone(),
             history: home.store.history(&project.checkout.root.to_string_lossy())?,
         };
-        let (settings, ignored) =
-            project.detect(base.as_deref().filter(|_| !request.includes_dirty));
-        let mut run = Run::new(id, title, project.folder.clone(), settings, clock::now());
+        let (found, ignored) =
+            project.detect(home, base.as_deref().filter(|_| !request.includes_dirty))?;
+        let mut run =
+            Run::new(id, title, project.folder.clone(), project.settings.clone(), clock::now());
+        run.found = found;
         (run.depth, run.has_outside_lead) = (request.depth, request.has_outside_lead);
         run.diff_from = subject.map(|subject| subject.from);
         run.beads = plan.ids().filter(|_| updates_beads).cloned().collect();
@@ -90,6 +92,28 @@ impl Started {
     /// Makes the run's repository and branch, and stores it. Returns what the person should know.
     pub fn create(&mut self, home: &mut Home, project: &Project) -> Result<Vec<String>> {
         let root = &project.checkout.root;
+        let folder = home.run_folder(&self.board.run().id);
+        // Two runs that start together must not take the same branch.
+        make_private(&home.project_folder(root))?;
+        let naming = fs::File::create(home.project_folder(root).join("lock"))?;
+        naming.lock()?;
+        self.fill(home, project).inspect_err(|_| drop(rota_sandbox::files::remove(&folder)))
+    }
+
+    fn fill(&mut self, home: &mut Home, project: &Project) -> Result<Vec<String>> {
+        let notices = self.make_repository(home, project)?;
+        let changes = self.board.take_changes();
+        home.store.create(&project.checkout.root.to_string_lossy(), &self.board, &changes)?;
+        fail_point("run-stored");
+        Ok(notices)
+    }
+
+    pub(crate) fn make_repository(
+        &mut self,
+        home: &Home,
+        project: &Project,
+    ) -> Result<Vec<String>> {
+        let root = &project.checkout.root;
         if project.checkout.common_dir.is_none() && project.host.home.starts_with(root) {
             let problem = Problem::new(format!(
                 "{} is no project: it holds your whole home folder",
@@ -99,16 +123,7 @@ impl Started {
                 .hint("run Rota in the project's own folder, or name it with `-C DIR`")
                 .into());
         }
-        let folder = home.run_folder(&self.board.run().id);
-        make_private(&folder)?;
-        // Two runs that start together must not take the same branch.
-        make_private(&home.project_folder(root))?;
-        let naming = fs::File::create(home.project_folder(root).join("lock"))?;
-        naming.lock()?;
-        self.fill(home, project).inspect_err(|_| drop(rota_sandbox::files::remove(&folder)))
-    }
-
-    fn fill(&mut self, home: &mut Home, project: &Project) -> Result<Vec<String>> {
+        make_private(&home.run_folder(&self.board.run().id))?;
         let Self { board, request, ignored, .. } = self;
         let id = board.run().id.clone();
         let branch = free_branch(home, project, &board.run().title)?;
@@ -173,9 +188,6 @@ impl Started {
             base.holds_uncommitted && !request.includes_dirty,
         );
         notices.iter().for_each(|notice| board.notice(notice.clone()));
-        let changes = board.take_changes();
-        home.store.create(&project.checkout.root.to_string_lossy(), board, &changes)?;
-        fail_point("run-stored");
         Ok(notices)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use rota_core::detect;
+use rota_core::detect::{self, Detected};
 use rota_core::job::{AgentJob, Site};
 use rota_core::policy::Grants;
 use rota_core::runners::{API, CLAUDE};
@@ -118,19 +118,19 @@ impl Worker {
 
     /// The setup that `tree` needs, if any.
     pub(crate) fn setup_for(&self, site: &Site, tree: &str) -> Result<Option<Setup>> {
-        let files = self.repo.view(tree, &site.folder);
-        let detected = detect::detect(&files);
+        let files = self.repo.view(tree)?;
+        let Detected { commands, outputs } = detect::detect(&files, &site.folder);
         let Some(command) =
-            site.setup.clone().or(detected.setup).filter(|command| !command.is_empty())
+            site.setup.clone().or(commands.setup.clone()).filter(|command| !command.is_empty())
         else {
             return Ok(None);
         };
-        let inputs = match detect::setup_inputs(&command, &files, self.repo.manifests(tree)?) {
+        let is_detected = commands.setup.as_ref() == Some(&command);
+        let inputs = match detect::setup_inputs(&files, &site.folder).filter(|_| is_detected) {
             Some(manifests) => format!("{manifests:?}"),
             None => self.repo.tree_of(tree)?,
         };
         let key = digest(&format!("{}\n{command}\n{inputs}", self.run));
-        let outputs = detect::ignore_patterns(&detected.outputs, &site.folder);
         Ok(Some(Setup { command, key, outputs }))
     }
 

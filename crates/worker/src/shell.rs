@@ -1,14 +1,18 @@
 //! Runs one of the project's commands in the sandbox, and keeps the end of its output.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use fs_err as fs;
 use rota_core::job::{CheckResult, CheckRun, Site};
+use rota_core::obstacle::Obstacle;
+use rota_core::results::Results;
 use rota_runner::Captured;
 use rota_sandbox::SandboxSpec;
 use rota_workspace::Worktree;
 use tokio_util::sync::CancellationToken;
 
+use crate::check::Confinement;
 use crate::{Error, Result, Worker};
 
 /// How much of the end of the output is shown.
@@ -24,8 +28,13 @@ pub(crate) enum Exit {
 #[derive(Clone)]
 pub(crate) struct Finished {
     pub exit: Exit,
+    /// The end of what it printed, without colours.
     pub output: String,
+    /// The file that has the rest.
     pub log: PathBuf,
+    pub obstacles: Vec<Obstacle>,
+    /// Only for a check whose tests or findings could be read.
+    pub results: Option<Arc<Results>>,
 }
 
 impl Finished {
@@ -35,6 +44,8 @@ impl Finished {
             result,
             output: self.output,
             log: self.log.display().to_string(),
+            tests: None,
+            obstacles: if result == CheckResult::Passed { Vec::new() } else { self.obstacles },
         }
     }
 }
@@ -57,7 +68,7 @@ impl Worker {
             Some(_) => Exit::Failed,
             None => Exit::TimedOut,
         };
-        let mut output = ran.stdout + &ran.stderr;
+        let mut output = anstream::adapter::strip_str(&(ran.stdout + &ran.stderr)).to_string();
         if cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
@@ -67,13 +78,17 @@ impl Worker {
                 site.time_limit.as_secs()
             ));
         }
+        let mut obstacles = Vec::new();
         if exit != Exit::Passed {
             self.ensure_space()?;
+            let confinement =
+                Confinement { host: &self.sandbox.host, sandbox, home: &worktree.home() };
+            obstacles = Obstacle::find(&format!("{output}\n{script}"), &confinement);
         }
         fs::create_dir_all(&self.checks)?;
         fs::write(&log, &output)?;
         let output =
             output.split_off(output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES)));
-        Ok(Finished { exit, output, log })
+        Ok(Finished { exit, output, log, obstacles, results: None })
     }
 }

@@ -82,10 +82,6 @@ impl Repo {
         found.as_blob().map(|file| file.content().to_vec()).or_else(listing)
     }
 
-    pub(crate) fn list(&self, commit: &str, folder: &Path) -> Option<Vec<String>> {
-        entry(&self.objects().ok()?, commit, folder)?.as_tree().map(names)
-    }
-
     pub fn tree_of(&self, commit: &str) -> Result<String> {
         Ok(tree(&self.objects()?, commit)?.id().to_string())
     }

@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use rota_core::CommitId;
-use rota_core::ecosystem::{Manifests, affects_setup};
-use rota_core::text::decode;
 use serde::{Deserialize, Serialize};
 
 use crate::git::Git;
@@ -102,13 +100,6 @@ impl Repo {
     pub(crate) fn files(&self, tree: &str) -> Result<Vec<String>> {
         let paths = self.git().paths(&["ls-tree", "-r", "-z", "--name-only", tree])?;
         Ok(paths.iter().map(|path| path.to_string_lossy().into_owned()).collect())
-    }
-
-    /// The files of a tree that package managers read.
-    pub fn manifests(&self, tree: &str) -> Result<Manifests> {
-        let paths = self.files(tree)?.into_iter().filter(|path| affects_setup(path));
-        let text = |path: &String| decode(&self.read(tree, path.as_ref()).unwrap_or_default()).0;
-        Ok(paths.map(|path| (path.clone(), text(&path))).collect())
     }
 
     /// What git in a worktree must be able to read.

@@ -1,85 +1,90 @@
-//! One folder of a commit, or of the checkout, as project detection sees it.
+//! The files of a commit, or of the checkout, as project detection sees them.
 
 use std::path::PathBuf;
 
 use rota_core::detect::Files;
+use rota_core::ecosystem::is_installed_folder;
 use rota_core::text::decode;
 
 use crate::git::Git;
-use crate::{Checkout, Repo};
+use crate::{Checkout, Repo, Result};
+
+/// A folder that is no repository may be anything, such as a whole disk.
+const MAX_LOOSE_FILES: usize = 20_000;
 
 pub struct View {
-    names: Vec<String>,
+    paths: Vec<String>,
     source: Source,
 }
 
 enum Source {
-    /// The person's repository, with the commit and the folder as in `COMMIT:folder/`.
+    /// A commit of the person's repository.
     Commit(Git, String),
-    Run(Box<Repo>, String, PathBuf),
+    Run(Box<Repo>, String),
     Disk(PathBuf),
 }
 
-impl View {
-    fn of_commit(git: Git, commit: &str, folder: &str) -> Self {
-        let prefix =
-            if folder.is_empty() { format!("{commit}:") } else { format!("{commit}:{folder}/") };
-        let names = git.paths(&["ls-tree", "-z", "--name-only", &prefix]).unwrap_or_default();
-        Self {
-            names: names.iter().map(|name| name.to_string_lossy().into_owned()).collect(),
-            source: Source::Commit(git, prefix),
-        }
-    }
-
-    pub fn of_folder(folder: PathBuf) -> Self {
-        let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
-        Self {
-            names: entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect(),
-            source: Source::Disk(folder),
-        }
-    }
-}
-
 impl Repo {
-    pub fn view(&self, commit: &str, folder: &str) -> View {
-        View {
-            names: self.list(commit, folder.as_ref()).unwrap_or_default(),
-            source: Source::Run(Box::new(self.clone()), commit.to_owned(), folder.into()),
-        }
+    pub fn view(&self, commit: &str) -> Result<View> {
+        Ok(View {
+            paths: self.files(commit)?,
+            source: Source::Run(Box::new(self.clone()), commit.to_owned()),
+        })
     }
 }
 
 impl Checkout {
     /// With no commit, the files on disk that git does not ignore.
-    pub fn view(&self, commit: Option<&str>, folder: &str) -> View {
-        if let Some(commit) = commit {
-            return View::of_commit(self.git(), commit, folder);
-        }
-        let mut view = View::of_folder(self.root.join(folder));
-        if self.is_repository() {
-            let git = Git::persons(&self.root.join(folder)).input_paths(&view.names);
-            let ignored = git.paths(&["check-ignore", "-z", "--stdin"]).unwrap_or_default();
-            view.names.retain(|name| !ignored.iter().any(|path| path == name));
-        }
-        view
+    pub fn view(&self, commit: Option<&str>) -> Result<View> {
+        let (paths, source) = match commit {
+            Some(commit) => (
+                self.git().paths(&["ls-tree", "-r", "-z", "--name-only", commit])?,
+                Source::Commit(self.git(), commit.to_owned()),
+            ),
+            None if self.is_repository() => {
+                let mut paths = self.git().paths(&[
+                    "ls-files",
+                    "-z",
+                    "--cached",
+                    "--others",
+                    "--exclude-standard",
+                ])?;
+                paths.retain(|path| self.root.join(path).exists());
+                (paths, Source::Disk(self.root.clone()))
+            }
+            None => (self.loose_files(), Source::Disk(self.root.clone())),
+        };
+        Ok(View {
+            paths: paths.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
+            source,
+        })
+    }
+
+    fn loose_files(&self) -> Vec<PathBuf> {
+        let entries = walkdir::WalkDir::new(&self.root).min_depth(1).max_depth(4).into_iter();
+        let entries = entries
+            .filter_entry(|entry| !is_installed_folder(&entry.file_name().to_string_lossy()));
+        let files =
+            entries.flatten().take(MAX_LOOSE_FILES).filter(|entry| !entry.file_type().is_dir());
+        files
+            .filter_map(|file| Some(file.path().strip_prefix(&self.root).ok()?.to_owned()))
+            .collect()
     }
 }
 
 impl Files for View {
-    fn names(&self) -> &[String] {
-        &self.names
+    fn paths(&self) -> &[String] {
+        &self.paths
     }
 
-    fn text(&self, name: &str) -> String {
+    fn text(&self, path: &str) -> String {
         let bytes = match &self.source {
-            _ if !self.exists(name) => None,
-            Source::Commit(git, prefix) => {
-                git.bytes(&["cat-file", "blob", &format!("{prefix}{name}")]).ok()
+            Source::Commit(git, commit) => {
+                git.bytes(&["cat-file", "blob", &format!("{commit}:{path}")]).ok()
             }
-            Source::Run(repo, commit, folder) => repo.read(commit, &folder.join(name)),
-            Source::Disk(folder) => Some(folder.join(name))
-                .filter(|file| file.is_file())
-                .and_then(|file| std::fs::read(file).ok()),
+            Source::Run(repo, commit) => repo.read(commit, path.as_ref()),
+            Source::Disk(root) if root.join(path).is_file() => std::fs::read(root.join(path)).ok(),
+            Source::Disk(_) => None,
         };
         decode(&bytes.unwrap_or_default()).0
     }

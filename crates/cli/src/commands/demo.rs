@@ -78,7 +78,7 @@ pub fn demo(context: &mut Context) -> Result<Exit> {
     let model = Model::start(scenario())?;
     let mut project = Project::bare(&folder)?;
     let settings = &mut project.settings;
-    settings.check = Some("sh test.sh".to_owned());
+    settings.check = Some(vec!["sh test.sh".to_owned()]);
     settings.prices.0.insert(MODEL.to_owned(), Rates::new(0.0, 0.0, 0.0));
     settings.runners.default = Some(API.to_owned());
     settings.runners.models =

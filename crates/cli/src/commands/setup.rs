@@ -1,10 +1,11 @@
 //! `roles`, `doctor` and `trust`.
 
 use rota_core::Advice;
+use rota_core::job::CheckResult;
 use rota_core::role::Role;
 use rota_core::text::headline;
 use rota_runner::Runners;
-use rota_supervisor::{Error, HostTools, Result};
+use rota_supervisor::{Error, HostTools, Rehearsal, Result};
 use serde::Serialize;
 use serde_json::json;
 
@@ -100,28 +101,16 @@ pub fn doctor(context: &Context) -> Result<Exit> {
         if let Some(problem) = &project.unread_guards {
             return Err(problem.clone().into());
         }
-        let command = |command: Option<String>| {
-            command
-                .filter(|command| !command.is_empty())
-                .map_or("none".to_owned(), |command| format!("`{command}`"))
-        };
-        let waits_for_trust = !project.trust.is_granted && !project.trust.asks.is_empty();
-        let (settings, _) = project.detect(None);
-        let mut details = vec![
-            format!("setup {}", command(settings.setup)),
-            format!("check {}", command(settings.check)),
-        ];
-        if waits_for_trust {
+        let rehearsal = Rehearsal::new(&context.home, &project)?;
+        let mut details = Vec::new();
+        if !project.trust.is_granted && !project.trust.asks.is_empty() {
             details.push("some of its settings wait for `rota trust`".to_owned());
         }
-        Ok(details)
+        let ok = rehearsal.runs.iter().all(|run| !run.result.stops_the_work());
+        Ok(Finding { name: "project", ok, details: [describe(&rehearsal), details].concat() })
     });
-    let findings = [
-        git,
-        Finding::new("sandbox", sandbox),
-        Finding::new("runner", runner),
-        Finding::new("project", project),
-    ];
+    let project = project.unwrap_or_else(|error| Finding::new::<Error>("project", Err(error)));
+    let findings = [git, Finding::new("sandbox", sandbox), Finding::new("runner", runner), project];
     context.show(&findings, |findings| {
         let rows = findings.iter().flat_map(|finding| {
             let labels = [(finding.name, if finding.ok { "ok" } else { "FAILED" })]
@@ -134,6 +123,57 @@ pub fn doctor(context: &Context) -> Result<Exit> {
         view::table(rows, "")
     })?;
     Ok(if findings.iter().all(|finding| finding.ok) { Exit::Done } else { Exit::Failed })
+}
+
+/// A line for the setup and for each check, with what a failure ran into.
+fn describe(Rehearsal { run, runs }: &Rehearsal) -> Vec<String> {
+    const SHOWN_LINES: usize = 12;
+    let setup = run.setup().filter(|setup| !setup.is_empty());
+    let mut lines = Vec::from_iter(setup.is_none().then(|| "setup none".to_owned()));
+    let checks = run.named_checks().into_iter().map(|check| (check.name, check.command));
+    for (name, command) in setup.map(|setup| ("setup".to_owned(), setup)).into_iter().chain(checks)
+    {
+        let Some(check) = runs.iter().find(|check| check.command == command) else {
+            lines.push(format!(
+                "{name} `{command}` {}",
+                if name == "setup" { "passed" } else { "was not run" }
+            ));
+            continue;
+        };
+        let count = check.tests.as_ref().map(|tests| {
+            format!(
+                " ({} passed, {} failed, {} skipped)",
+                tests.passed, tests.failed, tests.skipped
+            )
+        });
+        let is_red = check.result.stops_the_work() || check.result == CheckResult::Tolerated;
+        let result = if is_red { CheckResult::Failed } else { check.result };
+        lines.push(format!("{name} `{command}` {result}{}", count.unwrap_or_default()));
+        if is_red {
+            let output: Vec<&str> =
+                check.output.lines().filter(|line| !line.trim().is_empty()).collect();
+            lines.extend(
+                output[output.len().saturating_sub(SHOWN_LINES)..]
+                    .iter()
+                    .map(|line| format!("    {}", headline(line, 200))),
+            );
+            lines.extend(check.obstacles.iter().map(|obstacle| format!("  {obstacle}")));
+        }
+        if check.result == CheckResult::Tolerated {
+            lines.push("  a run leaves this check out".to_owned());
+        } else {
+            lines.extend(check.remarks_on_base().iter().map(|remark| format!("  {remark}")));
+        }
+    }
+    if run.checks().is_empty() {
+        let next = if run.found.has_test_files && run.settings.check.is_none() {
+            "a run asks the `setup` role to find one"
+        } else {
+            "results are unchecked"
+        };
+        lines.push(format!("check none, so {next}"));
+    }
+    lines
 }
 
 pub fn trust(context: &Context, only_shows: bool, revokes: bool) -> Result<Exit> {

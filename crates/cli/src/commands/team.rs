@@ -42,7 +42,7 @@ pub fn playbooks(context: &Context, name: Option<&str>) -> Result<Exit> {
 }
 
 pub fn init(context: &Context, with_roster: bool, with_guidance: bool) -> Result<Exit> {
-    let files = context.project()?.init(with_roster, with_guidance)?;
+    let files = context.project()?.init(&context.home, with_roster, with_guidance)?;
     if !with_roster {
         out::hint(
             "`--roster` writes the team into .claude/agents, and `--claude-md` a CLAUDE.md with a section for each role",

@@ -9,7 +9,7 @@ use super::{indented, table};
 pub fn commands(preview: &Preview) -> String {
     let mut rows: Vec<(&str, String)> =
         preview.setup.iter().map(|setup| ("setup", setup.clone())).collect();
-    rows.extend(preview.checks.iter().map(|check| ("check", check.clone())));
+    rows.extend(preview.check_names.iter().map(String::as_str).zip(preview.checks.iter().cloned()));
     if preview.checks.is_empty()
         && preview.tasks.iter().all(|task| task.spec.check.is_none())
         && preview.tasks.iter().any(|task| task.can_write || task.spec.approve)

@@ -68,7 +68,8 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
 pub fn hints(status: &Status) -> Vec<String> {
     let held = status.tasks.iter().filter(|task| task.is_held);
     let mut hints: Vec<String> = held.filter_map(|task| sentence(&task.actions)).take(5).collect();
-    if status.red_base.is_some() {
+    if let Some(check) = &status.red_base {
+        hints.extend(check.obstacles.iter().map(ToString::to_string));
         hints.push("fix the environment, or `setup`, `check`, `services` or `pre_commit` in .rota/config.toml".to_owned());
         hints.push(
             "if you commit a fix yourself, start a new run: this one keeps its base".to_owned(),

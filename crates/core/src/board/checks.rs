@@ -4,25 +4,14 @@
 use super::jobs::{Landing, Purpose};
 use super::{Baseline, Board, TaskIndex, merge_queue};
 use crate::event::Kind;
-use crate::job::{CheckJob, CheckResult, CheckRun, Checked, Outcome, Work};
+use crate::job::{CheckResult, CheckRun, Checked, Outcome, Work};
 use crate::task::gate::{self, Next, Setback, SetbackKind};
 use crate::text::some_of;
 use crate::{CommitId, TaskId, prompt};
 
 impl Board {
     pub(super) fn start_checks(&mut self) {
-        let is_base_due =
-            self.run.baseline == Baseline::Unchecked && self.tasks.graph.needs_baseline;
-        if is_base_due && self.run.jobs.count(|job| *job == Purpose::Base) == 0 {
-            if self.run.checks().is_empty()
-                && self.run.settings.setup.as_deref().is_none_or(str::is_empty)
-            {
-                self.run.baseline = Baseline::Green;
-            } else {
-                let job = CheckJob { is_of_base: true, ..self.run.check_of(self.run.tip.clone()) };
-                self.launch(Purpose::Base, Work::Check(job));
-            }
-        }
+        self.start_base_check();
         let pool = self.run.settings.check_jobs;
         let checks = |board: &Self, wanted: bool| {
             board.run.jobs.count(
@@ -51,18 +40,6 @@ impl Board {
         let job = merge_queue::check_job(&self.run, &batch);
         self.launch(Purpose::Check { tasks, is_landing }, Work::Check(job));
         true
-    }
-
-    pub(super) fn end_base_check(&mut self, outcome: Outcome) {
-        let Outcome::Checked(Checked::Ran { runs, .. }) = outcome else { return };
-        self.run.baseline = match failure(&runs).cloned() {
-            None => Baseline::Green,
-            Some(run) if self.run.fixes_base => Baseline::Fixing(run),
-            Some(run) => Baseline::Red(run),
-        };
-        for run in runs {
-            self.emit(None, Kind::Checked(run));
-        }
     }
 
     pub(super) fn end_check(&mut self, tasks: &[TaskId], is_landing: bool, outcome: Outcome) {
@@ -126,8 +103,14 @@ impl Board {
                     note: prompt::failed_check(run),
                 }),
             );
+        } else if self.review_lost_tests(&batch, runs) && is_landing {
+            // The others are checked again without them.
         } else if is_landing {
-            let is_fixed = runs.iter().all(|run| run.result != CheckResult::Tolerated);
+            let is_red = |run: &CheckRun| {
+                run.result == CheckResult::Tolerated
+                    || (run.result == CheckResult::KnownFailures && run.tests.is_some())
+            };
+            let is_fixed = !runs.iter().any(is_red);
             if is_fixed && matches!(self.run.baseline, Baseline::Fixing(_)) {
                 self.run.baseline = Baseline::Green;
             }
@@ -137,6 +120,22 @@ impl Board {
                 self.advance(index, gate::after_check(&self.tasks[index], &self.run));
             }
         }
+    }
+
+    /// Gives a reviewer to each task that has none, if tests have gone missing. Returns whether it did.
+    fn review_lost_tests(&mut self, batch: &[TaskIndex], runs: &[CheckRun]) -> bool {
+        let has_lost =
+            runs.iter().filter_map(|run| run.tests.as_ref()).any(|tests| !tests.lost.is_empty());
+        let mut unreviewed = batch.to_vec();
+        unreviewed
+            .retain(|index| has_lost && gate::may_get_a_reviewer(&self.tasks[*index], &self.run));
+        for index in &unreviewed {
+            self.tasks.edit(*index).add_reviewer();
+            if self.tasks[*index].phase().is_landing() {
+                self.advance(*index, gate::after_check(&self.tasks[*index], &self.run));
+            }
+        }
+        !unreviewed.is_empty()
     }
 
     /// The landing is stored as a job before the worker moves the branch.

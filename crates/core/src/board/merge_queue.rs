@@ -1,6 +1,6 @@
 //! Which waiting tasks are checked together, and the job that checks them.
 
-use super::{Baseline, Run, Task, TaskIndex, Tasks};
+use super::{Baseline, Run, Task, TaskIndex, TaskKind, Tasks};
 use crate::job::{CheckJob, MergeInput};
 use crate::secrets;
 use crate::text::{headline, inert};
@@ -9,6 +9,7 @@ use crate::text::{headline, inert};
 pub(super) fn next_batch(tasks: &Tasks, is_landing: bool) -> Vec<TaskIndex> {
     let waiting = tasks
         .active()
+        .filter(|(_, task)| task.kind != TaskKind::Setup)
         .filter(|(_, task)| task.job().is_none() && task.phase().is_landing() == is_landing);
     let mut queue: Vec<_> =
         waiting.filter_map(|(index, task)| Some((task.phase().queue_place()?, index))).collect();

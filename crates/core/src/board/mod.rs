@@ -5,6 +5,7 @@
 //! hands over all that must be stored and done, in that order.
 
 mod agents;
+mod baseline;
 mod briefing;
 mod budget;
 mod checks;
@@ -25,6 +26,7 @@ mod tasks;
 
 use std::collections::BTreeSet;
 
+pub use self::baseline::{Baseline, Found, Search, Source};
 pub use self::briefing::recap;
 use self::budget::Budget;
 pub use self::budget::{Cap, Wait};
@@ -36,10 +38,10 @@ use self::planning::Planning;
 pub use self::preview::{Preview, PreviewTask};
 pub use self::resume::Resume;
 use self::run::Halt;
-pub use self::run::{Baseline, Charter, Now, Run, RunState};
+pub use self::run::{Charter, Now, Run, RunState};
 use self::tasks::{TaskIndex, Tasks};
 use crate::event::{Event, Kind};
-use crate::job::{Job, Outcome, Work};
+use crate::job::{Job, Outcome, Site, Work};
 use crate::plan::{Author, Context, Draft};
 use crate::role::Role;
 pub use crate::task::{Hold, HoldKind, PERSON, ReviewRound, Task, TaskKind, TaskState, USER};
@@ -79,6 +81,7 @@ impl Board {
     pub fn new(charter: Charter, run: Run, plan: Draft) -> Result<Self, Problem> {
         let mut board = Self::restore(charter, run, Vec::new());
         board.now.time = board.run.started_at;
+        board.run.plan_checks = plan.checks.clone();
         let tasks = board.planning().written(plan, Author::Person)?;
         board.tasks.add(tasks);
         board.settle();
@@ -225,12 +228,16 @@ impl Board {
     }
 
     fn launch(&mut self, purpose: Purpose, work: Work) -> JobId {
+        self.launch_at(self.run.site(), purpose, work)
+    }
+
+    fn launch_at(&mut self, site: Site, purpose: Purpose, work: Work) -> JobId {
         let id = self.run.next_number();
         self.run.jobs.begin(id, purpose);
         for task in self.run.jobs.tasks_of(id) {
             self.tasks.edit(self.tasks.index_of(&task)).begin_job(id);
         }
-        self.changes.jobs.push(Job { id, site: self.run.site(), work });
+        self.changes.jobs.push(Job { id, site, work });
         id
     }
 
@@ -242,6 +249,10 @@ impl Board {
     }
 
     fn hold(&mut self, index: TaskIndex, kind: HoldKind, reason: impl Into<String>) {
+        if self.tasks[index].kind == TaskKind::Setup && kind != HoldKind::Attached {
+            self.emit(index, Kind::Notice { text: reason.into() });
+            return self.end_search(index, None);
+        }
         let number = self.run.next_number();
         self.tasks.edit(index).put_on_hold(kind, reason.into(), number);
     }

@@ -22,6 +22,7 @@ impl Board {
             Report::Review(review) if task.kind == TaskKind::WholeReview => {
                 self.take_whole_review(index, review)
             }
+            _ if task.kind == TaskKind::Setup => self.advance(index, Next::Check),
             _ => {
                 if gate::lacks_a_reviewer(task, &self.run) {
                     task.add_reviewer();
@@ -133,6 +134,7 @@ impl Board {
             return self.tasks.edit(index).return_to_author(Some(prompt::stale_plan(&problem)));
         }
         let (_, tasks) = self.planning().proposed(index, plan);
+        self.run.plan_checks.extend(plan.check.clone());
         for later in self.tasks.graph[index].dependants.clone() {
             self.tasks.edit(later).spec.after.extend(tasks.iter().map(|task| task.id().clone()));
         }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::budget::Budget;
 use super::planning::Planning;
 use super::{Task, TaskKind};
+use crate::check::{Check, CheckKind};
 use crate::plan::TaskSpec;
 use crate::plan::depth::Depth;
 use crate::policy::Paths;
@@ -34,6 +35,8 @@ pub struct Preview {
     pub tasks: Vec<PreviewTask>,
     pub setup: Option<String>,
     pub checks: Vec<String>,
+    /// The name of each of those.
+    pub check_names: Vec<String>,
     /// For a planner's plan.
     pub depth: Option<Depth>,
     pub low_usd: f64,
@@ -64,9 +67,13 @@ impl Preview {
         planner: Option<&str>,
     ) -> Option<Self> {
         let Planning { charter, run, tasks: all } = *planning;
-        let on_board = all.all().iter().filter(|task| task.parent.as_deref() == planner);
+        let on_board = all
+            .all()
+            .iter()
+            .filter(|task| task.parent.as_deref() == planner && task.kind != TaskKind::Setup);
         let (mut tasks, mut summary, mut depth) =
             (on_board.collect::<Vec<_>>(), String::new(), None);
+        let mut checks = run.named_checks();
         let proposed;
         if let Some(id) = planner {
             let index = all.position(id)?;
@@ -77,6 +84,7 @@ impl Preview {
             // An accepted plan's tasks are on the board, under the ids that they really got.
             if !all[index].is_done() {
                 tasks = proposed.1.iter().collect();
+                checks.extend(Check::listed("plan check", &plan.check, CheckKind::Strict));
             }
         }
         let range = |role: &str, size: f64| {
@@ -99,8 +107,9 @@ impl Preview {
         Some(Self {
             summary,
             tasks: tasks.iter().map(shown).collect(),
-            setup: run.settings.setup.clone().filter(|setup| !setup.is_empty()),
-            checks: run.checks(),
+            setup: run.setup().filter(|setup| !setup.is_empty()),
+            checks: checks.iter().map(|check| check.command.clone()).collect(),
+            check_names: checks.into_iter().map(|check| check.name).collect(),
             depth,
             low_usd,
             high_usd,

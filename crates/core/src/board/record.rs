@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::budget::{Backoff, Cap};
 use super::jobs::JobsOut;
 use super::run::Halt;
-use super::{Baseline, Charter, Command, Run, RunState};
+use super::{Baseline, Charter, Command, Found, Run, RunState};
 use crate::config::Settings;
 use crate::guidance::{Section, Skill};
 use crate::hooks::Hook;
@@ -24,7 +24,9 @@ record! {
         tip: CommitId,
         started_at: Millis,
         settings: Settings,
-        pre_commit: Option<String>,
+found: Found,
+plan_checks: Vec<String>,
+pre_commit: Option<String>,
         is_on_private_base: bool,
         approves_plans: bool,
         fixes_base: bool,
@@ -46,7 +48,20 @@ record! {
         jobs: JobsOut,
         counter: u32,
     }
-    upgrades: [gather_jobs]
+    upgrades: [gather_jobs, list_checks]
+}
+
+/// Version 2 had one check, and kept what it had detected among the settings. Those commands stay.
+fn list_checks(run: &mut Value) {
+    let check = &mut run["settings"]["check"];
+    if check.is_string() {
+        *check = json!([check.take()]);
+    }
+    run["found"] = json!({
+        "commands": { "setup": null, "checks": [] }, "source": "Rules", "search": "Over", "build_files": "",
+        "has_test_files": false, "dropped": [], "empty_suites": [],
+    });
+    run["plan_checks"] = json!([]);
 }
 
 /// Version 1, of Rota 0.1.0, spread its jobs over four fields, and named the cap only in its reason.

@@ -35,7 +35,7 @@ impl Resume {
         settings.budget = self.budget.unwrap_or(settings.budget);
         settings.daily_budget = self.daily_budget.unwrap_or(settings.daily_budget);
         settings.jobs = self.jobs.unwrap_or(settings.jobs);
-        settings.check = self.check.clone().or(settings.check.take());
+        settings.check = self.check.clone().map(|check| vec![check]).or(settings.check.take());
         settings.fleet = self.fleet.clone().or(settings.fleet.take());
     }
 }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::baseline::{Baseline, Found};
 use super::budget::{Backoff, Cap, Wait};
 use super::jobs::JobsOut;
+use crate::check::{Check, CheckKind};
 use crate::config::Settings;
 use crate::guidance::{Section, Skill};
 use crate::hooks::Hook;
-use crate::job::{CheckJob, CheckRun, Site};
+use crate::job::{CheckJob, Reference, Site};
 use crate::plan::depth::Depth;
 use crate::policy::Paths;
 use crate::role::{BUILDER, REVIEWER, Role, Roles};
@@ -42,6 +44,10 @@ pub struct Run {
     pub tip: CommitId,
     pub started_at: Millis,
     pub settings: Settings,
+    /// What Rota has found out for itself, where the settings say nothing.
+    pub found: Found,
+    /// The checks that plans have brought.
+    pub plan_checks: Vec<String>,
     /// The command that runs the project's pre-commit hook.
     pub pre_commit: Option<String>,
     /// The base has uncommitted files that the person did not ask to put on a branch.
@@ -86,17 +92,6 @@ pub enum RunState {
     Done,
     Failed,
     Stopped,
-}
-
-/// How the project's checks stand on the base.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Baseline {
-    #[default]
-    Unchecked,
-    Green,
-    Red(CheckRun),
-    /// Red, and the run is to fix that. The checks gate from their first pass on.
-    Fixing(CheckRun),
 }
 
 /// Why nothing may start until the run is resumed.
@@ -164,19 +159,43 @@ impl Run {
         Self { id, title, folder, settings, started_at, ..Self::default() }
     }
 
-    /// The commands that every change must pass.
+    pub fn setup(&self) -> Option<String> {
+        self.settings.setup.clone().or(self.found.commands.setup.clone())
+    }
+
+    /// The checks of the project: the person's, or else those that Rota has found.
+    pub fn project_checks(&self) -> Vec<Check> {
+        match &self.settings.check {
+            Some(commands) => Check::listed("check", commands, CheckKind::Required),
+            None => self.found.commands.checks.clone(),
+        }
+    }
+
+    /// Those, and the checks of the plans.
+    fn gate(&self) -> Vec<Check> {
+        [self.project_checks(), Check::listed("plan check", &self.plan_checks, CheckKind::Strict)]
+            .concat()
+    }
+
+    /// All that every change must pass.
+    pub fn named_checks(&self) -> Vec<Check> {
+        let hook = self.pre_commit().map(|hook| Check::new("pre-commit", hook, CheckKind::Strict));
+        self.gate().into_iter().chain(hook).collect()
+    }
+
+    /// Their commands.
     pub fn checks(&self) -> Vec<String> {
-        self.check().into_iter().chain(self.pre_commit()).collect()
+        self.named_checks().into_iter().map(|check| check.command).collect()
     }
 
-    /// Whether the project's check can stand in for a review. One that a planner chose for a task
-    /// cannot, since it may test nothing.
+    /// Whether the project's tests can stand in for a review. A check that a planner chose cannot,
+    /// since it may test nothing.
     pub(crate) fn has_gating_check(&self) -> bool {
-        self.check().is_some() && !matches!(self.baseline, Baseline::Fixing(_))
-    }
-
-    fn check(&self) -> Option<String> {
-        self.settings.check.clone().filter(|check| !check.is_empty())
+        let runs_tests = |check: &Check| {
+            check.kind == CheckKind::Required && !self.found.empty_suites.contains(&check.command)
+        };
+        self.project_checks().iter().any(runs_tests)
+            && !matches!(self.baseline, Baseline::Fixing(_))
     }
 
     fn pre_commit(&self) -> Option<String> {
@@ -194,20 +213,22 @@ impl Run {
         CheckJob {
             onto: commit,
             candidates: Vec::new(),
-            checks: self.check().into_iter().collect(),
+            checks: self.gate(),
             pre_commit: self.pre_commit(),
             protected: self.protected(),
             is_part_of_failed_batch: false,
             is_advisory: false,
-            detects_check: self.settings.check.is_none(),
-            is_of_base: false,
+            detects_check: self.settings.check.is_none()
+                && !self.found.commands.has_tests()
+                && self.found.dropped.is_empty(),
+            reference: Reference::Commit(self.tip.clone()),
         }
     }
 
     pub fn site(&self) -> Site {
         Site {
             folder: self.folder.clone(),
-            setup: self.settings.setup.clone(),
+            setup: self.setup(),
             time_limit: self.settings.check_time,
             grants: self.settings.grants.clone(),
         }

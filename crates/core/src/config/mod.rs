@@ -51,8 +51,8 @@ fn take_if_set<T: Default + Serialize>(key: &str, setting: &mut T) -> Option<Str
 }
 
 config! {
-    /// What every change must pass; `""` for none. Default: detected.
-    harmless check: Option<String>,
+    /// The commands that every change must pass; `""` for none. Default: detected.
+    harmless check: Option<List>,
     /// Prepares a worktree; `""` for none. Default: detected.
     harmless setup: Option<String>,
     /// Your pre-commit hook runs as a check. Default: `true`.
@@ -240,7 +240,8 @@ impl Config {
         macro_rules! replace {
             ($($key:ident),*) => { $(if let Some(value) = self.$key { settings.$key = value.into(); })* };
         }
-        replace!(check, setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
+        settings.check = self.check.map(|list| list.0).or(settings.check.take());
+        replace!(setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
         replace!(max_turns, max_added_tasks, max_depth, job_time, check_time, silence);
         replace!(fetch_expiry, pre_commit, notify, claude, sandbox, fleet_sends_ignored);
         settings.fleet_labels.extend(self.fleet_labels.0);
@@ -295,6 +296,6 @@ mod tests {
         assert_eq!(config.take_widening(), ["network = true", r#"read = ["~/a"]"#]);
         let mut settings = Settings::default();
         config.apply(&mut settings);
-        assert_eq!(settings, Settings { check: Some("x".into()), ..Settings::default() });
+        assert_eq!(settings, Settings { check: Some(vec!["x".into()]), ..Settings::default() });
     }
 }

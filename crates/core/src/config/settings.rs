@@ -16,8 +16,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    /// `None` is for Rota to detect; an empty text means that there is none.
-    pub check: Option<String>,
+    /// `None` is for Rota to find; an empty text means that there is none.
+    pub check: Option<Vec<String>>,
     pub setup: Option<String>,
     pub pre_commit: bool,
     pub jobs: usize,

@@ -1,24 +1,30 @@
 //! All that Rota knows about each language's tools, in one table.
 
 mod cargo;
-mod go;
+mod jvm;
+mod native;
 mod node;
 pub mod output;
 mod python;
+mod small;
 
 use std::collections::BTreeMap;
 
 pub use cargo::downloaded_packages;
 pub(crate) use python::is_requirements;
 
-use crate::detect::{Detected, Files};
+use crate::check::Commands;
+use crate::detect::Folder;
 
 /// The text of each file in a tree that [`affects_setup`], by its path.
 pub type Manifests = BTreeMap<String, String>;
 
 pub struct Ecosystem {
-    /// A folder with one of these files is a project.
+    pub name: &'static str,
+    /// A folder with one of these files is a project. A `*` at the start stands for any text.
     pub manifests: &'static [&'static str],
+    /// Its projects have a manifest in each of their folders, and are built from the outermost.
+    pub nests: bool,
     pub lockfiles: &'static [&'static str],
     /// Other files that its package manager reads, by the end of their paths.
     pub settings: &'static [&'static str],
@@ -31,15 +37,28 @@ pub struct Ecosystem {
     pub caches: &'static [(&'static str, &'static str)],
     /// The parts of those caches that its tools use without verifying them.
     pub unpacked: &'static [&'static str],
-    pub(crate) detect: fn(&dyn Files) -> Option<Detected>,
+    /// Ignore patterns for what its commands generate. A `/` at the start is the project's folder.
+    pub ignored: &'static [&'static str],
+    /// Each program that its commands need, with how to get it.
+    pub programs: &'static [(&'static str, &'static str)],
+    /// A recipe that has one of these texts runs its tests.
+    pub(crate) test_runners: &'static [&'static str],
+    pub(crate) detect: fn(&Folder<'_>) -> Commands,
     /// Whether the detected setup gives the same result whatever else is in the tree.
     pub(crate) reads_only_manifests: fn(&Manifests) -> bool,
 }
 
 impl Ecosystem {
+    pub(crate) fn is_manifest(&self, name: &str) -> bool {
+        self.manifests.iter().any(|manifest| match manifest.strip_prefix('*') {
+            Some(end) => name.ends_with(end),
+            None => name == *manifest,
+        })
+    }
+
     pub(crate) fn reads(&self, path: &str) -> bool {
         let name = file_name(path);
-        self.manifests.contains(&name)
+        self.is_manifest(name)
             || self.lockfiles.contains(&name)
             || self.settings.iter().any(|end| path.ends_with(end))
             || (self.manifests.contains(&"requirements.txt") && is_requirements(path))
@@ -48,24 +67,37 @@ impl Ecosystem {
 
 /// What an entry of the table leaves out.
 const NOTHING: Ecosystem = Ecosystem {
+    name: "",
     manifests: &[],
+    nests: false,
     lockfiles: &[],
     settings: &[],
     installed: &[],
     output: &[],
     caches: &[],
     unpacked: &[],
-    detect: |_| None,
+    ignored: &[],
+    programs: &[],
+    test_runners: &[],
+    detect: |_| Commands::default(),
     reads_only_manifests: |_| false,
 };
 
-pub const ECOSYSTEMS: [Ecosystem; 6] = [
+pub static ECOSYSTEMS: [Ecosystem; 14] = [
     cargo::CARGO,
     node::NODE,
+    small::DENO,
     python::PYTHON,
-    go::GO,
-    Ecosystem { manifests: &["Gemfile"], lockfiles: &["Gemfile.lock"], ..NOTHING },
-    Ecosystem { manifests: &["composer.json"], lockfiles: &["composer.lock"], ..NOTHING },
+    small::GO,
+    jvm::MAVEN,
+    jvm::GRADLE,
+    small::BUNDLER,
+    small::COMPOSER,
+    small::MIX,
+    small::DOTNET,
+    small::SWIFT,
+    native::CMAKE,
+    native::MESON,
 ];
 
 /// One column of the table, for every ecosystem.
@@ -78,7 +110,12 @@ pub fn file_name(path: &str) -> &str {
 }
 
 pub fn is_manifest(path: &str) -> bool {
-    all(|ecosystem| ecosystem.manifests).any(|name| name == file_name(path))
+    ECOSYSTEMS.iter().any(|ecosystem| ecosystem.is_manifest(file_name(path)))
+}
+
+/// Whether a file of this name makes its folder a project, whatever lies around it.
+pub fn marks_a_project(name: &str) -> bool {
+    ECOSYSTEMS.iter().any(|ecosystem| !ecosystem.nests && ecosystem.is_manifest(name))
 }
 
 pub fn is_lockfile(path: &str) -> bool {
@@ -92,12 +129,4 @@ pub fn is_installed_folder(name: &str) -> bool {
 /// Whether a package manager reads the file at `path`.
 pub fn affects_setup(path: &str) -> bool {
     ECOSYSTEMS.iter().any(|ecosystem| ecosystem.reads(path))
-}
-
-fn found(setup: &str, check: Option<&str>, outputs: &[&'static str]) -> Detected {
-    Detected {
-        setup: Some(setup.to_owned()),
-        check: check.map(str::to_owned),
-        outputs: outputs.to_vec(),
-    }
 }

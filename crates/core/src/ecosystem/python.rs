@@ -1,10 +1,16 @@
-//! Python, with uv or pip.
+//! Python, with uv, Poetry, PDM or pip. The settings of Hatch and tox say what pip installs.
 
-use super::{Ecosystem, Manifests, file_name, found};
-use crate::detect::{Detected, Files};
+use serde_json::Value;
+
+use super::{Ecosystem, Manifests, file_name};
+use crate::check::{Check, Commands};
+use crate::detect::{Folder, quoted};
 
 pub(super) const PYTHON: Ecosystem = Ecosystem {
+    name: "Python",
+    nests: false,
     manifests: &[
+        "manage.py",
         "pyproject.toml",
         "setup.py",
         "setup.cfg",
@@ -15,6 +21,7 @@ pub(super) const PYTHON: Ecosystem = Ecosystem {
     // A package cannot be installed without the README and licence that its manifest names.
     settings: &[
         "uv.toml",
+        "tox.ini",
         ".python-version",
         ".pre-commit-config.yaml",
         "README.md",
@@ -34,8 +41,29 @@ pub(super) const PYTHON: Ecosystem = Ecosystem {
         "*.pyc",
         "_version.py",
     ],
-    caches: &[("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")],
+    caches: &[
+        ("PIP_CACHE_DIR", "pip"),
+        ("UV_CACHE_DIR", "uv"),
+        ("UV_PYTHON_INSTALL_DIR", "uv-python"),
+        ("POETRY_CACHE_DIR", "poetry"),
+        ("PDM_CACHE_DIR", "pdm"),
+    ],
     unpacked: &["uv/archive-v0"],
+    ignored: &[
+        ".venv/",
+        "__pycache__/",
+        "*.egg-info/",
+        ".pytest_cache/",
+        ".mypy_cache/",
+        ".ruff_cache/",
+    ],
+    programs: &[
+        ("python3", "install Python 3"),
+        ("uv", "run `pipx install uv`"),
+        ("poetry", "run `pipx install poetry`"),
+        ("pdm", "run `pipx install pdm`"),
+    ],
+    test_runners: &["pytest", "unittest", "manage.py test", "runtests.py"],
     detect,
     reads_only_manifests,
 };
@@ -47,66 +75,340 @@ pub(crate) fn is_requirements(path: &str) -> bool {
     path.contains("requirements") && path.ends_with(".txt")
 }
 
-fn detect(files: &dyn Files) -> Option<Detected> {
-    const OUTPUTS: [&str; 4] = [".venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/"];
-    let pyproject: toml::Table = files.text("pyproject.toml").parse().unwrap_or_default();
-    let is_test = |name: &String| {
-        ["tests", "test", "pytest.ini", "conftest.py"].contains(&name.as_str())
-            || (name.starts_with("test_") && name.ends_with(".py"))
-            || name.ends_with("_test.py")
-    };
-    let mentions_pytest = files.text("pyproject.toml").contains("pytest");
-    let has_tests = mentions_pytest || files.names().iter().any(is_test);
+const VENV: &str = "python3 -m venv .venv";
 
-    if files.exists("uv.lock") {
-        let extra = if has_tests && !files.text("uv.lock").contains("name = \"pytest\"") {
-            " && uv pip install pytest"
-        } else {
-            ""
-        };
-        let setup = format!("uv sync --frozen --all-extras{extra}");
-        return Some(found(
-            &setup,
-            has_tests.then_some("uv run --no-sync python -m pytest"),
-            &OUTPUTS,
-        ));
+/// The words in the names of extras, groups and lists that checks need.
+const FOR_CHECKS: [&str; 9] =
+    ["dev", "test", "lint", "typing", "type", "mypy", "check", "style", "local"];
+
+/// Extras with these words in their names are large, or not for the code.
+const NOT_FOR_CHECKS: [&str; 8] =
+    ["doc", "gpu", "cuda", "rocm", "torch", "bench", "release", "example"];
+
+/// A project's manifests, read once.
+struct Project<'a> {
+    folder: &'a Folder<'a>,
+    pyproject: Value,
+    /// The text of its manifests and its CI, in which a tool is looked for by name.
+    evidence: String,
+}
+
+fn detect(folder: &Folder<'_>) -> Commands {
+    let lists =
+        folder.paths().filter(|path| is_requirements(path) && path.matches('/').count() < 2);
+    let files = ["pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "noxfile.py"]
+        .into_iter()
+        .chain(lists);
+    let evidence = files.map(|path| folder.text(path) + "\n").collect::<String>() + &folder.ci();
+    let project = Project { folder, pyproject: folder.toml("pyproject.toml"), evidence };
+    // Settings for a linter do not make a Python project.
+    if !folder.paths().any(|path| path.ends_with(".py"))
+        && project.pyproject["project"].is_null()
+        && project.lists().is_empty()
+        && project.pyproject["tool"]["poetry"].is_null()
+    {
+        return Commands::default();
     }
-    let mut packages = Vec::new();
-    for list in ["requirements.txt", "requirements-dev.txt", "requirements-test.txt"] {
-        if files.exists(list) {
-            packages.push(format!("-r {list}"));
+    let tools = project.tools();
+    let mut wanted: Vec<&str> = tools.iter().map(|(_, package, _)| *package).collect();
+    wanted.retain(|package| !package.is_empty());
+    wanted.dedup();
+
+    let uv_root =
+        [folder.clone()].into_iter().chain(folder.outer().map(|(outer, _)| outer)).find(|root| {
+            root.has("uv.lock")
+                && (root.path() == folder.path()
+                    || root.text("pyproject.toml").contains("tool.uv.workspace"))
+        });
+    let (setup, run) = match uv_root {
+        Some(root) => (project.uv(&root.text("uv.lock"), &wanted), "uv run --no-sync "),
+        None => (project.in_venv(&wanted), ".venv/bin/"),
+    };
+    let check = |(name, _, command): (&str, &str, String)| match name {
+        "tests" => Check::tests(format!("{run}{command}")),
+        _ => Check::optional(name, format!("{run}{command}")),
+    };
+    Commands::new(setup, tools.into_iter().map(check).collect())
+}
+
+fn keys(table: &Value) -> Vec<&str> {
+    table.as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect()
+}
+
+fn strings(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn is_for_checks(name: &str) -> bool {
+    FOR_CHECKS.iter().any(|word| name.contains(word)) && is_of_use(name)
+}
+
+fn is_of_use(name: &str) -> bool {
+    NOT_FOR_CHECKS.iter().all(|word| !name.contains(word))
+}
+
+impl Project<'_> {
+    /// The name of each check, the package that it needs, and its command.
+    fn tools(&self) -> Vec<(&'static str, &'static str, String)> {
+        let (folder, tool) = (self.folder, &self.pyproject["tool"]);
+        let mentions = |text: &str| self.evidence.contains(text);
+        let is_test = |path: &str| {
+            let name = file_name(path);
+            let is_named =
+                name.starts_with("test") || name.ends_with("_test.py") || name == "conftest.py";
+            is_named && name.ends_with(".py")
+        };
+        let mut tools = Vec::new();
+        if folder.has("manage.py") && !mentions("pytest") {
+            tools.push(("tests", "", "python manage.py test".to_owned()));
+        } else if folder.has("tests.py") && !mentions("pytest") {
+            tools.push(("tests", "pytest", "python -m pytest tests.py".to_owned()));
+        } else if mentions("pytest")
+            || folder.has_any(&["pytest.ini"])
+            || folder.has_folder("tests")
+            || folder.paths().any(is_test)
+        {
+            tools.push(("tests", "pytest", "python -m pytest".to_owned()));
+        }
+        if tool["ruff"].is_object()
+            || folder.has_any(&["ruff.toml", ".ruff.toml"])
+            || mentions("ruff check")
+        {
+            tools.push(("lint", "ruff", "ruff check --no-fix .".to_owned()));
+        } else if folder.has(".flake8") || mentions("[flake8]") {
+            tools.push(("lint", "flake8", "flake8 --extend-exclude .venv".to_owned()));
+        }
+        if mentions("ruff format") || mentions("ruff-format") {
+            tools.push(("format", "ruff", "ruff format --check .".to_owned()));
+        } else if tool["black"].is_object()
+            || mentions("psf/black")
+            || mentions("black --check")
+            || mentions("black . --check")
+        {
+            tools.push(("format", "black", "black --check .".to_owned()));
+        }
+        if tool["mypy"].is_object()
+            || folder.has_any(&["mypy.ini", ".mypy.ini"])
+            || mentions("[mypy]")
+        {
+            tools.push(("types", "mypy", format!("mypy{}", self.typed_folders())));
+        }
+        tools
+    }
+
+    /// The arguments of mypy: none if its settings name the files.
+    fn typed_folders(&self) -> String {
+        let mypy = &self.pyproject["tool"]["mypy"];
+        let package =
+            self.pyproject["project"]["name"].as_str().unwrap_or_default().replace('-', "_");
+        if !mypy["files"].is_null()
+            || !mypy["packages"].is_null()
+            || self.folder.text("mypy.ini").contains("\nfiles")
+        {
+            return String::new();
+        }
+        format!(
+            " {}",
+            quoted(
+                ["src", &package]
+                    .into_iter()
+                    .find(|name| self.folder.has_folder(name))
+                    .unwrap_or(".")
+            )
+        )
+    }
+
+    fn uv(&self, lock: &str, wanted: &[&str]) -> String {
+        let mut setup = "uv sync --frozen".to_owned();
+        let uv = &self.pyproject["tool"]["uv"];
+        if uv["workspace"].is_object() {
+            setup += " --all-packages";
+        }
+        if uv["conflicts"].is_null() {
+            setup += " --all-extras";
+            let groups = keys(&self.pyproject["dependency-groups"]).into_iter();
+            for group in groups.filter(|group| is_for_checks(group) && *group != "dev") {
+                setup += &format!(" --group {}", quoted(group));
+            }
+        }
+        match unlocked(wanted, lock) {
+            Some(packages) => format!("{setup} && uv pip install {packages}"),
+            None => setup,
         }
     }
-    if files.exists("setup.py")
-        || ["project", "build-system"].iter().any(|t| pyproject.contains_key(*t))
-    {
-        let declared =
-            pyproject.get("project").and_then(|project| project.get("optional-dependencies"));
-        let extras = ["dev", "test", "tests"]
+
+    /// Poetry and PDM take up a `.venv` that they find in the project.
+    fn in_venv(&self, wanted: &[&str]) -> String {
+        let (folder, tool) = (self.folder, &self.pyproject["tool"]);
+        let uses_poetry = folder.has("poetry.lock")
+            || tool["poetry"]["dependencies"].is_object()
+            || tool["poetry"]["group"].is_object();
+        let (install, lock) = if uses_poetry {
+            let groups = tool["poetry"]["group"].as_object().into_iter().flatten();
+            let optional =
+                groups.filter(|(name, group)| group["optional"] == true && is_for_checks(name));
+            let with: String =
+                optional.map(|(name, _)| format!(" --with {}", quoted(name))).collect();
+            (format!("poetry install --all-extras{with}"), folder.text("poetry.lock"))
+        } else if folder.has("pdm.lock") {
+            ("pdm sync --group :all".to_owned(), folder.text("pdm.lock"))
+        } else {
+            return self.pip(wanted);
+        };
+        match unlocked(wanted, &lock) {
+            Some(packages) => format!("{VENV} && {install} && .venv/bin/pip install {packages}"),
+            None => format!("{VENV} && {install}"),
+        }
+    }
+
+    /// The requirements files for running and checking the project.
+    fn lists(&self) -> Vec<&str> {
+        let is_wanted = |path: &&str| {
+            let is_main = ["requirements.txt", "requirements/base.txt"].contains(path);
+            let is_here = !path.contains('/')
+                || path.starts_with("requirements/")
+                || path.starts_with("test");
+            is_requirements(path)
+                && is_here
+                && path.matches('/').count() < 2
+                && (is_main || is_for_checks(path))
+        };
+        let mut lists: Vec<&str> = self.folder.paths().filter(is_wanted).collect();
+        // Lists that are compiled one by one can pin different versions. That for development has the others.
+        if lists.iter().filter(|list| list.starts_with("requirements/")).count() > 2 {
+            let best = ["requirements/dev.txt", "requirements/tests.txt", "requirements/test.txt"]
+                .into_iter()
+                .find(|list| lists.contains(list));
+            lists.retain(|list| {
+                best.is_none_or(|best| *list == best) || !list.starts_with("requirements/")
+            });
+        }
+        lists.sort_by_key(|list| *list != "requirements.txt");
+        lists
+    }
+
+    fn pip(&self, wanted: &[&str]) -> String {
+        let mut packages: Vec<String> =
+            self.lists().iter().map(|list| format!("-r {}", quoted(list))).collect();
+        let (mut for_checks, mut others): (Vec<_>, Vec<_>) =
+            self.extras().into_iter().partition(|extra| is_for_checks(extra));
+        others.retain(|extra| is_of_use(extra));
+        for_checks.dedup();
+        let editable = |extras: &[String]| match extras {
+            [] => "-e .".to_owned(),
+            _ => format!("-e {}", quoted(&format!(".[{}]", extras.join(",")))),
+        };
+        let is_package =
+            self.pyproject["build-system"].is_object() || self.pyproject["project"].is_object();
+        if is_package || self.folder.has("setup.py") {
+            packages.push(editable(&for_checks));
+        }
+        for package in
+            self.development_packages().iter().map(String::as_str).chain(wanted.iter().copied())
+        {
+            if !package.starts_with('-') && !packages.contains(&quoted(package)) {
+                packages.push(quoted(package));
+            }
+        }
+        let mut setup = VENV.to_owned();
+        if !packages.is_empty() {
+            setup += &format!(" && .venv/bin/pip install {}", packages.join(" "));
+        }
+        // An extra may need a system library. Without it, its tests are skipped, and Rota says so.
+        for extra in others {
+            setup += &format!(" && {{ .venv/bin/pip install {} || true; }}", editable(&[extra]));
+        }
+        setup
+    }
+
+    fn extras(&self) -> Vec<String> {
+        let mut extras: Vec<String> = keys(&self.pyproject["project"]["optional-dependencies"])
             .into_iter()
-            .filter(|extra| declared.is_some_and(|d| d.get(extra).is_some()));
-        packages.push(match extras.collect::<Vec<_>>().join(",").as_str() {
-            "" => "-e .".to_owned(),
-            extras => format!("-e '.[{extras}]'"),
-        });
+            .map(str::to_owned)
+            .collect();
+        let config = self.folder.text("setup.cfg");
+        let declared = section(&config, "[options.extras_require]")
+            .filter(|line| !line.starts_with([' ', '\t', '#']));
+        extras.extend(declared.filter_map(|line| Some(line.split_once('=')?.0.trim().to_owned())));
+        // `setup.py` is a program, so only the usual names are looked for.
+        let program = self.folder.text("setup.py");
+        for name in ["dev", "test", "tests", "testing"] {
+            if program.contains("extras_require")
+                && [format!("\"{name}\":"), format!("'{name}':")]
+                    .iter()
+                    .any(|key| program.contains(key))
+            {
+                extras.push(name.to_owned());
+            }
+        }
+        extras
     }
-    if packages.is_empty() && !files.exists("pyproject.toml") {
-        return None;
+
+    /// What dependency groups, Hatch's environments and tox list. An old pip cannot read any of them.
+    fn development_packages(&self) -> Vec<String> {
+        let tool = &self.pyproject["tool"];
+        let mut packages: Vec<&str> = strings(&tool["uv"]["dev-dependencies"]).collect();
+        for groups in [&self.pyproject["dependency-groups"], &tool["pdm"]["dev-dependencies"]] {
+            let mut names: Vec<&str> =
+                keys(groups).into_iter().filter(|name| is_for_checks(name)).collect();
+            let mut next = 0;
+            while let Some(name) = names.get(next).copied() {
+                packages.extend(strings(&groups[name]));
+                let included = groups[name]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|entry| entry["include-group"].as_str());
+                let new: Vec<&str> = included.filter(|name| !names.contains(name)).collect();
+                names.extend(new);
+                next += 1;
+            }
+        }
+        let environments = &tool["hatch"]["envs"];
+        for name in
+            keys(environments).into_iter().filter(|name| *name == "default" || is_for_checks(name))
+        {
+            packages.extend(
+                ["dependencies", "extra-dependencies"]
+                    .iter()
+                    .flat_map(|key| strings(&environments[name][key])),
+            );
+        }
+        let tox = self.folder.text("tox.ini");
+        let mut lines = section(&tox, "[testenv]").skip_while(|line| !line.starts_with("deps"));
+        let first = lines.next().and_then(|line| Some(line.split_once('=')?.1));
+        let listed =
+            first.into_iter().chain(lines.take_while(|line| line.starts_with([' ', '\t'])));
+        // A line with a condition or a substitution is for only some of tox's environments.
+        packages.extend(
+            listed
+                .map(str::trim)
+                .filter(|line| !line.is_empty() && !line.contains([':', '{', '#'])),
+        );
+        packages.into_iter().map(str::to_owned).collect()
     }
-    if has_tests {
-        packages.push("pytest".to_owned());
-    }
-    let mut setup = "python3 -m venv .venv".to_owned();
-    if !packages.is_empty() {
-        setup.push_str(&format!(" && .venv/bin/pip install {}", packages.join(" ")));
-    }
-    Some(found(&setup, has_tests.then_some(".venv/bin/python -m pytest"), &OUTPUTS))
+}
+
+/// The lines under a heading of an INI file.
+fn section<'a>(text: &'a str, heading: &'a str) -> impl Iterator<Item = &'a str> {
+    text.lines()
+        .skip_while(move |line| line.trim() != heading)
+        .skip(1)
+        .take_while(|line| !line.starts_with('['))
+}
+
+/// Those of the `wanted` packages that a lockfile lacks.
+fn unlocked(wanted: &[&str], lock: &str) -> Option<String> {
+    let mut missing = wanted.to_vec();
+    missing.retain(|package| !lock.contains(&format!("name = \"{package}\"")));
+    (!missing.is_empty()).then(|| missing.join(" "))
 }
 
 fn reads_only_manifests(manifests: &Manifests) -> bool {
     manifests.iter().all(|(path, text)| match file_name(path) {
         "setup.py" | "setup.cfg" => false,
         "pyproject.toml" => builds_nothing(text),
+        "poetry.lock" | "pdm.lock" => false,
         "uv.lock" => !text.contains("directory = ") && !text.contains("path = "),
         _ if is_requirements(path) => text.lines().all(names_no_local_file),
         _ => true,

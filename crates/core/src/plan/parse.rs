@@ -17,6 +17,7 @@ use crate::{Problem, TaskId};
 #[derive(Debug, Default)]
 pub struct Draft {
     pub(super) tasks: Vec<TaskSpec>,
+    pub(crate) checks: Vec<String>,
     pub(super) description: String,
     /// In a playbook, the list that a task repeats over, by the task's position.
     pub(super) each: HashMap<usize, String>,
@@ -29,6 +30,8 @@ pub struct Draft {
 #[schemars(title = "A Rota plan or playbook")]
 struct File {
     tasks: Vec<WrittenTask>,
+    /// Commands that gate every task, and all later work of the run.
+    check: Option<List>,
     description: Option<String>,
     // For people who read the file.
     #[serde(rename = "name")]
@@ -106,8 +109,11 @@ impl Draft {
             problem
         })?;
         let file = file.ok_or_else(|| Problem::new("the plan is empty").at(1).hint(SHAPE))?;
-        let mut draft =
-            Self { description: file.description.unwrap_or_default(), ..Self::default() };
+        let mut draft = Self {
+            description: file.description.unwrap_or_default(),
+            checks: file.check.unwrap_or_default().0,
+            ..Self::default()
+        };
         for task in file.tasks {
             let task = draft.read(task)?;
             draft.tasks.push(task);
@@ -140,7 +146,12 @@ impl Draft {
                 lines.insert((index, *key, value), *line);
             }
         }
-        Self { tasks: tasks.into_iter().map(|(_, task)| task).collect(), lines, ..Self::default() }
+        Self {
+            tasks: tasks.into_iter().map(|(_, task)| task).collect(),
+            lines,
+            checks: self.checks,
+            ..Self::default()
+        }
     }
 
     /// The line on which the task at `index` gives `value` for `key`, or else that of its id.

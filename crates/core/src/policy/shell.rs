@@ -36,7 +36,7 @@ const WRAPPERS: [&str; 16] = [
 /// Programs that run an argument as a script.
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "zsh", "dash", "eval", "trap"];
 
-const INSTALLS: [&str; 32] = [
+const INSTALLS: [&str; 42] = [
     "cargo add",
     "cargo fetch",
     "cargo update",
@@ -69,6 +69,16 @@ const INSTALLS: [&str; 32] = [
     "go mod download",
     "go mod tidy",
     "bundle install",
+    "bun install",
+    "bun add",
+    "deno install",
+    "poetry install",
+    "pdm sync",
+    "pdm add",
+    "composer install",
+    "composer require",
+    "mix deps.get",
+    "dotnet restore",
 ];
 
 #[derive(Debug, Default)]

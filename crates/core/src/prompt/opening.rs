@@ -86,6 +86,13 @@ impl fmt::Display for Submission<'_> {
         }
         for run in self.checks {
             write!(out, "\n- `{}` {}.", run.command, run.result)?;
+            if let Some(tests) = run.tests.as_ref().filter(|tests| !tests.lost.is_empty()) {
+                write!(
+                    out,
+                    " These tests passed before, and are now missing or skipped: {}.",
+                    tests.lost.join(", ")
+                )?;
+            }
         }
         for aside in self.set_aside {
             write!(out, "\n- Not in the diff: {}.", aside.note)?;
@@ -93,7 +100,7 @@ impl fmt::Display for Submission<'_> {
         let tests: Vec<&str> = self
             .changes
             .iter()
-            .filter(|change| touches_old_test(change))
+            .filter(|change| change.touches_old_test())
             .map(|change| change.path.as_str())
             .collect();
         if !tests.is_empty() {
@@ -105,10 +112,6 @@ impl fmt::Display for Submission<'_> {
         }
         Ok(())
     }
-}
-
-fn touches_old_test(change: &FileChange) -> bool {
-    !change.is_new && (crate::text::is_test_path(&change.path) || change.removes_assertions)
 }
 
 /// The ids and files of a plan's tasks.

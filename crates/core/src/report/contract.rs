@@ -24,12 +24,13 @@ pub enum Contract {
     Audit,
     Verdict,
     Status,
+    Setup,
     /// The schema comes from the config, and is stored with the role.
     Custom,
 }
 
 impl Contract {
-    pub const NAMES: [(&str, Self); 8] = [
+    pub const NAMES: [(&str, Self); 9] = [
         ("text", Self::Text),
         ("change", Self::Change),
         ("plan", Self::Plan),
@@ -38,6 +39,7 @@ impl Contract {
         ("audit", Self::Audit),
         ("verdict", Self::Verdict),
         ("status", Self::Status),
+        ("setup", Self::Setup),
     ];
 
     pub fn named(name: &str) -> Result<Self, Problem> {
@@ -49,7 +51,10 @@ impl Contract {
 
     /// Agents that plan, lead or judge may change nothing, whatever tools their role files give.
     pub fn is_read_only(self) -> bool {
-        matches!(self, Self::Plan | Self::Review | Self::Audit | Self::Verdict | Self::Status)
+        matches!(
+            self,
+            Self::Plan | Self::Review | Self::Audit | Self::Verdict | Self::Status | Self::Setup
+        )
     }
 
     /// The `report` tool's schema. It is written by hand to be short, as every request has it.
@@ -84,6 +89,7 @@ impl Contract {
                     "summary": text("The approach and the decisions that all tasks share."),
                     "structural": { "type": "boolean", "description": "Changes the architecture or the data model." },
                     "tasks": task_schema(),
+                    "check": list("Only if the project has no check: commands that each task must pass."),
                 }),
             ),
             Self::Review => object(
@@ -107,6 +113,10 @@ impl Contract {
                 &["summary", "claims"],
                 json!({ "summary": string, "claims": claims(&["confirmed", "refuted", "unverified", "accept", "reject", "needs-human"]) }),
             ),
+            Self::Setup => object(
+                &["summary", "setup", "checks"],
+                json!({ "summary": string, "setup": text("One shell command that installs all that the checks need. It has the network."), "checks": list("Shell commands, each run alone after setup, with no network.") }),
+            ),
             Self::Status => object(
                 &["done", "open", "next_step"],
                 json!({ "done": list("Each result, in full."), "open": list("What failed or is unsettled."), "next_step": string }),
@@ -127,6 +137,7 @@ impl Contract {
             summary: String,
             tasks: Value,
             structural: Option<bool>,
+            check: Option<crate::config::List>,
         }
         if arguments.to_string().len() > MAX_REPORT_BYTES {
             return Err(Problem::new("the report is over 1 MiB").hint("shorten it"));
@@ -136,6 +147,7 @@ impl Contract {
             Self::Change => Report::Change(typed(arguments)?),
             Self::Research => Report::Research(typed(arguments)?),
             Self::Status => Report::Status(typed(arguments)?),
+            Self::Setup => Report::Setup(typed(arguments)?),
             Self::Audit => Report::Audit(judgement(arguments)?),
             Self::Verdict => Report::Verdict(judgement(arguments)?),
             Self::Review => {
@@ -152,6 +164,7 @@ impl Contract {
                     summary: plan.summary,
                     tasks,
                     structural: plan.structural.unwrap_or(false),
+                    check: plan.check.unwrap_or_default().0,
                 })
             }
             Self::Custom => {

@@ -25,6 +25,7 @@ pub enum Report {
     Audit(Judgement),
     Verdict(Judgement),
     Status(Standing),
+    Setup(SetupReport),
     /// Under a contract from the config.
     Custom {
         value: Value,
@@ -50,6 +51,19 @@ pub struct Proposal {
     pub tasks: Vec<TaskSpec>,
     /// Whether it changes the architecture or the data model.
     pub structural: bool,
+    /// Commands that gate each of its tasks, and all later work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub check: Vec<String>,
+}
+
+/// How a project is set up and checked, as an agent has found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetupReport {
+    pub summary: String,
+    #[serde(default)]
+    pub setup: String,
+    #[serde(deserialize_with = "one_or_many")]
+    pub checks: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +179,7 @@ impl Report {
             Self::Text { text } => text,
             Self::Change(Change { summary, .. })
             | Self::Plan(Proposal { summary, .. })
+            | Self::Setup(SetupReport { summary, .. })
             | Self::Review(Review { summary, .. })
             | Self::Research(Research { verdict: summary, .. })
             | Self::Audit(Judgement { summary, .. })

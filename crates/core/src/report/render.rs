@@ -17,6 +17,11 @@ impl Display for Report {
         let parts = match self {
             Self::Text { .. } | Self::Change(_) => vec![self.summary().trim().to_owned()],
             Self::Review(review) => vec![review.to_string()],
+            Self::Setup(found) => vec![
+                found.summary.trim().to_owned(),
+                section("Setup", Some(&found.setup).filter(|setup| !setup.is_empty())),
+                section("Checks", points(&found.checks)),
+            ],
             Self::Plan(plan) => {
                 vec![plan.summary.trim().to_owned(), crate::prompt::outline(&plan.tasks)]
             }

@@ -20,12 +20,13 @@ use crate::runners::Runners;
 pub const BUILT_IN: &str = "built-in";
 pub const PLANNER: &str = "planner";
 pub const BUILDER: &str = "builder";
+pub const SETUP: &str = "setup";
 pub const REVIEWER: &str = "reviewer";
 
 const BUILT_IN_PREFIX: &str = "builtin:";
 
 /// Each built-in role's name and file.
-pub const BUILT_IN_FILES: [(&str, &str); 12] = built_in!(
+pub const BUILT_IN_FILES: [(&str, &str); 13] = built_in!(
     "roles", "md":
     "planner",
     "builder",
@@ -38,7 +39,8 @@ pub const BUILT_IN_FILES: [(&str, &str); 12] = built_in!(
     "auditor",
     "janitor",
     "refuter",
-    "dependency-auditor"
+    "dependency-auditor",
+"setup"
 );
 
 /// What `rota init` writes beside those. It leads in plain Claude Code too.

@@ -138,10 +138,15 @@ pub(crate) fn reason_to_ask(task: &Task, run: &Run) -> Option<String> {
     (!reasons.is_empty()).then(|| reasons.join("; "))
 }
 
+/// Whether it has no reviewer, and the person has not chosen that.
+pub(crate) fn may_get_a_reviewer(task: &Task, run: &Run) -> bool {
+    task.reviewers.is_empty() && task.spec.review.is_none() && run.depth.is_none()
+}
+
 /// Whether the task needs a reviewer that the plan's size did not call for: no check gates it, or
-/// a path that the plan counted as one file is a folder. The person's own choice of review stands.
+/// a path that the plan counted as one file is a folder.
 pub(crate) fn lacks_a_reviewer(task: &Task, run: &Run) -> bool {
-    if !task.reviewers.is_empty() || task.spec.review.is_some() || run.depth.is_some() {
+    if !may_get_a_reviewer(task, run) {
         return false;
     }
     let named = Paths::new(&run.folder, &task.spec.files);

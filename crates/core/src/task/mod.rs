@@ -80,6 +80,8 @@ pub enum TaskKind {
     Plan,
     /// It reviews all that the run has landed.
     WholeReview,
+    /// It looks for the commands that set the project up and check it.
+    Setup,
 }
 
 /// Whether the author reads its own diff again, in place of a review.
@@ -240,12 +242,18 @@ impl Task {
             return self.report().map(|report| headline(report.summary(), 60)).unwrap_or_default();
         }
         let any = |result| self.checks().iter().any(|run| run.result == result);
+        let has_run_tests =
+            |run: &CheckRun| run.tests.as_ref().is_some_and(|tests| tests.passed > 0);
         let mut note = String::from(if self.checks().is_empty() {
             "unchecked"
+        } else if any(CheckResult::NoTests) && !self.checks().iter().any(has_run_tests) {
+            "unchecked, since no test ran"
         } else if any(CheckResult::Tolerated) {
             "check still red, as on the base"
         } else if any(CheckResult::Flaky) {
             "check flaky"
+        } else if any(CheckResult::KnownFailures) {
+            "check passed, with known failures"
         } else {
             "check passed"
         });

@@ -28,7 +28,10 @@ pub fn role(name: &str, keys: &str) -> Role {
 
 impl TestBoard {
     pub fn new(plan: Draft, jobs: usize) -> Self {
-        Self::with(plan, Settings { check: Some("check".into()), jobs, ..Settings::default() })
+        Self::with(
+            plan,
+            Settings { check: Some(vec!["check".into()]), jobs, ..Settings::default() },
+        )
     }
 
     pub fn with(plan: Draft, settings: Settings) -> Self {
@@ -127,6 +130,8 @@ impl TestBoard {
             .collect();
         let result = if passes { CheckResult::Passed } else { CheckResult::Failed };
         let runs = vec![CheckRun {
+            tests: None,
+            obstacles: Vec::new(),
             command: "check".into(),
             result,
             output: String::new(),

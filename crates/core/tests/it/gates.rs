@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::board::TestBoard;
 
 fn written(tasks: &str, check: Option<&str>) -> TestBoard {
-    let settings = Settings { check: check.map(str::to_owned), ..Settings::default() };
+    let settings =
+        Settings { check: check.map(|check| vec![check.to_owned()]), ..Settings::default() };
     let mut test = TestBoard::with(Draft::parse(&format!("tasks: {tasks}")).unwrap(), settings);
     test.settle();
     test

@@ -21,7 +21,7 @@ fn varied() -> Vec<String> {
     ];
     let mut test = TestBoard::of(
         &tasks,
-        Settings { check: Some("check".into()), jobs: 9, ..Settings::default() },
+        Settings { check: Some(vec!["check".into()]), jobs: 9, ..Settings::default() },
     );
     for task in ["done", "reviewed", "held"] {
         test.build(task, task);

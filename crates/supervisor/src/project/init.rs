@@ -1,25 +1,51 @@
 //! `rota init`: a short config, and on request the team and a `CLAUDE.md`. It never overwrites.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use fs_err as fs;
 use rota_core::role::{BUILT_IN, BUILT_IN_FILES, CHIEF_OF_STAFF, STARTER_GUIDANCE};
 
+use rota_core::text::inert;
+
 use super::{CONFIG, Project};
+use crate::{Home, Result};
 
 impl Project {
     /// Returns each file's path, and whether it was written.
-    pub fn init(&self, with_roster: bool, with_guidance: bool) -> io::Result<Vec<(String, bool)>> {
-        let (settings, _) = self.detect(None);
-        // A JSON string is a TOML string.
-        let line = |key: &str, value: Option<String>, example: &str| match value {
-            Some(value) => format!("{key} = {}", serde_json::Value::from(value)),
-            None => format!("# {key} = \"{example}\""),
+    pub fn init(
+        &self,
+        home: &Home,
+        with_roster: bool,
+        with_guidance: bool,
+    ) -> Result<Vec<(String, bool)>> {
+        let (found, _) = self.detect(home, None)?;
+        let found_checks = found.commands.checks.iter().map(|check| {
+            // In the config, a check that is red on the base would stop every run.
+            let is_dropped = self.was_dropped(home, &check.command);
+            format!(
+                "{}    {},  # {}\n",
+                if is_dropped { "#" } else { "" },
+                toml_string(&check.command),
+                inert(&check.name).replace('\n', " ")
+            )
+        });
+        let lines: String = match &self.settings.check {
+            Some(commands) => {
+                commands.iter().map(|command| format!("    {},\n", toml_string(command))).collect()
+            }
+            None => found_checks.collect(),
+        };
+        let check = if lines.is_empty() {
+            "# check = \"make test\"".to_owned()
+        } else {
+            format!("check = [\n{lines}]")
+        };
+        let setup = match self.settings.setup.as_ref().or(found.commands.setup.as_ref()) {
+            Some(setup) => format!("setup = {}", toml_string(setup)),
+            None => "# setup = \"make deps\"".to_owned(),
         };
         let config = format!(
-            "# What every change must pass.\n{}\n# What prepares a worktree.\n{}\n\n# jobs = 4\n# budget = 20.0\n",
-            line("check", settings.check, "make test"),
-            line("setup", settings.setup, "make deps"),
+            "# What every change must pass.\n{check}\n# What prepares a worktree.\n{setup}\n\n# jobs = 4\n# budget = 20.0\n"
         );
         let mut files = vec![(CONFIG.to_owned(), config.as_str(), true)];
         if with_roster {
@@ -46,4 +72,16 @@ impl Project {
         };
         files.into_iter().map(write).collect()
     }
+
+    /// Whether the latest run found the check red on its base.
+    fn was_dropped(&self, home: &Home, command: &String) -> bool {
+        let runs =
+            home.store.runs(Some(&self.checkout.root.to_string_lossy()), 1).unwrap_or_default();
+        runs.iter().any(|stored| stored.run.found.dropped.contains(command))
+    }
+}
+
+/// A JSON string is a TOML string.
+fn toml_string(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }

@@ -1,6 +1,7 @@
 //! Reads a project and the person's own files: config, roles, instructions, skills and MCP servers.
 //! This happens once, from the person's checkout, when a run starts.
 
+mod commands;
 mod guards;
 mod guidance;
 mod init;
@@ -17,12 +18,12 @@ use std::path::{Path, PathBuf};
 
 use rota_core::Problem;
 use rota_core::config::{Config, Settings};
-use rota_core::detect;
+use rota_core::ecosystem;
 use rota_core::guidance::Section;
 use rota_core::hooks::Hook;
 use rota_core::role::Roles;
 use rota_sandbox::Host;
-use rota_workspace::{Checkout, View};
+use rota_workspace::Checkout;
 
 use self::skills::Skills;
 pub use self::text::read_strictly;
@@ -96,8 +97,10 @@ impl Project {
             .collect();
         levels.reverse();
         let is_top = |level: &&PathBuf| {
+            let mut names = std::fs::read_dir(level).into_iter().flatten().flatten();
             level.join(CONFIG).is_file()
-                || detect::is_project(&View::of_folder(level.to_path_buf()))
+                || names
+                    .any(|entry| ecosystem::marks_a_project(&entry.file_name().to_string_lossy()))
         };
         let top = levels.iter().rfind(is_top).unwrap_or(&checkout.root).clone();
         Self {
@@ -166,28 +169,6 @@ impl Project {
         }
         config.apply(&mut self.settings);
         Ok(())
-    }
-
-    /// The settings, with what is detected in `commit` (or on disk) where they say nothing, and
-    /// the ignore patterns for what the project's tools generate.
-    pub fn detect(&self, commit: Option<&str>) -> (Settings, Vec<String>) {
-        let mut detected = detect::detect(&self.checkout.view(commit, &self.folder));
-        // The pre-commit framework downloads its hooks, which only setup can.
-        let hook = self
-            .checkout
-            .common_dir
-            .as_ref()
-            .and_then(|git| fs_err::read_to_string(git.join("hooks/pre-commit")).ok());
-        if self.settings.pre_commit && hook.is_some_and(|hook| hook.contains("hook-impl")) {
-            detected.setup = Some(
-                detected.setup.map(|setup| setup + " && ").unwrap_or_default()
-                    + "pre-commit install-hooks",
-            );
-        }
-        let mut settings = self.settings.clone();
-        (settings.setup, settings.check) =
-            (settings.setup.or(detected.setup), settings.check.or(detected.check));
-        (settings, detect::ignore_patterns(&detected.outputs, &self.folder))
     }
 
     /// The person's own Claude Code folder.

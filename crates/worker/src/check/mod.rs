@@ -1,15 +1,18 @@
 //! A check job: merges saved snapshots, and runs the checks on the merged tree.
 
+mod reading;
 mod session;
 mod verdict;
 
 use std::collections::BTreeMap;
 
-use rota_core::job::{CheckJob, CheckResult, CheckRun, Checked, MergeInput, Site};
+use rota_core::check::CheckKind;
+use rota_core::job::{CheckJob, CheckResult, CheckRun, Checked, MergeInput, Reference, Site};
 use rota_core::{CommitId, TaskId, detect};
 use rota_sandbox::fail_point;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::reading::Confinement;
 use self::session::{CheckSession, Stop, Target, View};
 use self::verdict::{Check, Verdict};
 use crate::{Result, Worker, blocking};
@@ -49,7 +52,7 @@ impl Worker {
             Ok(()) => {
                 gate.runs = gate.session.tolerated_setup.into_iter().chain(gate.runs).collect()
             }
-            Err(Stop::SetupFailed(run)) => gate.runs.push(run),
+            Err(Stop::SetupFailed(run)) => gate.runs.push(*run),
             Err(Stop::Error(error)) => return Err(error),
         }
         fail_point("checked");
@@ -109,7 +112,7 @@ struct Gate<'a> {
     hook_patches: HookPatches,
 }
 
-impl Gate<'_> {
+impl<'a> Gate<'a> {
     async fn run(&mut self, site: &Site) -> std::result::Result<(), Stop> {
         let (job, repo) = (self.job, &self.worker.repo);
         if let Some(hook) = &job.pre_commit {
@@ -118,41 +121,72 @@ impl Gate<'_> {
                 return Ok(());
             }
         }
-        let mut detected = None;
-        if job.detects_check {
-            detected =
-                blocking(|| Ok(detect::detect(&repo.view(&self.chain.tip, &site.folder)).check))?;
-        }
         let tip = self.chain.tip.clone();
+        let mut projects = job.checks.clone();
+        if job.detects_check {
+            let detected = blocking(|| Ok(detect::detect(&repo.view(&tip)?, &site.folder)))?;
+            projects.extend(detected.commands.checks);
+        }
         let (staged, committed) = (
             Target::new(repo, View::Staged, &job.onto, &tip)?,
             Target::new(repo, View::Committed, &tip, &tip)?,
         );
-        let projects: Vec<&String> = detected.iter().chain(&job.checks).collect();
         let mut checks = Vec::new();
         for own in self.chain.commits.iter().flat_map(|(candidate, _)| &candidate.checks) {
-            checks.push((own, true, if projects.contains(&own) { &committed } else { &staged }));
+            let is_shared = projects.iter().any(|check| check.command == *own);
+            checks.push((
+                self.check(own, CheckKind::Strict, true),
+                if is_shared { &committed } else { &staged },
+            ));
         }
-        checks.extend(projects.into_iter().map(|command| (command, !job.is_advisory, &committed)));
+        // A command runs once, so its strict form must come first.
+        projects.sort_by_key(|check| check.kind != CheckKind::Strict);
+        for check in &projects {
+            let gates = !job.is_advisory || check.kind == CheckKind::Strict;
+            checks.push((self.check(&check.command, check.kind, gates), &committed));
+        }
         // On the base, setup is worth trying even with nothing to check.
-        if checks.is_empty() && job.is_of_base {
+        if checks.is_empty() && job.reference == Reference::Base {
             self.session.prepare(&committed).await?;
         }
-        for (command, gates, target) in checks {
-            if self.runs.iter().any(|run| run.command == *command) {
+        for (check, target) in checks {
+            if self.runs.iter().any(|run| run.command == check.command) {
                 continue;
             }
-            let verdict = self.session.judge(&self.check(command, gates), target).await?;
-            if !self.record(verdict.run) {
+            let mut run = self.session.judge(&check, target).await?.run;
+            if job.reference == Reference::Trial
+                && !run.result.stops_the_work()
+                && !self.notices_broken_code(&check, target).await?
+            {
+                run.result = CheckResult::NoTests;
+            }
+            if !self.record(run) {
                 break;
             }
         }
         Ok(())
     }
 
-    fn check<'c>(&self, command: &'c str, gates: bool) -> Check<'c> {
+    async fn notices_broken_code(
+        &mut self,
+        check: &Check<'_>,
+        target: &Target,
+    ) -> std::result::Result<bool, Stop> {
+        let command = reading::on_broken_code(check.command);
+        let log = self.worker.log(&crate::digest(&command), 0);
+        let (finished, _) =
+            self.session.run(&Check { command: &command, ..check.clone() }, target, log).await?;
+        Ok(finished.exit != crate::shell::Exit::Passed)
+    }
+
+    fn check<'c>(&self, command: &'c str, kind: CheckKind, gates: bool) -> Check<'c>
+    where
+        'a: 'c,
+    {
         Check {
             command,
+            kind,
+            reference: &self.job.reference,
             gates,
             is_tried_again: !self.job.is_part_of_failed_batch,
             must_pass_repeatedly: self
@@ -175,7 +209,7 @@ impl Gate<'_> {
     /// tell whose commit that belongs in.
     async fn run_hook(&mut self, hook: &str) -> std::result::Result<CheckRun, Stop> {
         let (job, repo) = (self.job, &self.worker.repo);
-        let check = self.check(hook, !job.is_advisory);
+        let check = self.check(hook, CheckKind::Strict, !job.is_advisory);
         let Verdict { mut run, staged } = self
             .session
             .judge(&check, &Target::new(repo, View::Committing, &job.onto, &self.chain.tip)?)

@@ -1,13 +1,20 @@
 //! Runs each command of a check job in what amounts to a fresh clone, after setup.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use rota_core::CommitId;
+use rota_core::check::CheckKind;
+use rota_core::detect::Files;
 use rota_core::job::{CheckResult, CheckRun, Site};
+use rota_core::results::Results;
 use rota_sandbox::SandboxSpec;
 use rota_workspace::{Purpose, Repo, Worktree};
 use tokio_util::sync::CancellationToken;
 
+use super::reading;
+use super::verdict::Check;
 use crate::shell::{Exit, Finished};
 use crate::{Error, Worker, blocking, digest};
 
@@ -31,7 +38,7 @@ pub(super) enum View {
 
 /// Why no further command of the job runs.
 pub(super) enum Stop {
-    SetupFailed(CheckRun),
+    SetupFailed(Box<CheckRun>),
     Error(Error),
 }
 
@@ -71,18 +78,27 @@ impl<'a> CheckSession<'a> {
     /// Returns how the command ended, and the patch of what a hook that passed has staged.
     pub async fn run(
         &mut self,
-        command: &str,
+        check: &Check<'_>,
         target: &Target,
         log: PathBuf,
     ) -> Result<(Finished, Vec<u8>), Stop> {
-        let (worker, site, cancel) = (self.worker, self.site, self.cancel);
+        let (worker, site, cancel, command) = (self.worker, self.site, self.cancel, check.command);
         let (worktree, sandbox) = self.prepare(target).await?;
         let script = if target.view == View::Committing {
             format!("({command}) && {}", Worktree::staged_patch_script(&target.tree))
         } else {
-            command.to_owned()
+            reading::thorough(command)
         };
-        let finished = worker.shell(&script, worktree, site, &sandbox, log, cancel).await?;
+        // File times come from a coarser clock than the system's, so the start is a file's time too.
+        let start =
+            fs_err::File::create(worktree.path().join("started"))?.metadata()?.modified()?;
+        let mut finished = worker.shell(&script, worktree, site, &sandbox, log, cancel).await?;
+        if target.view != View::Committing && finished.exit != Exit::TimedOut {
+            let read =
+                blocking(|| worker.read_results(check, target, worktree, site, &finished, start))?;
+            finished.results = read.map(Arc::new);
+        }
+        finished.output = finished.output.replace(&format!("{}\n", reading::LAST_COMMAND), "");
         let staged = if target.view == View::Committing && finished.exit == Exit::Passed {
             worktree.staged_patch()?
         } else {
@@ -147,12 +163,46 @@ impl<'a> CheckSession<'a> {
                 Exit::TimedOut => worker.remember_failure(key, &finished),
             }
             if !self.tolerates_setup {
-                return Err(Stop::SetupFailed(
+                return Err(Stop::SetupFailed(Box::new(
                     finished.into_run(&setup.command, CheckResult::Failed),
-                ));
+                )));
             }
             self.tolerated_setup = Some(finished.into_run(&setup.command, CheckResult::Tolerated));
             return Ok((worktree, sandbox));
         }
+    }
+}
+
+impl Worker {
+    fn read_results(
+        &self,
+        check: &Check<'_>,
+        target: &Target,
+        worktree: &Worktree,
+        site: &Site,
+        finished: &Finished,
+        start: SystemTime,
+    ) -> crate::Result<Option<Results>> {
+        let (output, tree) = (fs_err::read_to_string(&finished.log)?, worktree.tree());
+        if reading::split_last(check.command).is_some()
+            && finished.exit != Exit::Passed
+            && !output.contains(reading::LAST_COMMAND)
+        {
+            return Ok(None);
+        }
+        let tests =
+            Results::of_tests(&output, &reading::junit_files(&[&tree, &worktree.temp()], start));
+        if tests.is_some() || check.kind != CheckKind::Optional || finished.exit == Exit::Passed {
+            return Ok(tests);
+        }
+        // A tool may name a file from any folder that it runs in.
+        let files = self.repo.view(&target.tree)?;
+        let endings = files.paths().iter().flat_map(|path| {
+            path.match_indices('/').map(|(slash, _)| &path[slash + 1..]).chain([path.as_str()])
+        });
+        let endings: std::collections::HashSet<&str> = endings.collect();
+        let output = output
+            .replace(&format!("{}/", tree.join(&site.folder).components().as_path().display()), "");
+        Ok(Results::of_findings(&output, |path| endings.contains(path)))
     }
 }

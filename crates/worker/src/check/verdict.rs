@@ -5,8 +5,10 @@ use std::sync::PoisonError;
 
 use fs_err as fs;
 use rota_core::CommitId;
+use rota_core::check::CheckKind;
 use rota_core::flakiness::{Symptoms, TRIES};
-use rota_core::job::{CheckResult, CheckRun};
+use rota_core::job::{CheckResult, CheckRun, Reference};
+use rota_core::results::{Comparison, Results};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +16,23 @@ use super::session::{CheckSession, Stop, Target};
 use crate::shell::{Exit, Finished};
 use crate::{Worker, digest};
 
+#[derive(Clone)]
 pub(super) struct Check<'a> {
     pub command: &'a str,
+    pub kind: CheckKind,
+    pub reference: &'a Reference,
     pub gates: bool,
     pub is_tried_again: bool,
     pub must_pass_repeatedly: bool,
     /// The commit without the change that is being judged, if there is such a change.
     pub unchanged: Option<CommitId>,
+}
+
+impl Check<'_> {
+    /// A result that excuses known failures must not stand in for a strict one.
+    fn verdict_key(&self, key: &str) -> String {
+        if self.kind == CheckKind::Strict { format!("strict-{key}") } else { key.to_owned() }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,12 +45,16 @@ pub(super) struct Verdict {
 impl CheckSession<'_> {
     pub async fn judge(&mut self, check: &Check<'_>, target: &Target) -> Result<Verdict, Stop> {
         let (worker, key) = (self.worker, self.key(check.command, target));
-        if let Some(passed) = worker.recall(&key) {
+        let verdict_key = check.verdict_key(&key);
+        if let Some(passed) = worker.recall(&verdict_key) {
             return Ok(passed);
         }
         let (mut failure, mut pass) = (worker.failure_of(&key), None);
         let (mut failures, mut passes) = (usize::from(failure.is_some()), 0);
-        let allowed_failures = if check.gates && check.is_tried_again { 2 } else { 1 };
+        let is_optional_on_base =
+            check.kind == CheckKind::Optional && !matches!(check.reference, Reference::Commit(_));
+        let allowed_failures =
+            if check.gates && check.is_tried_again && !is_optional_on_base { 2 } else { 1 };
         let needed_passes = if check.must_pass_repeatedly { TRIES } else { 1 };
         let is_open = |failures: usize, passes: usize| match failures {
             0 => passes < needed_passes,
@@ -49,8 +65,8 @@ impl CheckSession<'_> {
             && failure.as_ref().is_none_or(|run| run.exit != Exit::TimedOut)
         {
             let (finished, staged) =
-                self.run(check.command, target, worker.log(&key, failures + passes)).await?;
-            if finished.exit == Exit::Passed {
+                self.run(check, target, worker.log(&key, failures + passes)).await?;
+            if self.compare(check, target, &finished).await?.is_good() {
                 passes += 1;
                 pass = Some((finished, staged));
             } else {
@@ -64,24 +80,49 @@ impl CheckSession<'_> {
         if (passes > 0 || failures > 1) && !has_hung {
             worker.forget_failure(&key);
         }
+        let passed_results = pass.as_ref().and_then(|(pass, _)| pass.results.clone());
         let (finished, result, staged) = match (failure, pass) {
-            (None, Some((pass, staged))) => (pass, CheckResult::Passed, staged),
+            (None, Some((pass, staged))) => {
+                let result = self.compare(check, target, &pass).await?.result();
+                (pass, result, staged)
+            }
             // What a flaky check printed when it failed is the part worth reading.
             (Some(failure), Some((pass, staged))) => {
                 let symptoms = Symptoms::new(&failure.output, &pass.output);
                 let is_old = self.flakes_without_the_change(check, target, symptoms).await?;
                 (failure, if is_old { CheckResult::Flaky } else { CheckResult::MadeFlaky }, staged)
             }
-            (Some(failure), None) if check.gates => (failure, CheckResult::Failed, Vec::new()),
-            (Some(failure), None) => (failure, CheckResult::Tolerated, Vec::new()),
+            (Some(failure), None) => {
+                let comparison = self.compare(check, target, &failure).await?;
+                // While the base is being fixed, a failure is let through only if it cannot be told from the base's.
+                let is_new = comparison.before.is_some() && check.kind != CheckKind::Strict;
+                let result = if (check.gates && !is_optional_on_base) || is_new {
+                    CheckResult::Failed
+                } else {
+                    CheckResult::Tolerated
+                };
+                (failure, result, Vec::new())
+            }
             (None, None) => unreachable!("a check runs at least once"),
         };
-        let verdict = Verdict { run: finished.into_run(check.command, result), staged };
+        let comparison = self.compare(check, target, &finished).await?;
+        if self.tolerated_setup.is_none() {
+            // The results of a flaky check are those of its failure, which must excuse nothing later.
+            let sound = if result == CheckResult::Flaky {
+                passed_results
+            } else {
+                finished.results.clone()
+            };
+            worker.remember(&format!("results-{key}"), &sound.as_deref())?;
+        }
+        let verdict =
+            Verdict { run: comparison.describe(finished.into_run(check.command, result)), staged };
         // If a pass after a failed setup were kept, a later job would skip the setup too.
-        if matches!(result, CheckResult::Passed | CheckResult::Flaky)
+        if !result.stops_the_work()
+            && result != CheckResult::Tolerated
             && self.tolerated_setup.is_none()
         {
-            worker.remember(&key, &verdict)?;
+            worker.remember(&verdict_key, &verdict)?;
         }
         Ok(verdict)
     }
@@ -105,15 +146,11 @@ impl CheckSession<'_> {
         };
         let unchanged = Target::new(&worker.repo, target.view, commit, commit)?;
         let key = self.key(check.command, &unchanged);
-        let earlier = worker
-            .recall::<Verdict>(&key)
-            .filter(|earlier| earlier.run.result == CheckResult::Passed);
+        let earlier = worker.recall::<Verdict>(&check.verdict_key(&key));
+        let earlier = earlier.filter(|earlier| earlier.run.result != CheckResult::Flaky);
         let (mut pass, mut failures) = (earlier.map(|earlier| earlier.run.output), Vec::new());
         for attempt in 0..TRIES {
-            match self
-                .run(check.command, &unchanged, worker.log(&format!("{key}-again"), attempt))
-                .await
-            {
+            match self.run(check, &unchanged, worker.log(&format!("{key}-again"), attempt)).await {
                 Ok((finished, _)) if finished.exit == Exit::Passed => pass = Some(finished.output),
                 Ok((finished, _)) if finished.exit == Exit::Failed => {
                     failures.push(finished.output)
@@ -133,6 +170,48 @@ impl CheckSession<'_> {
         Ok(false)
     }
 
+    /// Holds a run of the check against the check's reference.
+    async fn compare(
+        &mut self,
+        check: &Check<'_>,
+        target: &Target,
+        finished: &Finished,
+    ) -> Result<Comparison, Stop> {
+        let (worker, now) = (self.worker, finished.results.clone());
+        let mut comparison = Comparison {
+            has_passed: finished.exit == Exit::Passed,
+            now,
+            before: None,
+            is_of_base: false,
+            changes_tests: false,
+        };
+        if check.kind == CheckKind::Strict || comparison.now.is_none() {
+            return Ok(comparison);
+        }
+        let Reference::Commit(commit) = check.reference else {
+            return Ok(Comparison { is_of_base: true, ..comparison });
+        };
+        let before = Target::new(&worker.repo, target.view, commit, commit)?;
+        let key = format!("results-{}", self.key(check.command, &before));
+        comparison.before = match worker.recall::<Option<Results>>(&key) {
+            Some(known) => known,
+            None => {
+                let results = match self.run(check, &before, worker.log(&key, 0)).await {
+                    Ok((finished, _)) => finished.results.as_deref().cloned(),
+                    Err(Stop::SetupFailed(_)) => None,
+                    Err(stop) => return Err(stop),
+                };
+                worker.remember(&key, &results)?;
+                results
+            }
+        };
+        if !comparison.has_passed {
+            let changes = worker.repo.changes(commit, &target.tree)?;
+            comparison.changes_tests = changes.iter().any(|change| change.touches_old_test());
+        }
+        Ok(comparison)
+    }
+
     /// Names all that a result depends on.
     fn key(&self, command: &str, target: &Target) -> String {
         let head = self.worker.repo.tree_of(&target.head).ok();
@@ -141,7 +220,7 @@ impl CheckSession<'_> {
 }
 
 impl Worker {
-    fn log(&self, key: &str, attempt: usize) -> PathBuf {
+    pub(super) fn log(&self, key: &str, attempt: usize) -> PathBuf {
         self.checks.join(format!("{key}-{attempt}.log"))
     }
 

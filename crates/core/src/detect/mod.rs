@@ -1,0 +1,186 @@
+//! Works out a project's setup and checks from its files, as a new contributor would.
+
+mod folder;
+mod recipes;
+
+use std::collections::BTreeSet;
+
+pub use self::folder::Files;
+pub(crate) use self::folder::{Folder, quoted, within};
+pub(crate) use self::recipes::Recipes;
+use crate::check::{Check, CheckKind, Commands};
+use crate::ecosystem::{self, ECOSYSTEMS, Ecosystem, Manifests, file_name};
+use crate::text::is_test_path;
+
+/// What a project of a known kind needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Detected {
+    pub commands: Commands,
+    /// Ignore patterns for what its tools generate.
+    pub outputs: Vec<String>,
+}
+
+/// Projects in these folders are no part of the product.
+const ASIDES: [&str; 15] = [
+    "docs",
+    "doc",
+    "example",
+    "examples",
+    "sample",
+    "samples",
+    "demo",
+    "templates",
+    "vendor",
+    "third_party",
+    "bench",
+    "benchmarks",
+    "fuzz",
+    "website",
+    "node_modules",
+];
+
+/// A project in one of these folders counts even beside a project at the top.
+const PARTS: [&str; 9] =
+    ["frontend", "backend", "client", "server", "web", "ui", "api", "app", "src-tauri"];
+
+/// More projects than this are a collection, which one gate does not suit.
+const MAX_PROJECTS: usize = 12;
+
+/// The endings of files that hold code.
+pub const CODE: [&str; 34] = [
+    "py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rs", "go", "java", "kt", "scala", "clj", "rb",
+    "php", "ex", "exs", "erl", "cs", "fs", "swift", "c", "cc", "cpp", "h", "hs", "ml", "lua", "pl",
+    "pm", "t", "sh", "bats", "zig",
+];
+
+/// For the project in `folder` of the repository.
+pub fn detect(files: &dyn Files, folder: &str) -> Detected {
+    let top = Folder::new(files, folder);
+    let mut detected = Detected::default();
+    for (path, project) in projects(&top) {
+        let placed =
+            |command: String| if path.is_empty() { command } else { within(&path, &command) };
+        let commands = commands_of(&project);
+        detected.commands.add_setup(commands.setup.map(placed));
+        for Check { name, command, kind } in commands.checks {
+            detected.commands.checks.push(Check::new(
+                format!("{path} {name}").trim(),
+                placed(command),
+                kind,
+            ));
+        }
+        for output in kinds(&project).flat_map(|kind| kind.ignored) {
+            let is_anchored = output.starts_with('/') && !project.path().is_empty();
+            detected.outputs.push(if is_anchored {
+                format!("/{}{output}", project.path())
+            } else {
+                (*output).to_owned()
+            });
+        }
+    }
+    detected
+}
+
+/// Whether any file in `folder` looks like a test.
+pub fn has_test_files(files: &dyn Files, folder: &str) -> bool {
+    let is_code =
+        |path: &str| path.rsplit_once('.').is_some_and(|(_, ending)| CODE.contains(&ending));
+    Folder::new(files, folder)
+        .paths()
+        .any(|path| is_code(path) && (is_test_path(path) || path.starts_with("t/")))
+}
+
+/// The text of each file that a package manager reads.
+fn manifests(files: &dyn Files) -> Manifests {
+    let paths = files.paths().iter().filter(|path| ecosystem::affects_setup(path));
+    paths.map(|path| (path.clone(), files.text(path))).collect()
+}
+
+/// The files that say how the project is built and tested, with their texts.
+pub fn build_files(files: &dyn Files) -> Manifests {
+    let is_runner = |path: &str| {
+        let name = file_name(path).to_lowercase();
+        ["makefile", "justfile", "taskfile.yml", "mise.toml", "tox.ini", "noxfile.py"]
+            .contains(&name.as_str())
+    };
+    let paths = files.paths().iter().filter(|path| ecosystem::is_manifest(path) || is_runner(path));
+    paths.map(|path| (path.clone(), files.text(path))).collect()
+}
+
+/// The manifests that `setup` reads, if it is known to read nothing else. That is known only of
+/// the setup that was detected.
+pub fn setup_inputs(files: &dyn Files, folder: &str) -> Option<Manifests> {
+    let projects = projects(&Folder::new(files, folder));
+    let present: Vec<_> = projects.iter().flat_map(|(_, project)| kinds(project)).collect();
+    let mut manifests = manifests(files);
+    manifests.retain(|path, _| present.iter().any(|kind| kind.reads(path)));
+    present.iter().all(|kind| (kind.reads_only_manifests)(&manifests)).then_some(manifests)
+}
+
+/// The ecosystems that have a manifest in the folder.
+fn kinds(folder: &Folder<'_>) -> impl Iterator<Item = &'static Ecosystem> {
+    ECOSYSTEMS.iter().filter(|kind| folder.names().any(|name| kind.is_manifest(name)))
+}
+
+/// The top folder and the projects below it that it does not cover, each with its path from the top.
+fn projects<'a>(top: &Folder<'a>) -> Vec<(String, Folder<'a>)> {
+    let is_fit = |path: &&str| {
+        let is_aside = |name: &str| name.starts_with('.') || ASIDES.contains(&name);
+        path.matches('/').count() < 3 && !path.split('/').any(is_aside) && !is_test_path(path)
+    };
+    let manifests = top.paths().filter(|path| ecosystem::is_manifest(path));
+    let folders: BTreeSet<&str> =
+        manifests.filter_map(|path| Some(path.rsplit_once('/')?.0)).filter(is_fit).collect();
+    let own: Vec<&str> = kinds(top).map(|kind| kind.name).collect();
+    let is_covered = |project: &Folder<'_>| {
+        let has_own_lock = project.names().any(ecosystem::is_lockfile);
+        !has_own_lock && kinds(project).all(|kind| own.contains(&kind.name))
+    };
+    let mut projects: Vec<(String, Folder<'a>)> = Vec::new();
+    for path in folders.into_iter().filter(|path| own.is_empty() || PARTS.contains(path)) {
+        let is_inside = projects.iter().any(|(outer, _)| path.starts_with(&format!("{outer}/")));
+        if !is_inside && projects.len() <= MAX_PROJECTS && !is_covered(&top.child(path)) {
+            projects.push((path.to_owned(), top.child(path)));
+        }
+    }
+    if projects.len() > MAX_PROJECTS {
+        projects.clear();
+    }
+    projects.insert(0, (String::new(), top.clone()));
+    projects
+}
+
+/// The task runner's recipes come first. An ecosystem adds what they do not cover.
+fn commands_of(folder: &Folder<'_>) -> Commands {
+    let mut own = Commands::default();
+    let mut tests = None;
+    for (runner, recipes) in Recipes::of_runner(folder) {
+        let name = recipes.tests().or_else(|| recipes.first_fit(&["check"]));
+        tests = tests.or(name.map(|name| (format!("{runner} {name}"), recipes.expanded(name))));
+        for (check, name) in recipes.others() {
+            if own.checks.iter().all(|known| known.name != check) {
+                own.checks.push(Check::optional(check, format!("{runner} {name}")));
+            }
+        }
+    }
+    let from_runner: Vec<String> = own.checks.iter().map(|check| check.name.clone()).collect();
+    let mut is_recipe_used = false;
+    for kind in kinds(folder) {
+        let commands = (kind.detect)(folder);
+        // A recipe that does not call the ecosystem's test runner may only run a demo.
+        let is_covered = tests
+            .as_ref()
+            .is_some_and(|(_, body)| kind.test_runners.iter().any(|runner| body.contains(runner)));
+        is_recipe_used |= is_covered;
+        own.add_setup(commands.setup);
+        own.checks.extend(commands.checks.into_iter().filter(|check| match check.kind {
+            CheckKind::Required => !is_covered,
+            _ => !from_runner.contains(&check.name),
+        }));
+    }
+    if let Some((command, _)) = tests.filter(|_| is_recipe_used || !own.has_tests()) {
+        own.checks.push(Check::tests(command));
+    }
+    own.checks.sort_by_key(|check| check.kind != CheckKind::Required);
+    own
+}

@@ -1,0 +1,194 @@
+//! A task runner's named commands: those of just, make, Task and mise, and package scripts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::Folder;
+use crate::check::Check;
+
+/// The names that projects give to each check, best first.
+const TESTS: [&str; 7] = ["test", "tests", "test:ci", "test:run", "test:unit", "test-unit", "unit"];
+const OTHERS: [(&str, &[&str]); 3] = [
+    ("lint", &["lint", "lint:check", "check:lint", "lint-check", "clippy"]),
+    (
+        "format",
+        &[
+            "format:check",
+            "fmt:check",
+            "check:format",
+            "prettier:check",
+            "format-check",
+            "fmt-check",
+            "check-format",
+            "check-fmt",
+            "format",
+            "fmt",
+            "prettier",
+        ],
+    ),
+    (
+        "types",
+        &[
+            "typecheck",
+            "type-check",
+            "check-types",
+            "check:types",
+            "test:types",
+            "types:check",
+            "types",
+            "typing",
+            "tsc",
+            "mypy",
+        ],
+    ),
+];
+
+/// What deploys, publishes, watches or serves, and what needs Docker or the network.
+static UNFIT: LazyLock<Regex> = LazyLock::new(|| {
+    let words = [
+        r"(^|[\s;&|/(@])(deploy|publish|semantic-release|release-it|watch|nodemon|watchexec|ptw)(\s|:|$)",
+        r"(^|[\s;&|/(@])(docker|docker-compose|podman|kubectl|terraform|ssh|scp|twine|sudo|curl|wget)\s",
+        r"(^|[\s;&|/(@])(tox|nox|pre-commit|uvx|pipx|codecov|coveralls)(\s|$)",
+        r"--watch(All)?(\s|$|=true)|--ui(\s|$)|(tsc|vitest|mocha|ava|rollup|webpack)\s(.*\s)?-w(\s|$)",
+        r"git push|cypress open|(pip3?|go|cargo|npm|gem) install|npm ci|vercel\s|netlify\s|gh-pages",
+    ];
+    Regex::new(&format!("(?m){}", words.join("|"))).expect("the pattern is valid")
+});
+
+pub(crate) struct Recipes {
+    /// The text of each recipe, with the names of those that it needs.
+    bodies: BTreeMap<String, String>,
+}
+
+impl Recipes {
+    /// From a table of scripts, whose values may be of any shape.
+    pub fn of_table(table: &Value) -> Self {
+        fn text(value: &Value) -> String {
+            match value {
+                Value::String(text) => text.clone(),
+                Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join("\n"),
+                Value::Object(fields) => (fields.iter())
+                    .filter(|(key, _)| !key.starts_with("desc"))
+                    .map(|(_, value)| text(value) + "\n")
+                    .collect(),
+                _ => String::new(),
+            }
+        }
+        let entries = table.as_object().into_iter().flatten();
+        Self { bodies: entries.map(|(name, body)| (name.clone(), text(body))).collect() }
+    }
+
+    /// From a Makefile or a justfile, where a recipe is a line with a colon and the indented lines below.
+    fn of_rules(text: &str, has_parameters: bool) -> Self {
+        let (mut bodies, mut names) = (BTreeMap::<String, String>::new(), Vec::new());
+        for line in text.lines().filter(|line| !line.trim_start().starts_with('#')) {
+            let mut body = line;
+            if !line.is_empty() && !line.starts_with([' ', '\t']) {
+                let (head, rest) = line.split_once(':').unwrap_or(("", ""));
+                names = head.split_whitespace().map(|name| name.trim_start_matches('@')).collect();
+                let needs_argument = |word: &&str| !word.contains('=') && !word.starts_with('*');
+                if rest.starts_with('=')
+                    || (has_parameters && names.iter().skip(1).any(needs_argument))
+                {
+                    names.clear();
+                } else if has_parameters {
+                    names.truncate(1);
+                }
+                body = rest.split('#').next().unwrap_or(rest);
+            }
+            for name in &names {
+                *bodies.entry((*name).to_owned()).or_default() += &format!("{body}\n");
+            }
+        }
+        Self { bodies }
+    }
+
+    /// The folder's task runner, as the command that a recipe's name follows.
+    pub fn of_runner(folder: &Folder<'_>) -> Vec<(&'static str, Self)> {
+        let first = |names: &[&str]| {
+            names
+                .iter()
+                .find(|name| folder.has(name))
+                .map(|name| folder.text(name))
+                .unwrap_or_default()
+        };
+        let taskfile: Value = serde_saphyr::from_str_with_options(
+            &first(&["Taskfile.yml", "Taskfile.yaml"]),
+            crate::yaml::options(),
+        )
+        .unwrap_or_default();
+        let mise: Value = toml::from_str(&first(&["mise.toml", ".mise.toml"])).unwrap_or_default();
+        vec![
+            ("just", Self::of_rules(&first(&["justfile", "Justfile", ".justfile"]), true)),
+            ("task", Self::of_table(&taskfile["tasks"])),
+            ("mise run", Self::of_table(&mise["tasks"])),
+            ("make", Self::of_rules(&first(&["GNUmakefile", "makefile", "Makefile"]), false)),
+        ]
+    }
+
+    /// The recipe, and each one that it may lead to.
+    fn reached(&self, name: &str) -> BTreeSet<&str> {
+        let (mut reached, mut pending) = (BTreeSet::new(), vec![name.to_owned()]);
+        while let Some(name) = pending.pop() {
+            let Some((name, body)) = self.bodies.get_key_value(&name) else { continue };
+            if !reached.insert(name.as_str()) {
+                continue;
+            }
+            pending.extend([format!("pre{name}"), format!("post{name}")]);
+            for word in body.split(|c: char| c.is_whitespace() || "\"';&()@".contains(c)) {
+                match word.trim_start_matches("npm:").split_once('*') {
+                    Some((start, _)) if start.ends_with(':') => pending.extend(
+                        self.bodies.keys().filter(|other| other.starts_with(start)).cloned(),
+                    ),
+                    _ => pending.push(word.trim_start_matches("npm:").to_owned()),
+                }
+            }
+        }
+        reached
+    }
+
+    /// All that the recipe may run.
+    pub fn expanded(&self, name: &str) -> String {
+        self.reached(name).into_iter().map(|name| format!("{}\n", self.bodies[name])).collect()
+    }
+
+    /// The first of `names` that can be run unattended.
+    pub fn first_fit<'n>(&self, names: &[&'n str]) -> Option<&'n str> {
+        names.iter().copied().find(|name| {
+            let body = self.expanded(name);
+            // `npm init` writes a test script that only fails.
+            !body.trim().is_empty() && !UNFIT.is_match(&body) && !body.contains("no test specified")
+        })
+    }
+
+    pub fn tests(&self) -> Option<&'static str> {
+        self.first_fit(&TESTS)
+    }
+
+    /// The lint, the format check and the type check, by the name of the check and of its recipe.
+    pub fn others(&self) -> Vec<(&'static str, &'static str)> {
+        let only_checks = |name: &&str| {
+            let body = self.expanded(name);
+            name.contains("check")
+                || ["--check", "--list-different", "prettier -c"]
+                    .iter()
+                    .any(|flag| body.contains(flag))
+        };
+        let find = |(check, names): (&'static str, &[&'static str])| {
+            let mut names = names.to_vec();
+            names.retain(|name| check != "format" || only_checks(name));
+            Some((check, self.first_fit(&names)?))
+        };
+        OTHERS.into_iter().filter_map(find).collect()
+    }
+
+    /// A check for each of those and for the tests. `run` gives the command for a recipe.
+    pub fn checks(&self, run: impl Fn(&str) -> String) -> Vec<Check> {
+        let others =
+            self.others().into_iter().map(|(check, name)| Check::optional(check, run(name)));
+        self.tests().map(|name| Check::tests(run(name))).into_iter().chain(others).collect()
+    }
+}

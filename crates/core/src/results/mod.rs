@@ -1,0 +1,154 @@
+//! A check's results, test by test, and how they compare with those before a change.
+
+mod comparison;
+mod formats;
+mod read;
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::comparison::Comparison;
+use crate::text::{count, some_of};
+
+/// How many failures an author is shown in full.
+const SHOWN_FAILURES: usize = 8;
+/// How many names a stored summary has.
+const KEPT_NAMES: usize = 50;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    failed: Vec<Failure>,
+    /// Empty for a runner that only counts its passes.
+    passed: Vec<String>,
+    failures: usize,
+    passes: usize,
+    skips: usize,
+    /// They are a linter's findings, and not tests.
+    are_findings: bool,
+    /// The runner says that it found no test, and fails for that reason alone.
+    found_nothing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Failure {
+    name: String,
+    output: String,
+}
+
+/// What is kept of a check's tests for people and reviewers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestSummary {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+    /// The first of the tests that fail.
+    pub failing: Vec<String>,
+    /// The first of the tests that passed without the change, and are now missing or skipped.
+    pub lost: Vec<String>,
+}
+
+impl Results {
+    fn total(&self) -> usize {
+        self.failures + self.passes + self.skips
+    }
+
+    fn ran_no_test(&self) -> bool {
+        self.failures + self.passes == 0
+    }
+
+    /// Whether so little is wrong that the check can gate what is new.
+    fn can_be_a_baseline(&self) -> bool {
+        !self.failed.is_empty()
+            && (self.are_findings || self.failures * 10 <= self.failures + self.passes)
+    }
+
+    /// Whether all that fails is named, and failed `before` too.
+    fn fails_only_as(&self, before: &Self) -> bool {
+        !self.failed.is_empty()
+            && self.failures <= before.failures
+            && self.new_failures(Some(before)).is_empty()
+    }
+
+    /// Two tests can have one name, so each earlier failure excuses only one.
+    fn new_failures(&self, before: Option<&Self>) -> Vec<&Failure> {
+        let known =
+            before.iter().flat_map(|before| &before.failed).map(|failure| failure.name.clone());
+        without(&self.failed, known, |failure| failure.name.clone())
+    }
+
+    /// The tests that passed `before`, and now neither pass nor fail.
+    fn lost_since(&self, before: &Self) -> Vec<String> {
+        // The names of generated cases may hold an address or a time.
+        let stable = |name: &String| name.replace(|c: char| c.is_ascii_digit(), "");
+        let present = || self.passed.iter().chain(self.failed.iter().map(|failure| &failure.name));
+        let gone = without(&before.passed, present().cloned(), String::clone);
+        let present: Vec<&String> = present().collect();
+        let new = without(&present, before.passed.iter().cloned(), |name| (*name).clone());
+        let lost = without(&gone, new.into_iter().map(|name| stable(name)), |name| stable(name));
+        let fewer = (before.passes + before.failures).saturating_sub(self.passes + self.failures);
+        if lost.is_empty() && fewer > 0 && !self.are_findings {
+            return vec![format!("{} whose names the runner does not print", count(fewer, "test"))];
+        }
+        lost.into_iter().map(|name| (*name).clone()).collect()
+    }
+
+    /// For the author: what fails that did not fail `before`, with its output.
+    fn explain(&self, before: Option<&Self>) -> Option<String> {
+        let new = self.new_failures(before);
+        if new.is_empty() {
+            return None;
+        }
+        let (shown, others) = new.split_at(new.len().min(SHOWN_FAILURES));
+        let mut text = format!(
+            "{}:\n",
+            count(new.len(), if self.are_findings { "new finding" } else { "failing test" })
+        );
+        for Failure { name, output } in shown {
+            let heading =
+                if self.are_findings { String::new() } else { format!("FAILED {name}\n") };
+            text += &format!("\n{heading}{}\n", output.trim_end());
+        }
+        if !others.is_empty() {
+            text += &format!("\nAlso: {}\n", some_of(others.iter().map(|failure| &failure.name)));
+        }
+        Some(text)
+    }
+
+    /// `None` for findings.
+    fn summary(&self, before: Option<&Self>) -> Option<TestSummary> {
+        let lost = before.map(|before| self.lost_since(before)).unwrap_or_default();
+        (!self.are_findings).then(|| TestSummary {
+            passed: self.passes,
+            failed: self.failures,
+            skipped: self.skips,
+            failing: self
+                .failed
+                .iter()
+                .take(KEPT_NAMES)
+                .map(|failure| failure.name.clone())
+                .collect(),
+            lost: lost.into_iter().take(KEPT_NAMES).collect(),
+        })
+    }
+}
+
+/// The `items` that are left once each of `keys` has taken one away.
+fn without<T>(
+    items: &[T],
+    keys: impl Iterator<Item = String>,
+    key: impl Fn(&T) -> String,
+) -> Vec<&T> {
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    for key in keys {
+        *counts.entry(key).or_default() += 1;
+    }
+    let is_left = |item: &&T| match counts.get_mut(&key(item)) {
+        Some(left @ 1..) => {
+            *left -= 1;
+            false
+        }
+        _ => true,
+    };
+    items.iter().filter(is_left).collect()
+}

@@ -1,0 +1,196 @@
+//! Reads results from what a check printed, or from the JUnit files that it wrote.
+
+use std::sync::LazyLock;
+
+use junit_parser::{TestStatus, TestSuite};
+use regex::Regex;
+
+use super::formats::{FORMATS, compile};
+use super::{Failure, Results};
+use crate::text::head;
+
+/// How much of one failure's output is kept.
+const EXCERPT_LINES: usize = 40;
+const EXCERPT_BYTES: usize = 3 << 10;
+/// Only the first failures get an excerpt, since each takes a pass over the output.
+const EXCERPTS: usize = 200;
+
+/// What pytest, unittest, Jest and Vitest print before they fail for lack of tests.
+const NOTHING_FOUND: [&str; 4] = [
+    "= no tests ran in ",
+    "\nNO TESTS RAN",
+    "No tests found, exiting with code 1",
+    "No test files found, exiting with code 1",
+];
+
+/// A count in a summary: `3 passed`, `3 tests passed`, `Failures: 3`, `skipped=3` or `ℹ pass 3`.
+static COUNT: LazyLock<Regex> = LazyLock::new(|| {
+    compile(r"([A-Za-z]+)(?:: +|=)(\d+)(?:[,.)]|$)|^ℹ (\w+) (\d+)|\b(\d+) (?:tests? )?([a-z]+)")
+});
+
+static PATH: LazyLock<Regex> = LazyLock::new(|| compile(r"[\w@./+\[\]-]+\.\w+"));
+
+/// A line of a finding that stands under the name of its file, as in `  12:3  error  …`.
+static PLACE: LazyLock<Regex> = LazyLock::new(|| compile(r"^\s+\d+:\d+\s"));
+
+impl Results {
+    /// `None` if no test runner is seen to have run to its end.
+    pub fn of_tests(output: &str, junit_files: &[String]) -> Option<Self> {
+        let output = without_prefixes(output);
+        let (mut results, mut is_read) = (Self::default(), false);
+        for format in FORMATS.iter().filter(|format| format.summary.is_match(&output)) {
+            let [failed, passed, skipped] = format.names(&output);
+            let summaries = format.summary.find_iter(&output).map(|line| line.as_str());
+            let [failures, passes, skips] = count(summaries);
+            results.failures += failures.max(failed.len());
+            results.passes += passes.max(passed.len());
+            results.skips += skips.max(skipped.len());
+            let others: Vec<&String> = failed.iter().take(EXCERPTS).collect();
+            for (position, name) in failed.iter().enumerate() {
+                let output = if position < EXCERPTS {
+                    excerpt(&output, name, &others)
+                } else {
+                    String::new()
+                };
+                results.failed.push(Failure { name: name.clone(), output });
+            }
+            results.passed.extend(passed);
+            is_read = true;
+        }
+        let mut reported = Self::default();
+        for file in
+            junit_files.iter().filter_map(|text| junit_parser::from_reader(text.as_bytes()).ok())
+        {
+            file.suites.iter().for_each(|suite| reported.add_suite(suite));
+        }
+        // A command may run several suites, of which only some write a file.
+        if reported.total() > 0 && reported.failures >= results.failed.len() {
+            return Some(reported);
+        }
+        results.found_nothing = NOTHING_FOUND.iter().any(|words| output.contains(words));
+        (is_read || results.found_nothing).then_some(results)
+    }
+
+    fn add_suite(&mut self, suite: &TestSuite) {
+        suite.suites.iter().for_each(|inner| self.add_suite(inner));
+        for case in &suite.cases {
+            let name = case.name.trim_start_matches("::").to_owned();
+            let (message, text) = match &case.status {
+                TestStatus::Failure(failure) => (&failure.message, &failure.text),
+                TestStatus::Error(error) => (&error.message, &error.text),
+                TestStatus::Skipped(_) => {
+                    self.skips += 1;
+                    continue;
+                }
+                TestStatus::Success => {
+                    self.passes += 1;
+                    self.passed.push(name);
+                    continue;
+                }
+            };
+            let output = format!("{}\n{}", head(message, 500), middle_cut(text));
+            self.failures += 1;
+            self.failed.push(Failure { name, output });
+        }
+    }
+
+    /// What a linter or a compiler has found. A finding is a line that names one of the project's
+    /// files. Its numbers are left out, since lines move. `None` if there is no such line.
+    pub fn of_findings(output: &str, is_file: impl Fn(&str) -> bool) -> Option<Self> {
+        let lines: Vec<&str> = output.lines().collect();
+        let (mut results, mut heading) = (Self::default(), "");
+        for (position, line) in lines.iter().enumerate() {
+            let file = PATH
+                .find_iter(line)
+                .map(|path| path.as_str().trim_start_matches("./"))
+                .find(|path| is_file(path));
+            let name = match file {
+                // A task runner prints the command that it runs.
+                _ if line.starts_with(['>', '$']) => continue,
+                Some(file) if line.trim_start().starts_with("-->") => {
+                    format!("{file}: {}", lines[position.saturating_sub(1)])
+                }
+                Some(file) => {
+                    heading = file;
+                    (*line).to_owned()
+                }
+                None if !heading.is_empty() && PLACE.is_match(line) => format!("{heading}: {line}"),
+                None => continue,
+            };
+            let words: Vec<&str> =
+                name.split(|c: char| c.is_ascii_digit() || c.is_whitespace()).collect();
+            let name =
+                words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+            let around = &lines[position.saturating_sub(1)..lines.len().min(position + 6)];
+            results
+                .failed
+                .push(Failure { name, output: head(&around.join("\n"), EXCERPT_BYTES).to_owned() });
+        }
+        results.failures = results.failed.len();
+        results.are_findings = true;
+        (results.failures > 0).then_some(results)
+    }
+}
+
+/// Workspace tools put the package's name before each line, as in `packages/a test: ok 1`.
+fn without_prefixes(output: &str) -> String {
+    static PREFIX: LazyLock<Regex> = LazyLock::new(|| compile(r"^[\w@./-]+[ :]test[\w:-]*: |\r"));
+    PREFIX.replace_all(output, "").into_owned()
+}
+
+/// The failures, passes and skips that summary lines add up to.
+fn count<'a>(summaries: impl Iterator<Item = &'a str>) -> [usize; 3] {
+    let (mut failures, mut passes, mut skips, mut total) = (0_usize, 0_usize, 0_usize, 0_usize);
+    for found in summaries.flat_map(|line| COUNT.captures_iter(line)) {
+        let mut parts: Vec<&str> =
+            found.iter().skip(1).flatten().map(|part| part.as_str()).collect();
+        parts.sort_unstable();
+        let [number, word] = parts[..] else { continue };
+        let sum = match word.to_lowercase().as_str() {
+            "fail" | "failed" | "failing" | "failure" | "failures" | "error" | "errors" => {
+                &mut failures
+            }
+            "pass" | "passed" | "passing" => &mut passes,
+            "skip" | "skips" | "skipped" | "pending" | "ignored" | "omissions" => &mut skips,
+            "total" | "test" | "tests" | "doctest" | "doctests" | "runs" | "example"
+            | "examples" | "in" => &mut total,
+            _ => continue,
+        };
+        *sum += number.parse::<u32>().unwrap_or(0) as usize;
+    }
+    [failures, passes.max(total.saturating_sub(failures + skips)), skips]
+}
+
+/// The longest passage that starts at a mention of the test, and ends before another test.
+fn excerpt(output: &str, name: &str, others: &[&String]) -> String {
+    static NEXT_TEST: LazyLock<Regex> = LazyLock::new(|| {
+        compile(
+            r"^\s*(?:=== RUN|--- PASS|# Subtest|ok \d|test .* \.\.\. |\(pass\)|[✔✓] |failures:)",
+        )
+    });
+    let passage = |(start, _): (usize, &str)| {
+        let mut lines = output[output[..start].rfind('\n').map_or(0, |end| end + 1)..].lines();
+        let is_own = |line: &&str| {
+            line.contains(name)
+                || !(NEXT_TEST.is_match(line)
+                    || others.iter().any(|other| other.len() > 3 && line.contains(*other)))
+        };
+        let first = lines.next();
+        first
+            .into_iter()
+            .chain(lines.take(EXCERPT_LINES).take_while(is_own))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    let longest = output.match_indices(name).take(20).map(passage).max_by_key(String::len);
+    head(&longest.unwrap_or_default(), EXCERPT_BYTES).to_owned()
+}
+
+/// Some runners put the cause at the start of a trace, and others at its end.
+fn middle_cut(text: &str) -> String {
+    if text.len() <= EXCERPT_BYTES {
+        return text.to_owned();
+    }
+    let end = &text[text.ceil_char_boundary(text.len() - EXCERPT_BYTES / 2)..];
+    format!("{}\n…\n{end}", head(text, EXCERPT_BYTES / 2))
+}

@@ -1,0 +1,110 @@
+//! Has a check run all its tests and name them, and reads what it reports.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use rota_core::detect::CODE;
+use rota_core::obstacle::Withheld;
+use rota_sandbox::{Host, SandboxSpec};
+
+/// A larger report is passed over, and the check's own output is read instead.
+const MAX_REPORT_BYTES: u64 = 64 << 20;
+
+/// Printed before the last command of a list, since a failure before that hides the rest.
+pub(super) const LAST_COMMAND: &str = "[rota: the last command starts]";
+
+/// `command`, made to run on after a failure and to name each test.
+pub(super) fn thorough(command: &str) -> String {
+    let mut command = command.to_owned();
+    if !command.contains("--no-fail-fast") && !command.contains(['"', '\'']) {
+        command = command.replace("cargo test", "cargo test --no-fail-fast");
+        command = command.replace("cargo nextest run", "cargo nextest run --no-fail-fast");
+    }
+    if let Some((first, last)) = split_last(&command) {
+        command = format!("{first} && echo '{LAST_COMMAND}' && {last}");
+    }
+    let pytest =
+        r#"--junitxml='$TMPDIR/pytest-report.xml' --continue-on-collection-errors --maxfail=0"#;
+    format!("export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" GOFLAGS=\"-v $GOFLAGS\" UV_NO_SYNC=1\n{command}")
+}
+
+/// Splits `a && b && c` before `c`, unless that `&&` may stand in quotes.
+pub(super) fn split_last(command: &str) -> Option<(&str, &str)> {
+    let (first, last) = command.rsplit_once(" && ")?;
+    (shlex::split(first).is_some() && !first.contains("[[") && !first.contains("(("))
+        .then_some((first, last))
+}
+
+/// `command`, after each source file that it does not name has been made unusable.
+pub(super) fn on_broken_code(command: &str) -> String {
+    let sources = CODE.map(|ending| format!("'*.{ending}'")).join(" ");
+    let words = command.split(|c: char| c.is_whitespace() || "'\"();".contains(c));
+    let named = words.filter(|word| {
+        word.contains('.')
+            && !word.contains(['*', '$'])
+            && !word.starts_with(['/', '-'])
+            && !word.contains("..")
+    });
+    let is_script =
+        |word: &&str| word.rsplit_once('.').is_some_and(|(_, ending)| CODE.contains(&ending));
+    let spared: String = named.filter(is_script).map(|word| format!(" ':!{word}'")).collect();
+    let spoil = r#"for file; do [ -L "$file" ] || echo ")( broken" > "$file"; done"#;
+    format!("git ls-files -z -- {sources}{spared} | xargs -0 sh -c '{spoil}' sh\n{command}")
+}
+
+/// The JUnit files that were written in `folders` since `start`.
+pub(super) fn junit_files(folders: &[&Path], start: SystemTime) -> Vec<String> {
+    fn is_searched(entry: &walkdir::DirEntry) -> bool {
+        let name = entry.file_name().to_string_lossy();
+        // A suite's own temporary folders may hold the reports of nested runs.
+        !["node_modules", ".venv", ".git", "deps", "incremental"].contains(&&*name)
+            && !name.starts_with("pytest-of-")
+    }
+    let entries = folders
+        .iter()
+        .flat_map(|folder| walkdir::WalkDir::new(folder).into_iter().filter_entry(is_searched));
+    let is_report = |entry: &walkdir::DirEntry| {
+        let is_new = |state: walkdir::Metadata| {
+            state.len() <= MAX_REPORT_BYTES && state.modified().is_ok_and(|time| time >= start)
+        };
+        entry.file_type().is_file()
+            && entry.path().extension().is_some_and(|ending| ending == "xml")
+            && entry.metadata().is_ok_and(is_new)
+    };
+    let texts = entries
+        .flatten()
+        .filter(is_report)
+        .filter_map(|file| std::fs::read_to_string(file.path()).ok());
+    texts.filter(|text| text.contains("<testsuite")).collect()
+}
+
+/// The difference between the person's machine and one command's sandbox.
+pub(crate) struct Confinement<'a> {
+    pub host: &'a Host,
+    pub sandbox: &'a SandboxSpec,
+    pub home: &'a Path,
+}
+
+impl Withheld for Confinement<'_> {
+    fn path(&self, path: &str) -> Option<String> {
+        // A command looks for the person's dotfiles in the home folder that it was given.
+        let path = Path::new(path);
+        let theirs = path
+            .strip_prefix(self.home)
+            .map_or(path.to_owned(), |inside| self.host.home.join(inside));
+        let is_rotas = self.host.private.iter().any(|private| theirs.starts_with(private));
+        let is_hidden = theirs.exists()
+            && !is_rotas
+            && !self.sandbox.shows(&theirs)
+            && !self.host.home.starts_with(&theirs);
+        is_hidden.then(|| theirs.display().to_string())
+    }
+
+    fn has_variable(&self, name: &str) -> bool {
+        self.host.env.contains_key(name) && !self.sandbox.has_variable(name)
+    }
+
+    fn is_network(&self) -> bool {
+        !self.sandbox.has_network()
+    }
+}
