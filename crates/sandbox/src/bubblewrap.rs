@@ -61,6 +61,15 @@ pub(crate) fn run(spec: &SandboxSpec, shell: &[OsString]) -> io::Result<i32> {
             Reach::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
         };
     }
+    for link in &spec.links {
+        let around = layers.iter().rfind(|(folder, _)| link.starts_with(folder));
+        let is_there = around.is_some_and(|(_, reach)| *reach != Reach::Hidden)
+            || layers.iter().any(|(path, _)| path.starts_with(link))
+            || ["/dev", "/proc"].iter().any(|kernels| link.starts_with(kernels));
+        if !is_there {
+            command.arg("--symlink").arg(resolve(link)).arg(link);
+        }
+    }
     if forwards_services {
         command.args(["--ro-bind".as_ref(), spec.exe.as_os_str(), services::HELPER.as_ref()]);
     }

@@ -8,12 +8,12 @@ use rota_core::ecosystem;
 use rota_core::policy::Grants;
 
 use crate::files::{link, make_folders, put};
-use crate::{Host, JobFolders, SandboxSpec};
+use crate::{Host, JobFolders, SandboxSpec, version_managers};
 
 /// The folder in a job's caches that its commands can write to.
 pub const DOWNLOADS: &str = "downloads";
 
-const PLAIN: [&str; 33] = [
+const PLAIN: [&str; 36] = [
     "LANG",
     "LANGUAGE",
     "LC_ALL",
@@ -31,8 +31,11 @@ const PLAIN: [&str; 33] = [
     "DEVELOPER_DIR",
     "RUSTUP_TOOLCHAIN",
     "RUSTFLAGS",
-    "PYENV_VERSION",
-    "GOROOT",
+    "MISE_ENV",
+    "DOTNET_CLI_TELEMETRY_OPTOUT",
+    "DOTNET_ROLL_FORWARD",
+    "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT",
+    "COLORTERM",
     "GOTOOLCHAIN",
     "GOPROXY",
     "HTTP_PROXY",
@@ -61,11 +64,9 @@ const CERTIFICATES: [&str; 8] = [
     "CARGO_HTTP_CAINFO",
 ];
 
-const FIXED: [(&str, &str); 9] = [
+const FIXED: [(&str, &str); 7] = [
     // Test runners take this to mean: run once, and ask nothing.
     ("CI", "true"),
-    ("TERM", "dumb"),
-    ("NO_COLOR", "1"),
     ("GIT_PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
     // A cached `.pyc` is trusted by size and second, so a quick checkout could run stale code.
@@ -99,9 +100,13 @@ pub(crate) fn fill_in(
     for (name, value) in FIXED {
         spec.set(name, value);
     }
+    // Tests of coloured output must pass or fail as they do in the person's terminal.
+    let terminal = host.env.get("TERM").filter(|name| !name.is_empty());
+    spec.set("TERM", terminal.map_or("xterm-256color", String::as_str));
     for (name, folder) in host.toolchains() {
         spec.set(name, folder);
     }
+    version_managers::fill_in(spec, host, folders)?;
     let path = [folders.folder.join(".venv/bin")].into_iter().chain(host.path());
     spec.set("PATH", std::env::join_paths(path).map_err(io::Error::other)?);
     spec.set("HOME", &folders.home);

@@ -43,7 +43,7 @@ pub fn put(root: &Path, relative: &str, bytes: impl AsRef<[u8]>) -> io::Result<(
 }
 
 /// Makes `path` a link to `target`. Another job may be making the same link.
-pub(crate) fn link(target: &Path, path: &Path) -> io::Result<()> {
+pub fn link(target: &Path, path: &Path) -> io::Result<()> {
     let is_made = || std::fs::read_link(path).is_ok_and(|found| found == target);
     if path.symlink_metadata().is_ok() && !is_made() {
         remove(path)?;
@@ -88,16 +88,21 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 /// Where an absolute `path` leads with all links followed, whether or not its end exists.
 pub fn resolve(path: &Path) -> PathBuf {
-    const MAX_LINKS: u32 = 40;
-    fn follow(path: &Path, links: &mut u32) -> PathBuf {
+    trace(path).0
+}
+
+/// The same, with each link on the way.
+pub(crate) fn trace(path: &Path) -> (PathBuf, Vec<PathBuf>) {
+    const MAX_LINKS: usize = 40;
+    fn follow(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
         let mut resolved = PathBuf::new();
         for component in path.components() {
             match component {
                 Component::CurDir => {}
                 Component::ParentDir => _ = resolved.pop(),
                 name => match std::fs::read_link(resolved.join(name)) {
-                    Ok(target) if *links < MAX_LINKS => {
-                        *links += 1;
+                    Ok(target) if links.len() < MAX_LINKS => {
+                        links.push(resolved.join(name));
                         resolved = follow(&resolved.join(target), links);
                     }
                     _ => resolved.push(name),
@@ -106,7 +111,8 @@ pub fn resolve(path: &Path) -> PathBuf {
         }
         resolved
     }
-    follow(path, &mut 0)
+    let mut links = Vec::new();
+    (follow(path, &mut links), links)
 }
 
 #[cfg(test)]

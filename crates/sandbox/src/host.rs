@@ -1,9 +1,10 @@
 //! What a sandboxed process may read of this machine: the system and the toolchains, no more.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::files::resolve;
+use crate::files::{resolve, trace};
+use crate::programs;
 
 const SYSTEM: [&str; 21] = [
     "/usr",
@@ -48,7 +49,7 @@ const SYSTEM_SECRETS: [&str; 14] = [
 ];
 
 /// Toolchains that live in the home folder: the variable that finds each, and its default place.
-const TOOLCHAINS: [(&str, &str); 13] = [
+const TOOLCHAINS: [(&str, &str); 17] = [
     ("RUSTUP_HOME", ".rustup"),
     ("PYENV_ROOT", ".pyenv"),
     ("NVM_DIR", ".nvm"),
@@ -62,7 +63,32 @@ const TOOLCHAINS: [(&str, &str); 13] = [
     ("UV_TOOL_DIR", ".local/share/uv/tools"),
     ("PIPX_HOME", ".local/share/pipx"),
     ("JAVA_HOME", ".jdk"),
+    ("NODENV_ROOT", ".nodenv"),
+    ("GOENV_ROOT", ".goenv"),
+    ("JENV_ROOT", ".jenv"),
+    ("TERMINFO", ".terminfo"),
 ];
+
+/// Toolchains that have no default place, or whose variable must be set only if the person has set it.
+const NAMED_TOOLCHAINS: [&str; 10] = [
+    "ASDF_DIR",
+    "MISE_INSTALLS_DIR",
+    "SDKMAN_CANDIDATES_DIR",
+    "DOTNET_ROOT",
+    "GOROOT",
+    "MAVEN_HOME",
+    "GRADLE_HOME",
+    "KOTLIN_HOME",
+    "GRAALVM_HOME",
+    "ANDROID_HOME",
+];
+
+/// The secrets within toolchains, from the home folder.
+const TOOLCHAIN_SECRETS: [&str; 1] = [".dotnet/corefx"];
+
+/// The variables that move a default place within the home folder.
+const BASE_FOLDERS: [(&str, &str); 2] =
+    [("XDG_DATA_HOME", ".local/share"), ("XDG_CONFIG_HOME", ".config")];
 
 /// The person's machine, as Rota's own environment describes it.
 #[derive(Clone, Debug)]
@@ -93,10 +119,16 @@ impl Host {
 
     /// Where `variable` points, or else `default` in the home folder.
     pub fn folder(&self, variable: &str, default: &str) -> PathBuf {
-        self.env
-            .get(variable)
-            .filter(|value| !value.is_empty())
-            .map_or_else(|| self.home.join(default), PathBuf::from)
+        let moved = || {
+            BASE_FOLDERS.iter().find_map(|(base, usual)| {
+                Some(self.named(base)?.join(Path::new(default).strip_prefix(usual).ok()?))
+            })
+        };
+        self.named(variable).or_else(moved).unwrap_or_else(|| self.home.join(default))
+    }
+
+    fn named(&self, variable: &str) -> Option<PathBuf> {
+        self.env.get(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
     /// `PATH`, less what lies in the checkout: an activated `.venv` there would test the
@@ -111,19 +143,25 @@ impl Host {
         let all = TOOLCHAINS
             .into_iter()
             .map(|(variable, default)| (variable, self.folder(variable, default)));
-        all.filter(|(_, folder)| folder.is_dir() && self.may_show(folder))
+        let named = NAMED_TOOLCHAINS.into_iter().filter_map(|it| Some((it, self.named(it)?)));
+        all.chain(named)
+            .filter(|(_, folder)| folder.is_absolute() && folder.is_dir() && self.may_show(folder))
     }
 
-    pub(crate) fn readable(&self) -> Vec<PathBuf> {
+    /// The paths to show, and the links that lead to them. A tool finds its files by its real path.
+    pub(crate) fn readable(&self) -> (Vec<PathBuf>, BTreeSet<PathBuf>) {
         let mut paths: Vec<PathBuf> = SYSTEM.iter().map(PathBuf::from).collect();
         paths.push(resolve(Path::new("/etc/resolv.conf")));
-        paths.extend(self.toolchains().map(|(_, folder)| folder));
-        for programs in self.path() {
-            paths.extend(
-                installation(&programs, &self.home).into_iter().filter(|path| self.may_show(path)),
-            );
+        let mut links = BTreeSet::new();
+        let toolchains = self.toolchains().map(|(_, folder)| folder);
+        for path in toolchains.chain(programs::needed(&self.path(), &self.home)) {
+            if path.exists() && self.may_show(&path) {
+                let (real, on_the_way) = trace(&path);
+                paths.push(real);
+                links.extend(on_the_way);
+            }
         }
-        paths
+        (paths, links)
     }
 
     pub(crate) fn hidden(&self) -> Vec<PathBuf> {
@@ -132,6 +170,7 @@ impl Host {
         SYSTEM_SECRETS
             .iter()
             .map(PathBuf::from)
+            .chain(TOOLCHAIN_SECRETS.map(|path| self.home.join(path)))
             .chain(own)
             .filter(|path| path.parent().is_some())
             .collect()
@@ -142,28 +181,4 @@ impl Host {
         !self.home.starts_with(&path)
             && !self.private.iter().any(|private| path.starts_with(private))
     }
-}
-
-/// A folder of programs, and the sibling folders that they need. The whole parent is not given:
-/// that of `~/.cargo/bin` holds a token, and that of `~/work/bin` may hold anything.
-fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
-    let mut paths = vec![programs.to_owned()];
-    match programs.parent() {
-        Some(node_modules) if programs.ends_with("node_modules/.bin") => {
-            paths.push(node_modules.to_owned())
-        }
-        Some(prefix) if programs.ends_with("bin") && prefix != home => {
-            let mut parts = vec!["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
-            // `~/.local/share` is where programs keep their data.
-            if prefix != home.join(".local") {
-                parts.push("share");
-            }
-            if programs.join("go").exists() {
-                parts.extend(["pkg", "src", "go", "go.env", "VERSION"]);
-            }
-            paths.extend(parts.into_iter().map(|part| prefix.join(part)));
-        }
-        _ => {}
-    }
-    paths
 }

@@ -14,11 +14,13 @@ mod keeper;
 #[cfg(target_os = "linux")]
 mod landlock;
 mod probe;
+mod programs;
 mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
 mod services;
 mod spec;
+mod version_managers;
 
 pub use environment::DOWNLOADS;
 pub use fail_point::fail_point;

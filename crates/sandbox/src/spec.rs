@@ -1,6 +1,6 @@
 //! What one job's processes may reach, in a form that each OS's sandbox can enforce.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -52,6 +52,9 @@ pub struct SandboxSpec {
     pub(crate) read: Vec<PathBuf>,
     pub(crate) write: Vec<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
+    /// Links that can be followed, though the folder that they lie in is hidden.
+    #[serde(default)]
+    pub(crate) links: BTreeSet<PathBuf>,
     pub(crate) network: bool,
     pub(crate) services: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
@@ -101,13 +104,15 @@ impl Sandbox {
             }
         }
         let own = vec![folders.tree.clone(), folders.home.clone(), folders.temp.clone()];
+        let (readable, links) = self.host.readable();
         let mut spec = SandboxSpec {
             kind: self.kind,
             exe: self.exe.clone(),
             tree: folders.tree.clone(),
-            read: [self.host.readable(), folders.read.clone(), read].concat(),
+            read: [readable, folders.read.clone(), read].concat(),
             write: [own, folders.write.clone(), write].concat(),
             hidden: self.host.hidden(),
+            links,
             network: grants.network,
             services: grants.services.clone(),
             ..SandboxSpec::default()
@@ -147,6 +152,10 @@ impl SandboxSpec {
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.env.insert(name.to_owned(), value.as_ref().to_string_lossy().into_owned());
+    }
+
+    pub fn show_links(&mut self, links: Vec<PathBuf>) {
+        self.links.extend(links);
     }
 
     /// Makes a program in `folder` that runs its one argument as a shell script in this sandbox.
