@@ -10,8 +10,14 @@ use crate::{Error, Result};
 
 pub(crate) const REPO: &str = "repo.git";
 pub(crate) const SHALLOW: &str = "shallow";
-const PARTS: [&str; 5] =
-    ["skills", "hooks", "repo.git/project-hooks", "repo.git/info/exclude", "repo.git/shallow"];
+const PARTS: [&str; 6] = [
+    "skills",
+    "hooks",
+    "repo.git/project-hooks",
+    "repo.git/info/exclude",
+    "repo.git/shallow",
+    "repo.git/likeness",
+];
 /// The copies of ignored files, such as `.env`.
 pub(crate) const IGNORED: &str = "repo.git/included";
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::storage::Parcel;
 
 /// Goes up with any change to these messages, or to a [`Job`].
-const PROTOCOL: u32 = 2;
+const PROTOCOL: u32 = 3;
 
 /// `JOBS.QUEUE.RUN.JOB` holds a [`Ticket`].
 pub(crate) const JOBS: &str = "rota.jobs";

@@ -112,7 +112,13 @@ impl Worker {
         // Hooks stage and stash. The view is a copy that is thrown away.
         folders.write.extend((purpose == Purpose::Check).then(|| worktree.git_view()));
         let mut sandbox = self.sandbox.spec(&folders, grants)?;
-        sandbox.set(crate::GIT_HOOKS, self.repo.hooks());
+        let granted = grants.read.iter().chain(&grants.write);
+        let granted: Vec<PathBuf> = granted.map(|path| self.sandbox.host.expand(path)).collect();
+        sandbox.show_links(worktree.link_siblings(&self.repo, &granted)?);
+        // Only a check's worktree has the hooks put in their place.
+        let hooks =
+            if purpose == Purpose::Check { worktree.hooks(&self.repo) } else { self.repo.hooks() };
+        sandbox.set(crate::GIT_HOOKS, hooks);
         Ok(sandbox)
     }
 

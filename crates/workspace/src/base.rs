@@ -8,9 +8,8 @@ use rota_core::CommitId;
 use rota_core::ecosystem::is_installed_folder;
 use rota_core::text::some_of;
 
-use crate::copy::copy_tree;
 use crate::git::{self, Git, is_folder};
-
+use crate::likeness::Likeness;
 use crate::repo::{Origin, nobody, object_format};
 use crate::{Checkout, Error, Repo, Result};
 
@@ -92,9 +91,14 @@ impl Repo {
             has_attributes: head.is_some()
                 && !checkout.git().bytes(&["ls-files", "--", "*.gitattributes"])?.is_empty(),
         };
-        let mut repo = Self { path: path.to_owned(), origin };
-        let mut notices = Vec::new();
-        repo.initialize(start, &mut notices)?;
+        let mut repo = Self::new(path, origin);
+        let (mut likeness, nested_objects) = Likeness::of(checkout, start.branch)?;
+        repo.initialize(start, nested_objects)?;
+        repo.ensure_one_project()?;
+        let empty: Vec<&str> = likeness.empty_gitlinks().collect();
+        let notices = Vec::from_iter((!empty.is_empty()).then(|| {
+            format!("these submodules are empty here, and so in the run: {}", some_of(empty))
+        }));
 
         let uncommitted =
             uncommitted.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -112,7 +116,9 @@ impl Repo {
         repo.save_origin()?;
         repo.set_ref(&repo.branch_ref(), &repo.origin.base)?;
         repo.pin_base()?;
-        let pre_commit = if checkout.is_repository() { repo.copy_hooks()? } else { None };
+        let pre_commit;
+        (pre_commit, likeness.hooks) = repo.copy_hooks()?;
+        repo.save_likeness(&likeness)?;
         Ok(Base {
             holds_uncommitted: head.is_some_and(|head| head != repo.origin.base),
             commit: repo.origin.base.clone(),
@@ -123,7 +129,23 @@ impl Repo {
         })
     }
 
-    fn initialize(&mut self, start: &Start<'_>, notices: &mut Vec<String>) -> Result<()> {
+    /// Git takes in no nested repository, so a run in a folder of them would have nothing to work on.
+    fn ensure_one_project(&self) -> Result<()> {
+        let checkout = &self.origin.checkout;
+        if checkout.is_repository() {
+            return Ok(());
+        }
+        let git = self.git().work_tree(&checkout.root, &self.path.join("no-index"));
+        let (nested, files): (Vec<_>, Vec<_>) =
+            git.untracked()?.into_iter().partition(|path| is_folder(path));
+        if nested.len() > 1 || (nested.len() == 1 && files.is_empty()) {
+            let nested = nested.iter().map(|path| path.display().to_string()).collect();
+            return Err(Error::FolderOfRepositories { root: checkout.root.clone(), nested });
+        }
+        Ok(())
+    }
+
+    fn initialize(&mut self, start: &Start<'_>, nested_objects: Vec<PathBuf>) -> Result<()> {
         let checkout = self.origin.checkout.clone();
         match &self.origin.head {
             Some(head) => self.init(object_format(head))?,
@@ -134,7 +156,7 @@ impl Repo {
         }
         let mut ignored = start.ignored.clone();
         if let Some(common_dir) = &checkout.common_dir {
-            self.borrow_objects(common_dir, notices)?;
+            self.borrow_objects(common_dir, nested_objects)?;
             if common_dir.join("lfs").is_dir() && checkout.git().run(&["lfs", "version"]).is_ok() {
                 for (key, value) in lfs_settings(common_dir) {
                     self.git().run(&["config", key, &value])?;
@@ -161,31 +183,8 @@ impl Repo {
         Ok(())
     }
 
-    fn borrow_objects(&mut self, common_dir: &Path, notices: &mut Vec<String>) -> Result<()> {
-        let checkout = &self.origin.checkout;
-        let mut lenders = vec![common_dir.join("objects")];
-        if checkout.root.join(".gitmodules").exists() {
-            let each = "git rev-parse --path-format=absolute --git-path objects";
-            lenders.extend(
-                checkout
-                    .git()
-                    .text(&["submodule", "foreach", "--quiet", "--recursive", each])?
-                    .lines()
-                    .map(PathBuf::from),
-            );
-            let status = checkout.git().text(&["submodule", "status"]).unwrap_or_default();
-            let absent: Vec<&str> = status
-                .lines()
-                .filter_map(|line| Some(line.strip_prefix('-')?.split_once(' ')?.1))
-                .collect();
-            if !absent.is_empty() {
-                notices.push(format!(
-                    "these submodules are empty here, and so in the run: {}",
-                    some_of(absent)
-                ));
-            }
-        }
-        self.write_lenders(&lenders)?;
+    fn borrow_objects(&mut self, common_dir: &Path, nested: Vec<PathBuf>) -> Result<()> {
+        self.write_lenders(&[vec![common_dir.join("objects")], nested].concat())?;
         if common_dir.join("shallow").exists() {
             fs::copy(common_dir.join("shallow"), self.path.join("shallow"))?;
         }
@@ -252,18 +251,6 @@ impl Repo {
             )?;
         }
         Ok(paths)
-    }
-
-    fn copy_hooks(&self) -> Result<Option<PathBuf>> {
-        let checkout = &self.origin.checkout;
-        let hooks = checkout.git_path("hooks")?;
-        if rustix::fs::access(hooks.join("pre-commit"), rustix::fs::Access::EXEC_OK).is_err() {
-            return Ok(None);
-        }
-        // Husky's hooks are in `.husky/_`, and call the scripts one folder up.
-        let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(&hooks);
-        copy_tree(top, &self.hooks(), true)?;
-        Ok(Some(hooks.strip_prefix(top).unwrap_or(Path::new("")).join("pre-commit")))
     }
 }
 

@@ -40,9 +40,10 @@ impl Repo {
             filters: Vec::new(),
             author: nobody(),
         };
-        let repo = Self { path: path.to_owned(), origin };
+        let repo = Self::new(path, origin);
         repo.init(object_format(base))?;
         repo.write_lenders(&repo.origin.lenders)?;
+        repo.unpack_tags()?;
         repo.save_origin()?;
         Ok(repo)
     }
@@ -52,7 +53,9 @@ impl Repo {
         let (mut commits, mut next) = (vec![self.origin.base.clone()], 0);
         while let Some(commit) = commits.get(next).cloned() {
             next += 1;
-            if self.read(&commit, Path::new(".gitmodules")).is_some() {
+            if !self.likeness().gitlinks.is_empty()
+                || self.read(&commit, Path::new(".gitmodules")).is_some()
+            {
                 let entries = self.git().text(&["ls-tree", "-r", &commit])?;
                 let links = entries.lines().filter_map(|entry| {
                     Some(entry.strip_prefix("160000 commit ")?.split('\t').next()?.into())

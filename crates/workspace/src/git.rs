@@ -247,6 +247,17 @@ impl Git {
             .collect())
     }
 
+    /// The path and the commit of each gitlink in the index.
+    pub fn gitlinks(&self) -> Result<Vec<(PathBuf, String)>> {
+        let entries = self.bytes(&["ls-files", "-z", "--stage"])?;
+        let gitlinks = fields(&entries).filter_map(|entry| {
+            let mut parts = entry.strip_prefix(b"160000 ")?.splitn(2, |byte| *byte == b'\t');
+            let commit = String::from_utf8_lossy(parts.next()?).split(' ').next()?.to_owned();
+            Some((OsStr::from_bytes(parts.next()?).into(), commit))
+        });
+        Ok(gitlinks.collect())
+    }
+
     /// The files that git neither tracks nor ignores. A nested repository ends in `/`.
     pub fn untracked(&self) -> Result<Vec<PathBuf>> {
         self.paths(&["ls-files", "-z", "--others", "--exclude-standard"])

@@ -44,6 +44,7 @@ impl Worktree {
         setup_key: &str,
     ) -> Result<bool> {
         let tree = &repo.tree_of(tree)?;
+        self.empty_for_other_line_endings(repo)?;
         // The last command may have left the folder in a state that cannot be mended.
         self.try_to_restore(repo, head, tree, setup_key).or_else(|_| {
             self.empty()?;

@@ -10,11 +10,15 @@ mod copy;
 mod durable;
 mod filters;
 mod git;
+mod git_settings;
+mod git_view;
 mod hand_back;
 mod hazards;
 mod hook;
+mod hook_folder;
 mod inventory;
 mod left_out;
+mod likeness;
 mod merge;
 mod objects;
 mod pool;
@@ -23,6 +27,7 @@ mod publish;
 mod replay;
 mod repo;
 mod setup;
+mod siblings;
 mod signing;
 mod snapshot;
 mod subject;
@@ -67,6 +72,8 @@ pub enum Error {
     UnknownBase(String),
     #[error("{} is no git repository, so {what}", root.display())]
     NoRepository { root: PathBuf, what: &'static str },
+    #[error("{} is no git repository, and agents would not see those in it: {}", root.display(), some_of(nested))]
+    FolderOfRepositories { root: PathBuf, nested: Vec<String> },
     #[error("the run's work conflicts with yours in {}", some_of(files))]
     Conflict { files: Vec<String>, remedy: Option<String> },
     #[error("{branch} has commits of yours that conflict with the run's later work")]
@@ -118,6 +125,9 @@ impl rota_core::Advice for Error {
             Self::PartialClone(commit) => format!(
                 "fetch them with `git diff --shortstat $(git hash-object -t tree /dev/null) {commit}`"
             ),
+            Self::FolderOfRepositories { .. } => {
+                "run Rota in one of them, with `-C DIR`".to_owned()
+            }
             Self::Midway(_) => {
                 "nothing was changed; finish or abort that, then try again".to_owned()
             }
@@ -134,6 +144,7 @@ impl rota_core::Advice for Error {
             Self::UnknownBase(_)
                 | Self::PartialClone(_)
                 | Self::Midway(_)
+                | Self::FolderOfRepositories { .. }
                 | Self::NoRepository { .. }
         )
     }

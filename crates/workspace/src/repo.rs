@@ -1,12 +1,14 @@
 //! The bare repository in which one run's commits are made.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use fs_err as fs;
 use rota_core::CommitId;
 use serde::{Deserialize, Serialize};
 
 use crate::git::Git;
+use crate::likeness::Likeness;
 use crate::{Checkout, Result};
 
 const ORIGIN_FILE: &str = "rota.json";
@@ -15,6 +17,7 @@ const ORIGIN_FILE: &str = "rota.json";
 pub struct Repo {
     pub(crate) path: PathBuf,
     pub(crate) origin: Origin,
+    pub(crate) likeness: Arc<OnceLock<Likeness>>,
 }
 
 /// Where the repository's history comes from, and where it goes back to.
@@ -47,10 +50,14 @@ pub(crate) fn object_format(commit: &CommitId) -> &'static str {
 }
 
 impl Repo {
+    pub(crate) fn new(path: &Path, origin: Origin) -> Self {
+        Self { path: path.to_owned(), origin, likeness: Arc::default() }
+    }
+
     pub fn open(path: &Path) -> Result<Self> {
         let origin = serde_json::from_slice(&fs::read(path.join(ORIGIN_FILE))?)
             .map_err(std::io::Error::from)?;
-        Ok(Self { path: path.to_owned(), origin })
+        Ok(Self::new(path, origin))
     }
 
     /// Makes the empty repository, with its hashes in the `format` that git names.

@@ -226,7 +226,11 @@ impl<'a> Capture<'a> {
         }
         remove(&index.with_extension("lock"))?;
         let git = git.env("GIT_INDEX_FILE", &index);
-        Ok(TreeWriter { repo: self.repo, git, root: self.worktree.tree().join(folder) })
+        let paths = self.unsaved.submodules.iter().map(|submodule| &submodule.path);
+        let below = paths.filter_map(|path| path.strip_prefix(folder).ok());
+        let submodules =
+            below.filter(|path| path.file_name().is_some()).map(Path::to_owned).collect();
+        Ok(TreeWriter { repo: self.repo, git, root: self.worktree.tree().join(folder), submodules })
     }
 
     /// Returns the tree, and the paths that git ignores.
@@ -302,7 +306,9 @@ impl<'a> Capture<'a> {
             return Ok(());
         };
         let writer = self.writer(git, worktree.submodule_index(position), &submodule.path)?;
-        self.flatten(&submodule.path)?;
+        if !worktree.has_own_git_file(position, &submodule.path) {
+            self.flatten(&submodule.path)?;
+        }
         let (tree, _) = self.write_tree(&writer, &submodule.path)?;
         if tree != submodule.tree {
             let name = format!("{SET_ASIDE_REFS}/{task}/{job}-{position}");

@@ -20,6 +20,7 @@ pub(crate) struct TreeWriter<'a> {
     pub repo: &'a Repo,
     pub git: Git,
     pub root: PathBuf,
+    pub submodules: Vec<PathBuf>,
 }
 
 /// The paths that git does not track.
@@ -64,6 +65,7 @@ impl TreeWriter<'_> {
         let mut left_out = self.generated(new)?;
         left_out.extend(new.iter().filter(|path| is_folder(path)).cloned());
         left_out.extend(self.untouched()?);
+        left_out.extend(self.standing_submodules());
         let mut refused = Vec::new();
         if self.git.add_all_but(&left_out).is_err() {
             // One file that git refuses must not cost the others.
@@ -78,6 +80,16 @@ impl TreeWriter<'_> {
             self.add_by_halves(&paths, &mut refused)?;
         }
         Ok((self.git.text(&["write-tree"])?, refused))
+    }
+
+    /// The outermost submodules that are still folders. To add one, git would run in it, with the
+    /// config of whatever its `.git` now leads to.
+    fn standing_submodules(&self) -> impl Iterator<Item = PathBuf> {
+        let is_standing = |path: &&PathBuf| {
+            self.root.join(path).symlink_metadata().is_ok_and(|state| state.is_dir())
+                && !self.submodules.iter().any(|outer| *path != outer && path.starts_with(outer))
+        };
+        self.submodules.iter().filter(is_standing).cloned()
     }
 
     fn add_by_halves(&self, paths: &[PathBuf], refused: &mut Vec<(PathBuf, String)>) -> Result<()> {
@@ -127,7 +139,13 @@ impl TreeWriter<'_> {
         if !self.repo.origin.has_attributes {
             return Ok(Vec::new());
         }
-        let output = self.git.bytes(&["diff-files", "--raw", "-z", "--diff-filter=M"])?;
+        let output = self.git.bytes(&[
+            "diff-files",
+            "--raw",
+            "-z",
+            "--diff-filter=M",
+            "--ignore-submodules=all",
+        ])?;
         let fields: Vec<_> = git::fields(&output).map(String::from_utf8_lossy).collect();
         let same_mode = fields.chunks_exact(2).filter_map(|entry| {
             match entry[0].split(' ').collect::<Vec<_>>()[..] {

@@ -3,12 +3,10 @@
 //! ```text
 //! tree/ home/ tmp/   what the job's processes may write
 //! git/               a repository for them to look at; Rota never reads it
-//! index, ignored, …  Rota's own, out of their reach
+//! index, ignored, …  Rota's own, out of their reach; `siblings.rs` must know each name
 //! ```
 
-use std::ffi::OsStr;
 use std::fs::TryLockError;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,14 +15,15 @@ use rota_core::CommitId;
 use rota_core::job::Snapshot;
 use rota_sandbox::files::{prune, put, remove, resolve, vacate};
 
-use crate::git::{self, Git};
+use crate::git::Git;
+use crate::git_settings::Setting;
 use crate::power_cut::MOUNT;
-use crate::repo::object_format;
 use crate::setup::IGNORED;
-use crate::{Repo, Result};
+use crate::{Repo, Result, git_settings};
 
 const LOCK: &str = "lock";
-const EXCLUDE: &str = "info/exclude";
+/// The settings with which the files were checked out.
+const LINE_ENDINGS: &str = "line-endings";
 
 pub struct Worktree {
     pub(crate) path: PathBuf,
@@ -38,6 +37,8 @@ pub(crate) struct Submodule {
     pub path: PathBuf,
     /// What was checked out there.
     pub tree: String,
+    /// `None` if it was left empty, and in a mark of Rota 0.1.0.
+    pub commit: Option<CommitId>,
 }
 
 /// Where earlier work did not merge into the commit that it is now on.
@@ -138,15 +139,27 @@ impl Worktree {
     }
 
     pub(crate) fn git(&self, repo: &Repo) -> Git {
-        let git = repo.git().holding(&self.lock).work_tree(&self.tree(), &self.index());
+        let git = self.git_in(repo, &repo.likeness().top.settings, &self.tree(), &self.index());
         git.config("core.excludesFile", self.path.join("memos").join(IGNORED))
     }
 
     pub(crate) fn submodule_git(&self, repo: &Repo, position: usize, path: &Path) -> Option<Git> {
         let folder = self.tree().join(path);
         let index = self.submodule_index(position);
+        let settings = repo.likeness().nested(path).map_or(&[][..], |nested| &nested.settings);
         (folder.is_dir() && resolve(&folder) == folder)
-            .then(|| repo.git().holding(&self.lock).work_tree(&folder, &index))
+            .then(|| self.git_in(repo, settings, &folder, &index))
+    }
+
+    fn git_in(&self, repo: &Repo, settings: &[Setting], folder: &Path, index: &Path) -> Git {
+        let git = repo.git().holding(&self.lock).work_tree(folder, index);
+        git_settings::line_endings(settings).fold(git, |git, (key, value)| git.config(key, value))
+    }
+
+    /// Git writes no file again only because the settings for line endings have changed.
+    pub(crate) fn empty_for_other_line_endings(&self, repo: &Repo) -> Result<()> {
+        let last = fs::read_to_string(self.path.join(LINE_ENDINGS)).unwrap_or_default();
+        if last != line_endings(repo) && self.index().exists() { self.empty() } else { Ok(()) }
     }
 
     /// Checks out `onto` with `work` merged into it. Returns the tree, and the conflict if there is one.
@@ -177,6 +190,7 @@ impl Worktree {
     /// Makes an agent's worktree hold `tree`, shown to git there as changes staged on `head`.
     /// Ignored files stay, so that its builds are warm.
     pub fn check_out(&mut self, repo: &Repo, head: &CommitId, tree: &str) -> Result<()> {
+        self.empty_for_other_line_endings(repo)?;
         // The last job may have left the folder in a state that git cannot mend.
         if self.reset(repo, tree).is_err() {
             self.empty()?;
@@ -208,6 +222,7 @@ impl Worktree {
         remove(&self.path.join("index.lock"))?;
         [self.tree(), self.home()].iter().try_for_each(fs::create_dir_all)?;
         prune(&self.temp(), &[])?;
+        put(&self.path, LINE_ENDINGS, line_endings(repo))?;
         self.git(repo).run(&["read-tree", "--reset", "-u", tree])
     }
 
@@ -220,63 +235,37 @@ impl Worktree {
 
     pub(crate) fn check_out_submodules(&mut self, repo: &Repo) -> Result<()> {
         self.submodules.clear();
+        let likeness = repo.likeness();
         let mut pending = vec![(PathBuf::new(), self.git(repo))];
         while let Some((parent, git)) = pending.pop() {
-            if !self.tree().join(&parent).join(".gitmodules").exists() {
+            if likeness.gitlinks.is_empty()
+                && !self.tree().join(&parent).join(".gitmodules").exists()
+            {
                 continue;
             }
-            let entries = git.bytes(&["ls-files", "-z", "--stage"])?;
-            for entry in git::fields(&entries).filter_map(|entry| entry.strip_prefix(b"160000 ")) {
-                let mut parts = entry.splitn(2, |byte| *byte == b'\t');
-                let (Some(meta), Some(path)) = (parts.next(), parts.next()) else { continue };
-                let (meta, path) =
-                    (String::from_utf8_lossy(meta), parent.join(OsStr::from_bytes(path)));
+            for (path, commit) in git.gitlinks()? {
+                let path = parent.join(path);
                 let Some(inner) = self.submodule_git(repo, self.submodules.len(), &path) else {
                     continue;
                 };
                 remove(&self.submodule_index(self.submodules.len()).with_extension("lock"))?;
-                let commit = inner.commit_of(meta.split(' ').next().unwrap_or_default())?;
+                let is_empty = likeness.empty_gitlinks().any(|empty| path == Path::new(empty));
+                let commit = inner.commit_of(&commit)?.filter(|_| !is_empty);
                 let source: &[&str] = match &commit {
                     Some(commit) => &["--reset", "-u", commit],
                     None => &["--empty"],
                 };
                 inner.run(&[&["read-tree"], source].concat())?;
                 inner.run(&["clean", "-ffdq"])?;
-                self.submodules
-                    .push(Submodule { path: path.clone(), tree: inner.text(&["write-tree"])? });
+                self.submodules.push(Submodule {
+                    path: path.clone(),
+                    tree: inner.text(&["write-tree"])?,
+                    commit,
+                });
                 pending.push((path, inner));
             }
         }
         Ok(())
-    }
-
-    /// Makes `git diff` and `git log` work in the worktree, through a repository with no refs.
-    pub(crate) fn write_view(&self, repo: &Repo, head: &CommitId) -> Result<()> {
-        let view = self.git_view();
-        let objects = repo.path.join("objects").into_os_string().into_encoded_bytes();
-        let mut files = vec![
-            ("HEAD", format!("{head}\n").into_bytes()),
-            ("objects/info/alternates", objects),
-            // Git wants the folder.
-            ("refs/.keep", Vec::new()),
-        ];
-        if object_format(head) == "sha256" {
-            let config =
-                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n";
-            files.push(("config", config.into()));
-        }
-        for (name, file) in [("index", self.index()), ("shallow", repo.path.join("shallow"))] {
-            files.extend(file.exists().then(|| fs::read(file)).transpose()?.map(|it| (name, it)));
-        }
-        prune(&view, &files.iter().map(|(name, _)| *name).chain([EXCLUDE]).collect::<Vec<_>>())?;
-        files.iter().try_for_each(|(name, bytes)| put(&view, name, bytes))?;
-        self.write_view_ignores(repo)?;
-        Ok(put(&self.tree(), ".git", [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat())?)
-    }
-
-    pub(crate) fn write_view_ignores(&self, repo: &Repo) -> Result<()> {
-        let ignored = fs::read_to_string(repo.path.join(EXCLUDE))? + &self.memo(IGNORED);
-        Ok(put(&self.git_view(), EXCLUDE, ignored)?)
     }
 }
 
@@ -285,6 +274,11 @@ impl Drop for Worktree {
     fn drop(&mut self) {
         let _ = self.lock.unlock();
     }
+}
+
+fn line_endings(repo: &Repo) -> String {
+    let settings = git_settings::line_endings(&repo.likeness().top.settings);
+    settings.map(|(key, value)| format!("{key}={value}\n")).collect()
 }
 
 /// A line of an ignore file that matches this path and no other.

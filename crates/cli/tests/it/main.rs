@@ -11,6 +11,7 @@ mod evals;
 mod fleet;
 mod hooks;
 mod landing;
+mod like_checkout;
 mod limits;
 mod main_job;
 mod manual;

@@ -85,6 +85,7 @@ impl<'a> CheckSession<'a> {
         let (worker, site, cancel, command) = (self.worker, self.site, self.cancel, check.command);
         let (worktree, sandbox) = self.prepare(target).await?;
         let script = if target.view == View::Committing {
+            blocking(|| Ok(worktree.install_hooks(&worker.repo)?))?;
             format!("({command}) && {}", Worktree::staged_patch_script(&target.tree))
         } else {
             reading::thorough(command)

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may fail as the test does")]
 
 mod checks;
+mod like_checkout;
 mod merges;
 mod project;
 mod snapshots;
