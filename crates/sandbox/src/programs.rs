@@ -9,7 +9,23 @@ use crate::files::resolve;
 /// These are large, and their links stay within the system's folders.
 const PACKAGED: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 const CODE_FOLDERS: [&str; 4] = ["lib", "lib64", "libexec", "node_modules"];
-const CODE_EXTENSIONS: [&str; 5] = ["so", "dylib", "dll", "jar", "node"];
+const CODE_EXTENSIONS: [&str; 12] =
+    ["so", "dylib", "dll", "jar", "node", "js", "cjs", "mjs", "py", "rb", "pl", "sh"];
+/// A file beside a linked program is taken for a secret if one of these is a word of its name.
+const SECRET_WORDS: [&str; 12] = [
+    "auth",
+    "credential",
+    "credentials",
+    "env",
+    "key",
+    "keys",
+    "netrc",
+    "npmrc",
+    "secret",
+    "secrets",
+    "token",
+    "tokens",
+];
 
 /// The paths that the folders of `PATH` need, with those of the programs that are linked from there.
 pub(crate) fn needed(path: &[PathBuf], home: &Path) -> BTreeSet<PathBuf> {
@@ -38,10 +54,11 @@ fn around(program: &Path, home: &Path) -> Vec<PathBuf> {
     if let Some(packages) = program.ancestors().filter(|it| it.ends_with("node_modules")).last() {
         return vec![packages.to_owned()];
     }
-    // A folder that is named for a version holds a release, where a tool keeps no login.
+    // A folder that is named for a version holds a release, unless the tool keeps a login in it.
     let is_release = |folder: &&Path| {
         let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
         name.windows(3).any(|it| matches!(it, [b'0'..=b'9', b'.', b'0'..=b'9']))
+            && !entries(folder).any(|entry| looks_secret(&entry))
     };
     if folder.ends_with("bin") {
         let release = folder.parent().filter(is_release).map(Path::to_owned);
@@ -55,6 +72,7 @@ fn around(program: &Path, home: &Path) -> Vec<PathBuf> {
     }
     let is_code = |path: &PathBuf| {
         !path.is_symlink()
+            && !looks_secret(path)
             && (is_program(path)
                 || CODE_FOLDERS.iter().any(|name| path.ends_with(name))
                 || path
@@ -90,6 +108,11 @@ fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn looks_secret(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.split(['.', '-', '_']).any(|word| SECRET_WORDS.contains(&word))
 }
 
 fn is_program(path: &Path) -> bool {

@@ -115,9 +115,10 @@ impl Worker {
         let granted = grants.read.iter().chain(&grants.write);
         let granted: Vec<PathBuf> = granted.map(|path| self.sandbox.host.expand(path)).collect();
         sandbox.show_links(worktree.link_siblings(&self.repo, &granted)?);
-        // Only a check's worktree has the hooks put in their place.
-        let hooks =
-            if purpose == Purpose::Check { worktree.hooks(&self.repo) } else { self.repo.hooks() };
+        let hooks = match purpose {
+            Purpose::Check => worktree.hooks(&self.repo),
+            Purpose::Agent => worktree.hooks_to_try(&self.repo),
+        };
         sandbox.set(crate::GIT_HOOKS, hooks);
         Ok(sandbox)
     }

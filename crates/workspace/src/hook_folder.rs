@@ -72,6 +72,13 @@ impl Worktree {
         repo.hook_folder().map_or_else(|| repo.hooks(), |folder| self.tree().join(&folder.path))
     }
 
+    /// Where an agent can try the hooks: in their own place if they are all there, or else in the copy.
+    pub fn hooks_to_try(&self, repo: &Repo) -> PathBuf {
+        let place = self.hooks(repo);
+        let is_whole = files_below(&repo.hooks()).iter().all(|file| place.join(file).exists());
+        if is_whole { place } else { repo.hooks() }
+    }
+
     /// Makes the hooks' folder as it was when the run started. For a check's worktree, whose next
     /// restore undoes it.
     pub fn install_hooks(&self, repo: &Repo) -> Result<()> {

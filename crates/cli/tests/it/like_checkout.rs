@@ -45,7 +45,7 @@ fn linked_tools_run_and_the_secrets_beside_them_stay_hidden() {
         world.sh(r#"mkdir -p ~/.local/bin ~/.local/share ~/.config/mise; cd ~/.local/share
             tool() { mkdir -p $(dirname $2 $(dirname $2)/$3); echo $1 > $(dirname $2)/$3
                 printf '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/%s"' $3 > $2; chmod +x $2; }
-            tool flat flat/run lib/name; echo hunter2 > flat/token; ln -s ../share/flat/run ../bin/flat
+            tool flat flat-2.0/run lib/name; echo hunter2 > flat-2.0/token; ln -s ../share/flat-2.0/run ../bin/flat
             tool versioned kit/1.2/run name; ln -s 1.2 kit/current; ln -s $PWD/kit/current/run ../bin/versioned
             tool package js/node_modules/a/cli.js ../b/name; ln -s $PWD/js/node_modules/a/cli.js ../bin/package
             tool venv python/bin/python ../lib/name; mkdir -p env/bin; touch env/pyvenv.cfg; ln -s $PWD/python/bin/python env/bin
