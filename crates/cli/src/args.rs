@@ -189,7 +189,7 @@ pub enum Command {
     Mcp,
     /// Take jobs from a fleet, on this machine
     Worker(crate::commands::worker::Arguments),
-    /// Check git, the sandbox, the runner and its sign-in
+    /// Check git, the sandbox and the runner, and run the project's setup and checks
     Doctor,
     /// Print the completion script for a shell
     Completions {

@@ -18,6 +18,8 @@ pub enum CheckKind {
     Required,
     /// Rota found it beside the tests. It gates only what is new, or else is dropped.
     Optional,
+    /// The same, but it stops at its first error, so what is new cannot be told.
+    Build,
     /// It belongs to a plan, a task or a hook, and nothing excuses its failure.
     Strict,
 }
@@ -27,6 +29,12 @@ pub enum CheckKind {
 pub struct Commands {
     pub setup: Option<String>,
     pub checks: Vec<Check>,
+}
+
+impl CheckKind {
+    pub fn may_be_dropped(self) -> bool {
+        matches!(self, Self::Optional | Self::Build)
+    }
 }
 
 impl Check {
@@ -40,6 +48,10 @@ impl Check {
 
     pub fn optional(name: &str, command: impl Into<String>) -> Self {
         Self::new(name, command, CheckKind::Optional)
+    }
+
+    pub fn build(command: impl Into<String>) -> Self {
+        Self::new("build", command, CheckKind::Build)
     }
 
     /// Checks for commands that a person or an agent has written. An empty one stands for none.

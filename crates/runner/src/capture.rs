@@ -20,6 +20,11 @@ pub struct Captured {
 }
 
 impl Captured {
+    /// All that it printed, without colours or other escape sequences.
+    pub fn plain_text(&self) -> String {
+        anstream::adapter::strip_str(&format!("{}{}", self.stdout, self.stderr)).to_string()
+    }
+
     pub async fn of(
         command: Command,
         input: Vec<u8>,

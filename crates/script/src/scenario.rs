@@ -7,8 +7,9 @@ use crate::{Reply, Request};
 
 type Answerer = Box<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
 
-/// Each agent gets its replies in order. A reviewer that has none left approves; any other agent
-/// gets an error, so that a call which the scenario did not expect cannot go unnoticed.
+/// Each agent gets its replies in order. A reviewer that has none left approves, and the `setup` role
+/// finds nothing. Any other agent gets an error,
+/// so that a call which the scenario did not expect cannot go unnoticed.
 #[derive(Default)]
 pub struct Scenario {
     queues: Mutex<HashMap<String, VecDeque<Reply>>>,
@@ -42,6 +43,8 @@ impl Scenario {
         match self.answerers.iter().find_map(|answerer| answerer(request)).or_else(queued) {
             Some(reply) => reply,
             None if agent.starts_with("review:") => Reply::new().approve(),
+            None if agent == "setup" => Reply::new()
+                .team("report", serde_json::json!({ "summary": "Nothing.", "checks": [] })),
             None => {
                 let message = format!("the scenario has no more replies for `{agent}`");
                 Reply::error(400, "invalid_request_error", &message)

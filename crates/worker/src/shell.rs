@@ -68,7 +68,7 @@ impl Worker {
             Some(_) => Exit::Failed,
             None => Exit::TimedOut,
         };
-        let mut output = anstream::adapter::strip_str(&(ran.stdout + &ran.stderr)).to_string();
+        let mut output = ran.plain_text();
         if cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }

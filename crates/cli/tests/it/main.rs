@@ -9,6 +9,7 @@ mod costs;
 mod crashes;
 mod evals;
 mod fleet;
+mod gate;
 mod hooks;
 mod landing;
 mod like_checkout;

@@ -168,7 +168,7 @@ impl Board {
         match outcome {
             // After a fault the work may not be saved yet. A stored report waits for the resume.
             Outcome::Fault(_) => {}
-            _ if task.hold().is_some() => task.agent_mut().report = None,
+            _ if task.hold().is_some() || task.is_done() => task.agent_mut().report = None,
             _ if task.agent().has_handed_in() => self.take_what_was_handed_in(index),
             Outcome::Agent(Ending::Text(text)) if expects_text && !text.trim().is_empty() => {
                 task.author.report = Some(Report::Text { text });

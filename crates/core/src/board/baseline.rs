@@ -127,7 +127,9 @@ impl Board {
         let Outcome::Checked(Checked::Ran { runs, .. }) = outcome else { return };
         match self.searcher() {
             Some(index) => self.take_trial(index, &runs),
-            None => self.take_baseline(&runs),
+            None if self.run.baseline == Baseline::Unchecked => self.take_baseline(&runs),
+            // The person has cancelled the search while its commands were being tried.
+            None => {}
         }
     }
 
@@ -182,6 +184,7 @@ impl Board {
         self.run.found.search =
             Search::UnderWay { task: task.id().clone(), fallback: Box::new(baseline) };
         self.tasks.add(vec![task]);
+        self.settle();
     }
 
     /// Tells the person what one command gave on the base, and drops a check that cannot gate.

@@ -53,7 +53,7 @@ static UNFIT: LazyLock<Regex> = LazyLock::new(|| {
         r"(^|[\s;&|/(@])(docker|docker-compose|podman|kubectl|terraform|ssh|scp|twine|sudo|curl|wget)\s",
         r"(^|[\s;&|/(@])(tox|nox|pre-commit|uvx|pipx|codecov|coveralls)(\s|$)",
         r"--watch(All)?(\s|$|=true)|--ui(\s|$)|(tsc|vitest|mocha|ava|rollup|webpack)\s(.*\s)?-w(\s|$)",
-        r"git push|cypress open|(pip3?|go|cargo|npm|gem) install|npm ci|vercel\s|netlify\s|gh-pages",
+        r"git push|uv run --with|cypress open|(pip3?|go|cargo|npm|gem) install|npm ci|vercel\s|netlify\s|gh-pages",
     ];
     Regex::new(&format!("(?m){}", words.join("|"))).expect("the pattern is valid")
 });

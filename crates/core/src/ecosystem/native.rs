@@ -63,7 +63,7 @@ fn cmake(folder: &Folder<'_>) -> Commands {
     let check = if has_tests {
         Check::tests(format!("{build} && ctest --test-dir build-cmake --output-on-failure"))
     } else {
-        Check::optional("build", build)
+        Check::build(build)
     };
     Commands::new(setup, vec![check])
 }

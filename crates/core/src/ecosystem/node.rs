@@ -247,7 +247,9 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
             &format!("{dashes} {}", if tests.contains("mocha") { "--no-bail" } else { "--bail=0" });
     }
     if let Some(parts) = separate_suites(&manifest["scripts"], manager) {
-        checks.retain(|check| check.name != "tests");
+        checks.retain(|check| {
+            check.name != "tests" && parts.iter().all(|part| part.command != check.command)
+        });
         checks.splice(0..0, parts);
     }
     if let Some(build) = scripts.first_fit(&["build"]).map(|script| manager.run(script)) {
@@ -262,7 +264,7 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
             }
         }
         if checks.iter().all(|check| !check.command.starts_with(&build)) {
-            checks.push(Check::optional("build", build));
+            checks.push(Check::build(build));
         }
     }
     checks

@@ -120,10 +120,18 @@ fn detect(folder: &Folder<'_>) -> Commands {
                 && (root.path() == folder.path()
                     || root.text("pyproject.toml").contains("tool.uv.workspace"))
         });
-    let (setup, run) = match uv_root {
+    let (mut setup, run) = match uv_root {
         Some(root) => (project.uv(&root.text("uv.lock"), &wanted), "uv run --no-sync "),
         None => (project.in_venv(&wanted), ".venv/bin/"),
     };
+    // With hashed names for static files, Django renders no page until they have been collected.
+    let mut settings =
+        folder.paths().filter(|path| path.contains("settings") && path.ends_with(".py"));
+    if folder.has("manage.py")
+        && settings.any(|path| folder.text(path).contains("ManifestStaticFilesStorage"))
+    {
+        setup += &format!(" && {run}python manage.py collectstatic --noinput");
+    }
     let check = |(name, _, command): (&str, &str, String)| match name {
         "tests" => Check::tests(format!("{run}{command}")),
         _ => Check::optional(name, format!("{run}{command}")),
@@ -406,7 +414,7 @@ fn unlocked(wanted: &[&str], lock: &str) -> Option<String> {
 
 fn reads_only_manifests(manifests: &Manifests) -> bool {
     manifests.iter().all(|(path, text)| match file_name(path) {
-        "setup.py" | "setup.cfg" => false,
+        "setup.py" | "setup.cfg" | "manage.py" => false,
         "pyproject.toml" => builds_nothing(text),
         "poetry.lock" | "pdm.lock" => false,
         "uv.lock" => !text.contains("directory = ") && !text.contains("path = "),

@@ -187,8 +187,7 @@ pub(super) const DOTNET: Ecosystem = Ecosystem {
             path.ends_with("proj")
                 && ["Test", "xunit", "NUnit"].iter().any(|word| folder.text(path).contains(word))
         };
-        let mut checks =
-            vec![Check::optional("build", format!("dotnet build {file} --no-restore"))];
+        let mut checks = vec![Check::build(format!("dotnet build {file} --no-restore"))];
         checks.extend(
             folder
                 .paths()
@@ -215,7 +214,7 @@ pub(super) const SWIFT: Ecosystem = Ecosystem {
         let check = if folder.text("Package.swift").contains(".testTarget") {
             Check::tests("swift test --disable-sandbox")
         } else {
-            Check::optional("build", "swift build --disable-sandbox")
+            Check::build("swift build --disable-sandbox")
         };
         let lint = set_up([(folder.has(".swiftlint.yml"), "lint", "swiftlint")]);
         Commands::new("swift package --disable-sandbox resolve", or_else(vec![check], lint))

@@ -67,14 +67,14 @@ const RUNNERS: [Patterns; 19] = [
     },
     // unittest and Django
     Patterns {
-        summary: r"^Ran \d+ tests? in |^(?:OK|FAILED) \((?:failures|errors|skipped)=.*",
+        summary: r"^Ran \d+ tests? in .*(?:\n\n.*)?",
         failed: r"^(?:FAIL|ERROR): (\S+ \(.+\))",
         ..ONLY_FAILURES
     },
     // Jest
     Patterns {
         summary: r"^Tests: +\d+ .*total",
-        failed: r"^FAIL (\S+).*\n +● Test suite failed to run|^  ● (.+)\n\n",
+        failed: r"^FAIL (\S+).*\n +● Test suite failed to run|^  ● Console$|^  ● (.+)\n\n",
         ..ONLY_FAILURES
     },
     // Vitest

@@ -84,7 +84,8 @@ impl Results {
         let present = || self.passed.iter().chain(self.failed.iter().map(|failure| &failure.name));
         let gone = without(&before.passed, present().cloned(), String::clone);
         let present: Vec<&String> = present().collect();
-        let new = without(&present, before.passed.iter().cloned(), |name| (*name).clone());
+        let earlier = before.passed.iter().chain(before.failed.iter().map(|failure| &failure.name));
+        let new = without(&present, earlier.cloned(), |name| (*name).clone());
         let lost = without(&gone, new.into_iter().map(|name| stable(name)), |name| stable(name));
         let fewer = (before.passes + before.failures).saturating_sub(self.passes + self.failures);
         if lost.is_empty() && fewer > 0 && !self.are_findings {

@@ -45,7 +45,8 @@ impl Results {
             results.failures += failures.max(failed.len());
             results.passes += passes.max(passed.len());
             results.skips += skips.max(skipped.len());
-            let others: Vec<&String> = failed.iter().take(EXCERPTS).collect();
+            let others: Vec<&String> =
+                failed.iter().take(EXCERPTS).filter(|name| name.len() > 3).collect();
             for (position, name) in failed.iter().enumerate() {
                 let output = if position < EXCERPTS {
                     excerpt(&output, name, &others)
@@ -161,29 +162,28 @@ fn count<'a>(summaries: impl Iterator<Item = &'a str>) -> [usize; 3] {
     [failures, passes.max(total.saturating_sub(failures + skips)), skips]
 }
 
-/// The longest passage that starts at a mention of the test, and ends before another test.
+/// Each passage that starts at a mention of the test, and ends before another test.
 fn excerpt(output: &str, name: &str, others: &[&String]) -> String {
     static NEXT_TEST: LazyLock<Regex> = LazyLock::new(|| {
         compile(
-            r"^\s*(?:=== RUN|--- PASS|# Subtest|ok \d|test .* \.\.\. |\(pass\)|[✔✓] |failures:)",
+            r"^\s*(?:=== RUN|--- PASS|# Subtest|ok \d|test .* \.\.\. |test result:|\(pass\)|[✔✓] |failures:)",
         )
     });
-    let passage = |(start, _): (usize, &str)| {
-        let mut lines = output[output[..start].rfind('\n').map_or(0, |end| end + 1)..].lines();
-        let is_own = |line: &&str| {
-            line.contains(name)
-                || !(NEXT_TEST.is_match(line)
-                    || others.iter().any(|other| other.len() > 3 && line.contains(*other)))
-        };
-        let first = lines.next();
-        first
-            .into_iter()
-            .chain(lines.take(EXCERPT_LINES).take_while(is_own))
-            .collect::<Vec<_>>()
-            .join("\n")
-    };
-    let longest = output.match_indices(name).take(20).map(passage).max_by_key(String::len);
-    head(&longest.unwrap_or_default(), EXCERPT_BYTES).to_owned()
+    let (mut excerpt, mut lines_left) = (String::new(), 0);
+    for line in output.lines() {
+        if line.contains(name) {
+            lines_left = EXCERPT_LINES;
+        } else if lines_left > 0
+            && (NEXT_TEST.is_match(line) || others.iter().any(|other| line.contains(*other)))
+        {
+            lines_left = 0;
+        }
+        if lines_left > 0 {
+            lines_left -= 1;
+            excerpt += &format!("{line}\n");
+        }
+    }
+    middle_cut(&excerpt)
 }
 
 /// Some runners put the cause at the start of a trace, and others at its end.

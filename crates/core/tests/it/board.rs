@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use rota_core::board::{Board, Charter, Command, Now, Run, TaskState};
+use rota_core::board::{Board, Charter, Command, Found, Now, Run, TaskState};
 use rota_core::config::Settings;
 use rota_core::job::{
     AgentJob, Answer, CheckJob, CheckResult, CheckRun, Checked, Ending, FileChange, Job, Outcome,
@@ -35,10 +35,15 @@ impl TestBoard {
     }
 
     pub fn with(plan: Draft, settings: Settings) -> Self {
+        Self::with_found(plan, settings, Found::default())
+    }
+
+    pub fn with_found(plan: Draft, settings: Settings, found: Found) -> Self {
         static ROLES: LazyLock<Roles> = LazyLock::new(Roles::built_in);
         let mut roles = ROLES.clone();
         roles.insert(role("loner", "rota:\n  exclusive: true"));
-        let run = Run::new("run".into(), "A test".into(), String::new(), settings, 0);
+        let mut run = Run::new("run".into(), "A test".into(), String::new(), settings, 0);
+        run.found = found;
         let mut board = Board::new(
             Charter {
                 roles,

@@ -4,6 +4,7 @@
 
 mod board;
 mod budgets;
+mod detection;
 mod fuzz;
 mod gates;
 mod holds;
@@ -12,4 +13,6 @@ mod plans;
 mod policy;
 mod properties;
 mod records;
+mod results;
 mod scheduling;
+mod search;

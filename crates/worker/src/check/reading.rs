@@ -25,7 +25,9 @@ pub(super) fn thorough(command: &str) -> String {
     }
     let pytest =
         r#"--junitxml='$TMPDIR/pytest-report.xml' --continue-on-collection-errors --maxfail=0"#;
-    format!("export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" GOFLAGS=\"-v $GOFLAGS\" UV_NO_SYNC=1\n{command}")
+    format!(
+        "export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" GOFLAGS=\"-v $GOFLAGS\" UV_NO_SYNC=1\n{command}"
+    )
 }
 
 /// Splits `a && b && c` before `c`, unless that `&&` may stand in quotes.

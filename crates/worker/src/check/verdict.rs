@@ -52,7 +52,7 @@ impl CheckSession<'_> {
         let (mut failure, mut pass) = (worker.failure_of(&key), None);
         let (mut failures, mut passes) = (usize::from(failure.is_some()), 0);
         let is_optional_on_base =
-            check.kind == CheckKind::Optional && !matches!(check.reference, Reference::Commit(_));
+            check.kind.may_be_dropped() && !matches!(check.reference, Reference::Commit(_));
         let allowed_failures =
             if check.gates && check.is_tried_again && !is_optional_on_base { 2 } else { 1 };
         let needed_passes = if check.must_pass_repeatedly { TRIES } else { 1 };

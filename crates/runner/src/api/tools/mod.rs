@@ -129,7 +129,7 @@ async fn shell(
         Captured::of(command, Vec::new(), time, context.cancel).await
     };
     let ran = run.await.map_err(|error| format!("The command could not be run: {error}"))?;
-    let output = ran.stdout + &ran.stderr;
+    let output = ran.plain_text();
     match ran.code {
         Some(0) => Ok(output),
         Some(code) => Err(format!("Exit code {code}\n{output}")),

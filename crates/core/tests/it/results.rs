@@ -1,0 +1,176 @@
+//! What a check's output amounts to, test by test.
+
+use std::sync::Arc;
+
+use rota_core::job::CheckResult::{self, Failed, KnownFailures, NoTests, Passed};
+use rota_core::job::CheckRun;
+use rota_core::obstacle::{Obstacle, Withheld};
+use rota_core::results::{Comparison, Results};
+
+/// TAP for the tests `t0` to `t19`, less the `missing`.
+fn tap(failing: &[usize], missing: &[usize]) -> Option<Results> {
+    let line = |n: usize| {
+        format!(
+            "{}ok {n} - t{n}\n  detail of {n}\n",
+            if failing.contains(&n) { "not " } else { "" }
+        )
+    };
+    let lines: String = (0..20).filter(|n| !missing.contains(n)).map(line).collect();
+    Results::of_tests(&(lines + "1..20\n"), &[])
+}
+
+fn compare(now: Option<Results>, before: Option<Results>, has_passed: bool) -> Comparison {
+    Comparison {
+        has_passed,
+        is_of_base: before.is_none(),
+        now: now.map(Arc::new),
+        before,
+        changes_tests: false,
+    }
+}
+
+fn describe(comparison: &Comparison) -> CheckRun {
+    let (command, output, log) = Default::default();
+    comparison.describe(CheckRun {
+        command,
+        result: comparison.result(),
+        output,
+        log,
+        tests: None,
+        obstacles: Vec::new(),
+    })
+}
+
+fn on_base(output: &str, has_passed: bool) -> CheckResult {
+    compare(Results::of_tests(output, &[]), None, has_passed).result()
+}
+
+#[test]
+fn up_to_a_tenth_of_the_base_may_fail() {
+    assert_eq!(compare(tap(&[1, 2], &[]), None, false).result(), KnownFailures);
+    assert_eq!(compare(tap(&[1, 2, 3], &[]), None, false).result(), Failed);
+    assert_eq!(on_base("cannot start", false), Failed);
+    assert_eq!(
+        on_base("Ran 6 tests.\n\nOK (skipped=2)", true),
+        Passed,
+        "it only resembles unittest"
+    );
+}
+
+#[test]
+fn only_a_new_failure_gates_and_the_author_is_shown_only_that() {
+    let after = |failing: &[usize]| compare(tap(failing, &[]), tap(&[1], &[]), false);
+    assert_eq!(after(&[1]).result(), KnownFailures);
+    assert_eq!(after(&[7]).result(), Failed);
+    assert_eq!(after(&[]).result(), Failed, "it failed for some reason other than a test");
+    let output = describe(&after(&[1, 7])).output;
+    assert!(output.contains("t7\n  detail of 7") && !output.contains("t1"), "{output}");
+}
+
+#[test]
+fn a_known_failure_does_not_hide_tests_that_stopped_running() {
+    let crashed = compare(tap(&[1], &[18, 19]), tap(&[1], &[]), false);
+    assert_eq!(crashed.result(), Failed);
+    let deleted = Comparison { changes_tests: true, ..crashed };
+    assert_eq!(deleted.result(), KnownFailures);
+    assert_eq!(describe(&deleted).tests.unwrap().lost, ["t18", "t19"]);
+}
+
+#[test]
+fn a_suite_with_no_test_is_no_pass() {
+    assert_eq!(on_base("test result: ok. 0 passed; 0 failed; 2 ignored", true), NoTests);
+    assert_eq!(on_base("==== no tests ran in 0.01s ====", false), NoTests);
+    assert_eq!(on_base("?   \tshop\t[no test files]", true), NoTests);
+    let emptied = Results::of_tests("==== no tests ran in 0.01s ====", &[]);
+    assert_eq!(compare(emptied, tap(&[], &[]), false).result(), Failed);
+}
+
+#[test]
+fn each_runner_s_failures_are_named_and_its_tests_counted() {
+    let cases = [
+        (
+            "test a ... ok\ntest b ... FAILED\ntest c ... ignored\ntest result: FAILED. 1 passed; 1 failed; 1 ignored; 0 measured",
+            "b",
+        ),
+        ("--- PASS: a (0s)\n--- FAIL: b (0s)\n--- SKIP: c (0s)\nFAIL\nFAIL\tshop\t0.1s", "b"),
+        ("ok 1 - a\nnot ok 2 - b\nok 3 - c # SKIP\n1..3", "b"),
+        ("✔ a (1ms)\n✖ b (1ms)\nℹ pass 1\nℹ fail 1\nℹ skipped 1\n✖ failing tests:\n✖ b (2ms)", "b"),
+        ("FAILED t.py::b - no\n== 1 failed, 1 passed, 1 skipped in 0.1s ==", "t.py::b"),
+        ("FAIL: b (t.T.b)\nRan 3 tests in 0.1s\n\nFAILED (failures=1, skipped=1)", "b (t.T.b)"),
+        (
+            "  ● Console\n\n  ● sum › b\n\n    no\nTests:       1 failed, 1 skipped, 1 passed, 3 total",
+            "sum › b",
+        ),
+        (" FAIL  a.test.ts > b\n      Tests  1 failed | 1 passed | 1 skipped (3)", "a.test.ts > b"),
+        ("    ✔ a\n    1) b\n  1 passing (2ms)\n  1 pending\n  1 failing\n  1) sum\n", "b"),
+        ("3 examples, 1 failure, 1 pending\nrspec ./a_spec.rb:3 # sum b", "sum b"),
+        ("Failure:\nT#b [t.rb:3]:\nno\n3 runs, 2 assertions, 1 failures, 0 errors, 1 skips", "T#b"),
+        ("1) T::b\nTests: 3, Assertions: 2, Failures: 1, Skipped: 1.", "T::b"),
+        (
+            "  Failed T.b [1 ms]\nFailed!  - Failed:     1, Passed:     1, Skipped:     1, Total:     3, Duration: 1 ms",
+            "T.b",
+        ),
+    ];
+    for (output, name) in cases {
+        let tests =
+            describe(&compare(Results::of_tests(output, &[]), None, false)).tests.expect(output);
+        assert_eq!(
+            (tests.passed, tests.failed, tests.skipped, tests.failing),
+            (1, 1, 1, vec![name.to_owned()]),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn junit_files_are_read() {
+    let xml = r#"<testsuite><testcase classname="T" name="a"/><testcase classname="T" name="b"><failure message="1 != 2"/></testcase></testsuite>"#;
+    let run = describe(&compare(
+        Results::of_tests("", &[xml.to_owned(), "<testsuite><broken".to_owned()]),
+        None,
+        false,
+    ));
+    assert!(run.output.contains("FAILED T::b\n1 != 2"), "{}", run.output);
+}
+
+#[test]
+fn a_linter_gates_only_findings_that_are_new() {
+    let findings =
+        |output: &str| Results::of_findings(output, |path| ["a.py", "b.ts"].contains(&path));
+    let before = "a.py:3:1: unused import\nb.ts\n  4:2  error  no-var";
+    let after = |output: &str| compare(findings(output), findings(before), false).result();
+    assert_eq!(after("a.py:30:1: unused import\nb.ts\n  9:2  error  no-var"), KnownFailures);
+    assert_eq!(after("a.py:3:1: unused import\na.py:4:1: unused import"), Failed);
+    assert_eq!(after("b.ts\n  4:2  error  no-undef"), Failed);
+    assert_eq!(findings("> lint a.py\nat node_modules/x.js:3"), None);
+}
+
+#[test]
+fn an_obstacle_comes_with_the_line_that_lifts_it() {
+    struct Machine;
+    impl Withheld for Machine {
+        fn path(&self, path: &str) -> Option<String> {
+            path.starts_with("/data").then(|| path.to_owned())
+        }
+        fn has_variable(&self, name: &str) -> bool {
+            name == "SHOP_KEY"
+        }
+        fn is_network(&self) -> bool {
+            true
+        }
+    }
+    let advice = |output: &str| {
+        Obstacle::find(output, &Machine).iter().map(ToString::to_string).collect::<String>()
+    };
+    assert!(advice("sh: 1: pnpm: not found").contains("npm install --global pnpm"));
+    assert!(
+        advice("connect ECONNREFUSED 127.0.0.1:5432").contains(r#"services = ["localhost:5432"]"#)
+    );
+    assert!(
+        advice("getaddrinfo EAI_AGAIN api.example.com")
+            .contains("blocks api.example.com; put `network = true`")
+    );
+    assert!(advice("cat: /data/seed: No such file").contains(r#"read = ["/data/seed"]"#));
+    assert!(advice("KeyError: 'SHOP_KEY'").contains(r#"env = ["SHOP_KEY"]"#));
+    assert_eq!(advice("jest: not found\n/tmp/x: No such file\nOTHER_KEY is unset"), "");
+}
