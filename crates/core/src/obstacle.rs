@@ -26,7 +26,8 @@ pub trait Withheld {
     fn is_network(&self) -> bool;
 }
 
-const TASK_RUNNERS: [(&str, &str); 4] = [
+const OTHER_PROGRAMS: [(&str, &str); 5] = [
+    ("golangci-lint", "install it from https://golangci-lint.run"),
     ("make", "install it, as with `apt install make`"),
     ("just", "run `cargo install just` or `brew install just`"),
     ("task", "install it from https://taskfile.dev"),
@@ -97,7 +98,7 @@ impl Obstacle {
 }
 
 fn remedy_for(program: &str) -> Option<&'static str> {
-    let mut known = ecosystem::all(|ecosystem| ecosystem.programs).chain(TASK_RUNNERS);
+    let mut known = ecosystem::all(|ecosystem| ecosystem.programs).chain(OTHER_PROGRAMS);
     known.find(|(name, _)| *name == program).map(|(_, remedy)| remedy)
 }
 

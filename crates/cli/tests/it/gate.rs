@@ -63,6 +63,20 @@ fn a_known_failure_does_not_excuse_the_commands_after_it() {
 }
 
 #[test]
+fn while_the_base_is_being_fixed_a_green_check_still_gates() {
+    let scenario = Scenario::new().on(
+        "a",
+        [reply().bash("touch bad.txt").done("Add"), reply().bash("mv bad.txt fix.txt").done("Fix")],
+    );
+    let world =
+        on_api(scenario, &[(".rota/config.toml", "check = ['test ! -e bad.txt', 'cat fix.txt']")]);
+    world
+        .run(json!([{ "id": "a" }]), &["--fix-base"])
+        .expect(0)
+        .says("a  `test ! -e bad.txt` failed");
+}
+
+#[test]
 fn the_setup_role_s_commands_are_verified_used_and_remembered() {
     let found = |check: &str| {
         reply().team(

@@ -50,7 +50,7 @@ pub enum Source {
     Agent,
 }
 
-/// Where the `setup` role's search stands. A run has at most one.
+/// Where the `setup` role's search stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Search {
     #[default]
@@ -216,6 +216,8 @@ impl Board {
             Some(red) if red.obstacles.iter().any(Obstacle::needs_the_person) => {
                 self.end_search(index, None);
                 self.run.baseline = Baseline::Red(red.clone());
+                // Once the person has helped, the resumed run must search again.
+                self.run.found.search = Search::Possible;
                 return;
             }
             Some(red) => {
@@ -239,7 +241,6 @@ impl Board {
         else {
             return;
         };
-        let has_answered = matches!(self.tasks[index].report(), Some(Report::Setup(report)) if report.checks.is_empty());
         let text = match verified {
             Some(commands) => {
                 let setup = commands.setup.iter().filter(|setup| !setup.is_empty());
@@ -254,9 +255,6 @@ impl Board {
                 text
             }
             None => {
-                if has_answered && *fallback == Baseline::Green {
-                    found.source = Source::Agent;
-                }
                 self.run.baseline = *fallback;
                 let summary = self.tasks[index]
                     .report()

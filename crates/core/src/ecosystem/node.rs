@@ -289,6 +289,12 @@ fn separate_suites(table: &Value, manager: Manager) -> Option<Vec<Check>> {
                 Some(Check::optional(name, part))
             }
             None if runs_tests(words.first()?) => Some(Check::tests(manager.execute(part))),
+            None if ["xo", "eslint", "standard", "biome"].contains(&words[0]) => {
+                Some(Check::optional("lint", manager.execute(part)))
+            }
+            None if words[0] == "tsd" || part.contains("--noEmit") => {
+                Some(Check::optional("types", manager.execute(part)))
+            }
             // Any other step may prepare for those after it.
             _ => None,
         }

@@ -87,7 +87,7 @@ pub(super) const BUNDLER: Ecosystem = Ecosystem {
     manifests: &["Gemfile"],
     lockfiles: &["Gemfile.lock"],
     settings: &[".gemspec", ".ruby-version"],
-    caches: &[("BUNDLE_PATH", "bundler")],
+    caches: &[("GEM_HOME", "gems")],
     programs: &[("bundle", "install Ruby, then run `gem install bundler`")],
     test_runners: &["rspec", "rake", "rails test"],
     detect: |folder| {

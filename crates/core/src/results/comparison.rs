@@ -12,7 +12,8 @@ pub struct Comparison {
     pub before: Option<Results>,
     /// There is no change yet, so a few failures are known ones.
     pub is_of_base: bool,
-    pub changes_tests: bool,
+    /// The diff, if it changes existing tests. It may then have removed those that it names.
+    pub test_diff: Option<String>,
 }
 
 impl Comparison {
@@ -27,7 +28,7 @@ impl Comparison {
             // With failures expected, the exit code cannot tell of a crash. Tests that never ran do.
             Some(before) => {
                 now.fails_only_as(before)
-                    && (self.changes_tests || now.lost_since(before).is_empty())
+                    && now.lost_since(before).iter().all(|name| self.may_have_removed(name))
             }
             None => self.is_of_base && now.can_be_a_baseline(),
         };
@@ -40,6 +41,14 @@ impl Comparison {
         } else {
             CheckResult::Failed
         }
+    }
+
+    fn may_have_removed(&self, test: &str) -> bool {
+        let Some(diff) = &self.test_diff else { return false };
+        // A runner puts the module before a test's own name, and its parameters after it.
+        let name = test.split(['[', '(', '/']).next().unwrap_or(test);
+        let name = name.rsplit([':', '>', '›']).next().unwrap_or(name);
+        test.ends_with(super::UNNAMED) || diff.contains(name.trim())
     }
 
     pub fn is_good(&self) -> bool {

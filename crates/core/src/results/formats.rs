@@ -35,10 +35,10 @@ const RUNNERS: [Patterns; 19] = [
         passed: r"^ +PASS \[[^\]]*\] (?:\([^)]*\) )?(.+)",
         ..ONLY_FAILURES
     },
-    // go test
+    // go test. A package that fails without reaching its own `FAIL` line counts as a failed test.
     Patterns {
         summary: r"^(?:ok  |FAIL|\?   )\t",
-        failed: r"^ *--- FAIL: (\S+)|^FAIL\t(\S+ \[\w+ failed\])|^(panic: .*)",
+        failed: r"^ *--- FAIL: (\S+)|^FAIL\n(?:(?:coverage:|exit status).*\n)*FAIL\t|^FAIL\t(\S+)|^(panic: .*)",
         passed: r"^ *--- PASS: (\S+)",
         skipped: r"^ *--- SKIP: (\S+)",
         repeats: false,

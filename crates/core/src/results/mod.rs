@@ -15,6 +15,7 @@ use crate::text::{count, some_of};
 const SHOWN_FAILURES: usize = 8;
 /// How many names a stored summary has.
 const KEPT_NAMES: usize = 50;
+const UNNAMED: &str = "whose names the runner does not print";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Results {
@@ -53,6 +54,10 @@ impl Results {
         self.failures + self.passes + self.skips
     }
 
+    pub fn names_failures(&self) -> bool {
+        !self.failed.is_empty()
+    }
+
     fn ran_no_test(&self) -> bool {
         self.failures + self.passes == 0
     }
@@ -89,7 +94,7 @@ impl Results {
         let lost = without(&gone, new.into_iter().map(|name| stable(name)), |name| stable(name));
         let fewer = (before.passes + before.failures).saturating_sub(self.passes + self.failures);
         if lost.is_empty() && fewer > 0 && !self.are_findings {
-            return vec![format!("{} whose names the runner does not print", count(fewer, "test"))];
+            return vec![format!("{} {UNNAMED}", count(fewer, "test"))];
         }
         lost.into_iter().map(|name| (*name).clone()).collect()
     }

@@ -99,6 +99,11 @@ fn chained_suites_run_apart_and_built_code_is_built_first() {
         commands(&[("package.json", chained)])[1..],
         ["npx --no-install mocha", "npm run test:types?"]
     );
+    let tools = r#"{"scripts": {"test": "xo && ava"}}"#;
+    assert_eq!(
+        commands(&[("package.json", tools)])[1..],
+        ["npx --no-install ava", "npx --no-install xo?"]
+    );
     let prepared = r#"{"scripts": {"test": "node seed.js && mocha"}}"#;
     assert_eq!(commands(&[("package.json", prepared)])[1..], ["npm test"]);
     let built = r#"{"scripts": {"test": "mocha", "build": "tsc"}}"#;

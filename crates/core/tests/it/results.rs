@@ -25,7 +25,7 @@ fn compare(now: Option<Results>, before: Option<Results>, has_passed: bool) -> C
         is_of_base: before.is_none(),
         now: now.map(Arc::new),
         before,
-        changes_tests: false,
+        test_diff: None,
     }
 }
 
@@ -71,9 +71,18 @@ fn only_a_new_failure_gates_and_the_author_is_shown_only_that() {
 fn a_known_failure_does_not_hide_tests_that_stopped_running() {
     let crashed = compare(tap(&[1], &[18, 19]), tap(&[1], &[]), false);
     assert_eq!(crashed.result(), Failed);
-    let deleted = Comparison { changes_tests: true, ..crashed };
+    let edited = Comparison { test_diff: Some("+test('t18', broken".into()), ..crashed };
+    assert_eq!(edited.result(), Failed);
+    let deleted = Comparison { test_diff: Some("-test('t18')\n-test('t19')".into()), ..edited };
     assert_eq!(deleted.result(), KnownFailures);
     assert_eq!(describe(&deleted).tests.unwrap().lost, ["t18", "t19"]);
+}
+
+#[test]
+fn a_go_package_that_dies_is_a_new_failure() {
+    let known = "--- FAIL: b (0s)\nFAIL\nFAIL\tshop\t0.1s\n";
+    let now = Results::of_tests(&format!("{known}=== RUN c\nFAIL\tshop/till\t0.1s\n"), &[]);
+    assert_eq!(compare(now, Results::of_tests(known, &[]), false).result(), Failed);
 }
 
 #[test]

@@ -42,9 +42,7 @@ impl Project {
             earlier.source == Source::Agent && earlier.build_files == found.build_files
         }) {
             found.source = Source::Agent;
-            if earlier.commands.has_tests() {
-                found.commands = earlier.commands;
-            }
+            found.commands = earlier.commands;
         }
         Ok((found, outputs))
     }

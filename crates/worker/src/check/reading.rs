@@ -15,10 +15,14 @@ pub(super) const LAST_COMMAND: &str = "[rota: the last command starts]";
 
 /// `command`, made to run on after a failure and to name each test.
 pub(super) fn thorough(command: &str) -> String {
-    let mut command = command.to_owned();
-    if !command.contains("--no-fail-fast") && !command.contains(['"', '\'']) {
-        command = command.replace("cargo test", "cargo test --no-fail-fast");
-        command = command.replace("cargo nextest run", "cargo nextest run --no-fail-fast");
+    let mut command = format!("{command}\n");
+    if !command.contains("fail-fast") && !command.contains(['"', '\'']) {
+        for runner in ["cargo test", "cargo nextest run"] {
+            for end in [' ', ')', '\n'] {
+                command = command
+                    .replace(&format!("{runner}{end}"), &format!("{runner} --no-fail-fast{end}"));
+            }
+        }
     }
     if let Some((first, last)) = split_last(&command) {
         command = format!("{first} && echo '{LAST_COMMAND}' && {last}");
@@ -30,11 +34,11 @@ pub(super) fn thorough(command: &str) -> String {
     )
 }
 
-/// Splits `a && b && c` before `c`, unless that `&&` may stand in quotes.
-pub(super) fn split_last(command: &str) -> Option<(&str, &str)> {
-    let (first, last) = command.rsplit_once(" && ")?;
-    (shlex::split(first).is_some() && !first.contains("[[") && !first.contains("(("))
-        .then_some((first, last))
+/// Splits `a && b && c` before `c`, unless that `&&` may stand in quotes or in an expression.
+fn split_last(command: &str) -> Option<(&str, &str)> {
+    let (first, last) = command.rsplit_once("&&")?;
+    let is_plain = ["[[", "((", "$(", "`", "<<", "#"].iter().all(|start| !first.contains(start));
+    (is_plain && shlex::split(first).is_some()).then_some((first, last))
 }
 
 /// `command`, after each source file that it does not name has been made unusable.
@@ -108,5 +112,27 @@ impl Withheld for Confinement<'_> {
 
     fn is_network(&self) -> bool {
         !self.sandbox.has_network()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_keeps_its_meaning() {
+        for command in
+            ["cargo test-all-features", "P=$(cd .. && pwd) pytest", "sh -c 'a && cargo test '"]
+        {
+            assert!(
+                thorough(command).ends_with(&format!("\n{command}\n")),
+                "{}",
+                thorough(command)
+            );
+        }
+        assert!(
+            thorough("a&&cargo test")
+                .ends_with(&format!("{LAST_COMMAND}' && cargo test --no-fail-fast\n"))
+        );
     }
 }

@@ -185,7 +185,7 @@ impl Worker {
         start: SystemTime,
     ) -> crate::Result<Option<Results>> {
         let (output, tree) = (fs_err::read_to_string(&finished.log)?, worktree.tree());
-        if reading::split_last(check.command).is_some()
+        if check.command.contains("&&")
             && finished.exit != Exit::Passed
             && !output.contains(reading::LAST_COMMAND)
         {

@@ -35,6 +35,13 @@ impl Check<'_> {
     }
 }
 
+/// How a check went on a commit that later ones are held against.
+#[derive(Default, Serialize, Deserialize)]
+struct Earlier {
+    has_passed: bool,
+    results: Option<Results>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Verdict {
     pub run: CheckRun,
@@ -46,7 +53,9 @@ impl CheckSession<'_> {
     pub async fn judge(&mut self, check: &Check<'_>, target: &Target) -> Result<Verdict, Stop> {
         let (worker, key) = (self.worker, self.key(check.command, target));
         let verdict_key = check.verdict_key(&key);
-        if let Some(passed) = worker.recall(&verdict_key) {
+        // Known failures are excused only beside the commit that has them.
+        let excused_key = digest(&format!("{verdict_key}{:?}", check.reference));
+        if let Some(passed) = worker.recall(&verdict_key).or_else(|| worker.recall(&excused_key)) {
             return Ok(passed);
         }
         let (mut failure, mut pass) = (worker.failure_of(&key), None);
@@ -92,16 +101,18 @@ impl CheckSession<'_> {
                 let is_old = self.flakes_without_the_change(check, target, symptoms).await?;
                 (failure, if is_old { CheckResult::Flaky } else { CheckResult::MadeFlaky }, staged)
             }
+            (Some(failure), None) if check.gates && !is_optional_on_base => {
+                (failure, CheckResult::Failed, Vec::new())
+            }
+            // While the base is being fixed, a failure is let through only if it cannot be told from the base's.
             (Some(failure), None) => {
-                let comparison = self.compare(check, target, &failure).await?;
-                // While the base is being fixed, a failure is let through only if it cannot be told from the base's.
-                let is_new = comparison.before.is_some() && check.kind != CheckKind::Strict;
-                let result = if (check.gates && !is_optional_on_base) || is_new {
-                    CheckResult::Failed
-                } else {
-                    CheckResult::Tolerated
-                };
-                (failure, result, Vec::new())
+                let Earlier { has_passed, results } = self.earlier(check, target).await?;
+                let is_new = has_passed || results.is_some_and(|results| results.names_failures());
+                (
+                    failure,
+                    if is_new { CheckResult::Failed } else { CheckResult::Tolerated },
+                    Vec::new(),
+                )
             }
             (None, None) => unreachable!("a check runs at least once"),
         };
@@ -113,7 +124,11 @@ impl CheckSession<'_> {
             } else {
                 finished.results.clone()
             };
-            worker.remember(&format!("results-{key}"), &sound.as_deref())?;
+            let has_passed = passes > 0 && result != CheckResult::KnownFailures;
+            worker.remember(
+                &format!("results-{key}"),
+                &Earlier { has_passed, results: sound.as_deref().cloned() },
+            )?;
         }
         let verdict =
             Verdict { run: comparison.describe(finished.into_run(check.command, result)), staged };
@@ -122,7 +137,8 @@ impl CheckSession<'_> {
             && result != CheckResult::Tolerated
             && self.tolerated_setup.is_none()
         {
-            worker.remember(&verdict_key, &verdict)?;
+            let is_excused = result == CheckResult::KnownFailures;
+            worker.remember(if is_excused { &excused_key } else { &verdict_key }, &verdict)?;
         }
         Ok(verdict)
     }
@@ -151,7 +167,11 @@ impl CheckSession<'_> {
         let (mut pass, mut failures) = (earlier.map(|earlier| earlier.run.output), Vec::new());
         for attempt in 0..TRIES {
             match self.run(check, &unchanged, worker.log(&format!("{key}-again"), attempt)).await {
-                Ok((finished, _)) if finished.exit == Exit::Passed => pass = Some(finished.output),
+                Ok((finished, _))
+                    if self.compare(check, &unchanged, &finished).await?.is_good() =>
+                {
+                    pass = Some(finished.output)
+                }
                 Ok((finished, _)) if finished.exit == Exit::Failed => {
                     failures.push(finished.output)
                 }
@@ -177,13 +197,13 @@ impl CheckSession<'_> {
         target: &Target,
         finished: &Finished,
     ) -> Result<Comparison, Stop> {
-        let (worker, now) = (self.worker, finished.results.clone());
+        let (repo, has_passed) = (&self.worker.repo, finished.exit == Exit::Passed);
         let mut comparison = Comparison {
-            has_passed: finished.exit == Exit::Passed,
-            now,
+            has_passed,
+            now: finished.results.clone(),
             before: None,
             is_of_base: false,
-            changes_tests: false,
+            test_diff: None,
         };
         if check.kind == CheckKind::Strict || comparison.now.is_none() {
             return Ok(comparison);
@@ -191,25 +211,39 @@ impl CheckSession<'_> {
         let Reference::Commit(commit) = check.reference else {
             return Ok(Comparison { is_of_base: true, ..comparison });
         };
-        let before = Target::new(&worker.repo, target.view, commit, commit)?;
-        let key = format!("results-{}", self.key(check.command, &before));
-        comparison.before = match worker.recall::<Option<Results>>(&key) {
-            Some(known) => known,
-            None => {
-                let results = match self.run(check, &before, worker.log(&key, 0)).await {
-                    Ok((finished, _)) => finished.results.as_deref().cloned(),
-                    Err(Stop::SetupFailed(_)) => None,
-                    Err(stop) => return Err(stop),
-                };
-                worker.remember(&key, &results)?;
-                results
-            }
-        };
-        if !comparison.has_passed {
-            let changes = worker.repo.changes(commit, &target.tree)?;
-            comparison.changes_tests = changes.iter().any(|change| change.touches_old_test());
+        comparison.before = self.earlier(check, target).await?.results;
+        if !has_passed
+            && repo.changes(commit, &target.tree)?.iter().any(|change| change.touches_old_test())
+        {
+            let diff = repo.diff(commit, &target.tree, &["--patch"])?;
+            comparison.test_diff = Some(String::from_utf8_lossy(&diff).into_owned());
         }
         Ok(comparison)
+    }
+
+    /// Runs the check on its reference, unless this worker knows how that went.
+    async fn earlier(&mut self, check: &Check<'_>, target: &Target) -> Result<Earlier, Stop> {
+        let (worker, Reference::Commit(commit)) = (self.worker, check.reference) else {
+            return Ok(Earlier::default());
+        };
+        if check.kind == CheckKind::Strict {
+            return Ok(Earlier::default());
+        }
+        let before = Target::new(&worker.repo, target.view, commit, commit)?;
+        let key = format!("results-{}", self.key(check.command, &before));
+        if let Some(known) = worker.recall(&key) {
+            return Ok(known);
+        }
+        let earlier = match self.run(check, &before, worker.log(&key, 0)).await {
+            Ok((finished, _)) => Earlier {
+                has_passed: finished.exit == Exit::Passed,
+                results: finished.results.as_deref().cloned(),
+            },
+            Err(Stop::SetupFailed(_)) => Earlier::default(),
+            Err(stop) => return Err(stop),
+        };
+        worker.remember(&key, &earlier)?;
+        Ok(earlier)
     }
 
     /// Names all that a result depends on.
