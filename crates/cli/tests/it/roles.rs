@@ -32,7 +32,7 @@ fn every_file_that_claude_code_loads_is_loaded_alike() {
         let facts = |role: &Value| json!([role["name"], role["description"], role["tools"]]);
         assert_eq!(found.map(facts), (wanted["loaded"] == true).then(|| facts(wanted)), "{file}");
     }
-    assert_eq!(roles.len(), 38 + 12);
+    assert_eq!(roles.len(), 38 + 13);
     let ran = world
         .rota(&["roles"])
         .says("name-colon.md:2:")
@@ -74,7 +74,7 @@ fn a_limit_that_cannot_be_read_or_enforced_is_refused() {
     let world = World::new(Scenario::new());
     world.role("typo", "rota:\n  write: [drafts/**]");
     world.role("wishful", "disallowedTools: Read(secrets/**)");
-    assert_eq!(listed(&world, &[]).len(), 2 + 12);
+    assert_eq!(listed(&world, &[]).len(), 2 + 13);
     world
         .rota(&["run", "--role", "typo", "Go"])
         .expect(2)

@@ -22,6 +22,7 @@ fn each_role_is_refused_what_is_not_its_job() {
         ("janitor", "y......."),
         ("refuter", "yyy....."),
         ("dependency-auditor", "y.....y."),
+        ("setup", "yyy....."),
     ];
     let server = Server::start();
     let tries = (reply().read("README.md").bash("git log").bash("touch x"))

@@ -17,7 +17,7 @@ fn init_writes_a_team_that_works_in_plain_claude_code_and_overwrites_nothing() {
         (".claude/agents/mine.md", "---\nname: reviewer\ndescription: Mine.\ntools: Read\n---\n"),
     ]);
     world.rota(&["init"]).expect(0).says("Wrote .rota/config.toml");
-    has(&world.read(".rota/config.toml"), "\ncheck = \"make test\"\n");
+    has(&world.read(".rota/config.toml"), "\ncheck = [\n    \"make test\",  # tests\n]\n");
     world.write(".rota/config.toml", "jobs = 1");
     world
         .rota(&["init", "--roster", "--claude-md"])
