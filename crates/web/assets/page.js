@@ -61,15 +61,21 @@ async function refresh() {
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
-  if (!(form instanceof HTMLFormElement) || form.inert) return;
+  if (!(form instanceof HTMLFormElement) || form.ariaBusy) return;
   const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]);
-  form.inert = true;
+  // The person may type on while the form is under way, so only what was sent is taken out.
+  const box = form.querySelector("textarea");
+  const sentText = box?.value ?? "";
+  form.ariaBusy = "true";
   try {
     const response = await fetch("act", { method: "POST", body: new URLSearchParams(fields) });
     say(await response.text(), !response.ok);
-    if (response.ok) form.reset();
+    if (response.ok && box) {
+      box.value = box.value.replace(sentText, "");
+      if (!box.value) box.closest("tr.comment")?.remove();
+    }
   } finally {
-    form.inert = false;
+    form.ariaBusy = null;
     await refresh();
   }
 });
