@@ -1,6 +1,9 @@
 //! A check job: merges saved snapshots, and runs the checks on the merged tree.
 
+mod flakes;
+mod memory;
 mod reading;
+mod reference;
 mod session;
 mod verdict;
 
