@@ -33,6 +33,9 @@ fn known_failures_and_old_findings_gate_nothing_and_new_ones_do() {
         Scenario::new().on("a", bad),
         &[("package.json", &scripts), ("a.test.js", SUITE), ("old.js", "// TODO\n")],
     );
+    // The config that `init` writes must not make the red lint and build required.
+    world.rota(&["init"]).expect(0);
+    has(&world.read(".rota/config.toml"), "#     \"npm run lint\",  # lint\n");
     world
         .run(json!([{ "id": "a", "review": "none" }]), &[])
         .expect(0)

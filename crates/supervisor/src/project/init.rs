@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use fs_err as fs;
+use rota_core::check::{CheckKind, Commands};
+use rota_core::config::Settings;
 use rota_core::role::{BUILT_IN, BUILT_IN_FILES, CHIEF_OF_STAFF, STARTER_GUIDANCE};
-
 use rota_core::text::inert;
 
 use super::{CONFIG, Project};
@@ -18,35 +19,7 @@ impl Project {
         with_roster: bool,
         with_guidance: bool,
     ) -> Result<Vec<(String, bool)>> {
-        let (found, _) = self.detect(home, None)?;
-        let found_checks = found.commands.checks.iter().map(|check| {
-            // In the config, a check that is red on the base would stop every run.
-            let is_dropped = self.was_dropped(home, &check.command);
-            format!(
-                "{}    {},  # {}\n",
-                if is_dropped { "#" } else { "" },
-                toml_string(&check.command),
-                inert(&check.name).replace('\n', " ")
-            )
-        });
-        let lines: String = match &self.settings.check {
-            Some(commands) => {
-                commands.iter().map(|command| format!("    {},\n", toml_string(command))).collect()
-            }
-            None => found_checks.collect(),
-        };
-        let check = if lines.is_empty() {
-            "# check = \"make test\"".to_owned()
-        } else {
-            format!("check = [\n{lines}]")
-        };
-        let setup = match self.settings.setup.as_ref().or(found.commands.setup.as_ref()) {
-            Some(setup) => format!("setup = {}", toml_string(setup)),
-            None => "# setup = \"make deps\"".to_owned(),
-        };
-        let config = format!(
-            "# What every change must pass.\n{check}\n# What prepares a worktree.\n{setup}\n\n# jobs = 4\n# budget = 20.0\n"
-        );
+        let config = config(&self.settings, &self.detect(home, None)?.0.commands);
         let mut files = vec![(CONFIG.to_owned(), config.as_str(), true)];
         if with_roster {
             for (name, text) in BUILT_IN_FILES.into_iter().chain([CHIEF_OF_STAFF]) {
@@ -72,13 +45,44 @@ impl Project {
         };
         files.into_iter().map(write).collect()
     }
+}
 
-    /// Whether the latest run found the check red on its base.
-    fn was_dropped(&self, home: &Home, command: &String) -> bool {
-        let runs =
-            home.store.runs(Some(&self.checkout.root.to_string_lossy()), 1).unwrap_or_default();
-        runs.iter().any(|stored| stored.run.found.dropped.contains(command))
-    }
+const LEFT_TO_RULES: &str = "\
+# Rota finds the commands below by itself. It then excuses a lint, type check or build that is red
+# before any change. A check that is set here gets no such excuse, so set only those that pass.
+";
+
+/// The text of the config. It holds what was `found` only as comments, if setting it would make
+/// an optional check a required one.
+fn config(settings: &Settings, found: &Commands) -> String {
+    let lines: String = match &settings.check {
+        Some(commands) => {
+            commands.iter().map(|command| format!("    {},\n", toml_string(command))).collect()
+        }
+        None => (found.checks.iter())
+            .map(|check| {
+                let name = inert(&check.name).replace('\n', " ");
+                format!("    {},  # {name}\n", toml_string(&check.command))
+            })
+            .collect(),
+    };
+    let has_optional = settings.check.is_none()
+        && found.checks.iter().any(|check| check.kind != CheckKind::Required);
+    let (note, mark) = if has_optional { (LEFT_TO_RULES, "# ") } else { ("", "") };
+    let check = if lines.is_empty() {
+        "# check = \"make test\"".to_owned()
+    } else {
+        format!("{mark}check = [\n{lines}]").replace('\n', &format!("\n{mark}"))
+    };
+    let setup = match (&settings.setup, &found.setup) {
+        (Some(setup), _) => format!("setup = {}", toml_string(setup)),
+        // A check that the rules find later may need more of setup.
+        (None, Some(setup)) => format!("{mark}setup = {}", toml_string(setup)),
+        (None, None) => "# setup = \"make deps\"".to_owned(),
+    };
+    format!(
+        "{note}# What every change must pass.\n{check}\n# What prepares a worktree.\n{setup}\n\n# jobs = 4\n# budget = 20.0\n"
+    )
 }
 
 /// A JSON string is a TOML string.
