@@ -1,6 +1,18 @@
-//! Small pieces of formatting that every view shares.
+//! Small pieces of reading and formatting text, which many modules share.
 
 use std::fmt::Display;
+
+use regex::{Captures, Regex};
+
+/// Compiles one of Rota's own patterns. In it, `^` and `$` are the ends of a line.
+pub(crate) fn pattern(source: &str) -> Regex {
+    Regex::new(&format!("(?m){source}")).expect("the pattern is valid")
+}
+
+/// The text of the first group that took part in the match.
+pub(crate) fn first_group<'t>(found: &Captures<'t>) -> Option<&'t str> {
+    Some(found.iter().skip(1).flatten().next()?.as_str())
+}
 
 /// A file's bytes as text: UTF-8, or what its byte order mark says. With it, whether any of them
 /// were not text, and were replaced.

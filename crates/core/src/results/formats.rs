@@ -1,8 +1,11 @@
 //! How each test runner prints its results.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
+
+use crate::text::{first_group, pattern};
 
 /// Each pattern is for one line, unless it has a line break. Its first group that matches is a test's name.
 struct Patterns {
@@ -11,15 +14,27 @@ struct Patterns {
     failed: &'static str,
     passed: &'static str,
     skipped: &'static str,
+    /// All the output of one failure, if that does not simply follow the test's name.
+    trace: &'static str,
     /// Whether it prints a failure's name again in a list at the end.
     repeats: bool,
 }
 
 const NEVER: &str = r"[^\s\S]";
-const ONLY_FAILURES: Patterns =
-    Patterns { summary: NEVER, failed: NEVER, passed: NEVER, skipped: NEVER, repeats: true };
+/// What an entry of the table leaves out.
+const NOTHING: Patterns = Patterns {
+    summary: NEVER,
+    failed: NEVER,
+    passed: NEVER,
+    skipped: NEVER,
+    trace: NEVER,
+    repeats: true,
+};
 
-const RUNNERS: [Patterns; 19] = [
+/// An entry of the list at the end, which every reporter prints. Each suite has a line in the name.
+const MOCHA_FAILURE: &str = r"^  \d+\) (.+(?:\n {7,}\S.*)*):\n\n? {5,6}\S.*(?:\n(?: {3}.*|$))*";
+
+const RUNNERS: [Patterns; 20] = [
     // Rust's libtest. A crash or a compile error counts as a failed test, since it hides others.
     Patterns {
         summary: r"^test result: .*",
@@ -27,13 +42,15 @@ const RUNNERS: [Patterns; 19] = [
         passed: r"^test (.+?)(?: \(line \d+\).*)? \.\.\. ok$",
         skipped: r"^test (.+?)(?: \(line \d+\).*)? \.\.\. ignored",
         repeats: false,
+        ..NOTHING
     },
     // nextest
     Patterns {
         summary: r"^ +Summary \[.*",
         failed: r"^ +(?:FAIL|SIG[A-Z]+|TIMEOUT) \[[^\]]*\] (?:\([^)]*\) )?(.+)",
         passed: r"^ +PASS \[[^\]]*\] (?:\([^)]*\) )?(.+)",
-        ..ONLY_FAILURES
+        trace: r"^ +FAIL \[[^\]]*\] (?:\([^)]*\) )?(.+)\n  std.*(?:\n(?:  std.*| {4,7}\S.*| {8,}[^A-Z\s].*| *$))*",
+        ..NOTHING
     },
     // go test. A package that fails without reaching its own `FAIL` line counts as a failed test.
     Patterns {
@@ -42,6 +59,7 @@ const RUNNERS: [Patterns; 19] = [
         passed: r"^ *--- PASS: (\S+)",
         skipped: r"^ *--- SKIP: (\S+)",
         repeats: false,
+        ..NOTHING
     },
     // TAP, as from node:test, tape and Bats
     Patterns {
@@ -50,6 +68,7 @@ const RUNNERS: [Patterns; 19] = [
         passed: r"^ *ok \d+ *-? *((?:[^#\n]|\\#)*?) *(?:# time=.*)?$",
         skipped: r"^ *(?:not )?ok \d+ *-? *(.*?) *# *(?i:skip|todo)",
         repeats: false,
+        ..NOTHING
     },
     // node:test in its own format
     Patterns {
@@ -57,45 +76,46 @@ const RUNNERS: [Patterns; 19] = [
         failed: r"^ *✖ (.+) \([\d.]+ms\)$",
         passed: r"^ *✔ (.+) \([\d.]+ms\)$",
         skipped: r"^ *﹣ (.+) \([\d.]+ms\)",
-        repeats: true,
+        ..NOTHING
     },
     // pytest, where no JUnit file came of it
     Patterns {
         summary: r"^=* ?(?:\d+ (?:passed|failed|skipped|errors?)\b.*|no tests ran) in [\d.]+s",
         failed: r"^(?:FAILED|ERROR) (\S+\.py\S*)",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // unittest and Django
     Patterns {
         summary: r"^Ran \d+ tests? in .*(?:\n\n.*)?",
         failed: r"^(?:FAIL|ERROR): (\S+ \(.+\))",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // Jest
     Patterns {
         summary: r"^Tests: +\d+ .*total",
         failed: r"^FAIL (\S+).*\n +● Test suite failed to run|^  ● Console$|^  ● (.+)\n\n",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // Vitest
     Patterns {
         summary: r"^ +Tests  (?:\d+ |no tests).*",
         failed: r"^ FAIL  (.+)|^⎯+ (Unhandled \w+) ⎯",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // Mocha
     Patterns {
         summary: r"^  \d+ (?:passing|failing|pending)",
-        failed: r"^ {4,}\d+\) (.+)",
+        failed: MOCHA_FAILURE,
+        trace: MOCHA_FAILURE,
         passed: r"^ +[✔✓] (.+?)(?: \(\d+ms\))?$",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // AVA
     Patterns {
         summary: r"^  \d+ tests? (?:passed|failed|skipped)",
         failed: r"^  ✘ (?:\[fail\]: )?(.+)",
         passed: r"^  ✔ (.+?)(?: \([\d.]+m?s\))?$",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // Bun
     Patterns {
@@ -103,6 +123,7 @@ const RUNNERS: [Patterns; 19] = [
         failed: r"^\(fail\) (.+?)(?: \[[\d.]+m?s\])?$|^# (Unhandled error between tests)",
         passed: r"^\(pass\) (.+?)(?: \[[\d.]+m?s\])?$",
         skipped: r"^\(skip\) (.+)",
+        trace: r"^(?: *\d+ \| |error: )(?s:.*?)^\(fail\) (.+?)(?: \[[\d.]+m?s\])?$",
         repeats: true,
     },
     // Deno
@@ -112,18 +133,19 @@ const RUNNERS: [Patterns; 19] = [
         passed: r"^ *(.+) \.\.\. ok \(",
         skipped: r"^ *(.+) \.\.\. ignored \(",
         repeats: false,
+        ..NOTHING
     },
     // RSpec, Minitest, test-unit and ExUnit
     Patterns {
         summary: r"^(?:\d+ doctests?, )?\d+ (?:examples?|runs|tests?), .*\d+ failures?.*",
         failed: r"^rspec \S+ # (.+)|^ *(?:\d+\) )?(?:Failure|Error):\n(\S+#\S+?):?(?: \[.*)?$|^(?:Failure|Error): (\S+\(\S+\))|^ +\d+\) ((?:doc)?test .+)",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // PHPUnit
     Patterns {
         summary: r"^OK \(\d+ tests?|^Tests: \d+, Assertions: .*",
         failed: r"^\d+\) (\S+::.+)",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // CTest
     Patterns {
@@ -132,6 +154,7 @@ const RUNNERS: [Patterns; 19] = [
         passed: r"Test +#\d+: (.+?) \.* +Passed",
         skipped: r"Test +#\d+: (.+?) \.* *\*\*\*(?:Skipped|Not Run \(Disabled)",
         repeats: false,
+        ..NOTHING
     },
     // Meson
     Patterns {
@@ -139,13 +162,13 @@ const RUNNERS: [Patterns; 19] = [
         failed: r"^ *\d+/\d+ (.+?) +(?:FAIL|TIMEOUT|ERROR|UNEXPECTEDPASS) +[\d.]+s",
         passed: r"^ *\d+/\d+ (.+?) +(?:OK|EXPECTEDFAIL) +[\d.]+s",
         skipped: r"^ *\d+/\d+ (.+?) +SKIP +[\d.]+s",
-        repeats: true,
+        ..NOTHING
     },
     // dotnet test
     Patterns {
         summary: r"^(?:Passed|Failed)! +- Failed: .*",
         failed: r"^  Failed (.+) \[|: (error CS\d+)",
-        ..ONLY_FAILURES
+        ..NOTHING
     },
     // XCTest
     Patterns {
@@ -154,6 +177,16 @@ const RUNNERS: [Patterns; 19] = [
         passed: r"^Test Case '(.+)' passed",
         skipped: r"^Test Case '(.+)' skipped",
         repeats: false,
+        ..NOTHING
+    },
+    // Swift Testing, which runs after XCTest. Its summary counts every test as failed if one is.
+    Patterns {
+        summary: r"^\S+ +Test run with ",
+        failed: r"^\S+ +Test run with .*|^\S+ +Test (.+?) (?:with \d+ test cases? )?failed after",
+        passed: r"^\S+ +Test run with .*|^\S+ +Test (.+?) (?:with \d+ test cases? )?passed after",
+        skipped: r"^\S+ +Test (.+?) skipped[.:]",
+        repeats: false,
+        ..NOTHING
     },
 ];
 
@@ -163,23 +196,16 @@ pub(super) struct Format {
 }
 
 pub(super) static FORMATS: LazyLock<Vec<Format>> = LazyLock::new(|| {
-    RUNNERS.iter().map(|patterns| Format { summary: compile(patterns.summary), patterns }).collect()
+    RUNNERS.iter().map(|patterns| Format { summary: pattern(patterns.summary), patterns }).collect()
 });
-
-pub(super) fn compile(pattern: &str) -> Regex {
-    Regex::new(&format!("(?m){pattern}")).expect("the pattern is valid")
-}
 
 impl Format {
     /// The names of the tests that failed, passed and were skipped.
     pub fn names(&self, output: &str) -> [Vec<String>; 3] {
         let Patterns { failed, passed, skipped, repeats, .. } = *self.patterns;
-        [failed, passed, skipped].map(|pattern| {
-            let name = |found: regex::Captures<'_>| {
-                Some(found.iter().skip(1).flatten().next()?.as_str().to_owned())
-            };
+        [failed, passed, skipped].map(|source| {
             let mut names: Vec<String> =
-                compile(pattern).captures_iter(output).filter_map(name).collect();
+                pattern(source).captures_iter(output).filter_map(|found| name(&found)).collect();
             if repeats {
                 names.sort();
                 names.dedup();
@@ -187,6 +213,17 @@ impl Format {
             names
         })
     }
+
+    /// The output of each failure by its name, for a runner that has a pattern for it.
+    pub fn traces<'a>(&self, output: &'a str) -> HashMap<String, &'a str> {
+        let trace = |found: Captures<'a>| Some((name(&found)?, found.get_match().as_str()));
+        pattern(self.patterns.trace).captures_iter(output).filter_map(trace).collect()
+    }
+}
+
+/// A test's name, on one line.
+fn name(found: &Captures<'_>) -> Option<String> {
+    Some(first_group(found)?.lines().map(str::trim).collect::<Vec<_>>().join(" "))
 }
 
 #[cfg(test)]

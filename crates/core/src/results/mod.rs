@@ -2,6 +2,7 @@
 
 mod comparison;
 mod formats;
+mod junit;
 mod read;
 
 use std::collections::HashMap;

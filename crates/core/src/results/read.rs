@@ -2,12 +2,11 @@
 
 use std::sync::LazyLock;
 
-use junit_parser::{TestStatus, TestSuite};
 use regex::Regex;
 
-use super::formats::{FORMATS, compile};
+use super::formats::FORMATS;
 use super::{Failure, Results};
-use crate::text::head;
+use crate::text::{head, pattern};
 
 /// How much of one failure's output is kept.
 const EXCERPT_LINES: usize = 40;
@@ -25,13 +24,17 @@ const NOTHING_FOUND: [&str; 4] = [
 
 /// A count in a summary: `3 passed`, `3 tests passed`, `Failures: 3`, `skipped=3` or `ℹ pass 3`.
 static COUNT: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r"([A-Za-z]+)(?:: +|=)(\d+)(?:[,.)]|$)|^ℹ (\w+) (\d+)|\b(\d+) (?:tests? )?([a-z]+)")
+    pattern(r"([A-Za-z]+)(?:: +|=)(\d+)(?:[,.)]|$)|^ℹ (\w+) (\d+)|\b(\d+) (?:tests? )?([a-z]+)")
 });
 
-static PATH: LazyLock<Regex> = LazyLock::new(|| compile(r"[\w@./+\[\]-]+\.\w+"));
+static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w@./+\[\]-]+\.\w+"));
 
 /// A line of a finding that stands under the name of its file, as in `  12:3  error  …`.
-static PLACE: LazyLock<Regex> = LazyLock::new(|| compile(r"^\s+\d+:\d+\s"));
+static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s+\d+:\d+\s"));
+
+/// A line in which a task runner prints the command that it runs.
+static ECHO: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[>$]|^nox > |^[\w.-]+: (?:commands\w*\[\d+\]|exit -?\d+ .*)> "));
 
 impl Results {
     /// `None` if no test runner is seen to have run to its end.
@@ -47,52 +50,25 @@ impl Results {
             results.skips += skips.max(skipped.len());
             let others: Vec<&String> =
                 failed.iter().take(EXCERPTS).filter(|name| name.len() > 3).collect();
+            let traces = format.traces(&output);
             for (position, name) in failed.iter().enumerate() {
-                let output = if position < EXCERPTS {
-                    excerpt(&output, name, &others)
-                } else {
-                    String::new()
+                let output = match traces.get(name) {
+                    Some(trace) => middle_cut(trace),
+                    None if position < EXCERPTS => excerpt(&output, name, &others),
+                    None => String::new(),
                 };
                 results.failed.push(Failure { name: name.clone(), output });
             }
             results.passed.extend(passed);
             is_read = true;
         }
-        let mut reported = Self::default();
-        for file in
-            junit_files.iter().filter_map(|text| junit_parser::from_reader(text.as_bytes()).ok())
-        {
-            file.suites.iter().for_each(|suite| reported.add_suite(suite));
-        }
+        let reported = Self::of_junit(junit_files);
         // A command may run several suites, of which only some write a file.
         if reported.total() > 0 && reported.failures >= results.failed.len() {
             return Some(reported);
         }
         results.found_nothing = NOTHING_FOUND.iter().any(|words| output.contains(words));
         (is_read || results.found_nothing).then_some(results)
-    }
-
-    fn add_suite(&mut self, suite: &TestSuite) {
-        suite.suites.iter().for_each(|inner| self.add_suite(inner));
-        for case in &suite.cases {
-            let name = case.name.trim_start_matches("::").to_owned();
-            let (message, text) = match &case.status {
-                TestStatus::Failure(failure) => (&failure.message, &failure.text),
-                TestStatus::Error(error) => (&error.message, &error.text),
-                TestStatus::Skipped(_) => {
-                    self.skips += 1;
-                    continue;
-                }
-                TestStatus::Success => {
-                    self.passes += 1;
-                    self.passed.push(name);
-                    continue;
-                }
-            };
-            let output = format!("{}\n{}", head(message, 500), middle_cut(text));
-            self.failures += 1;
-            self.failed.push(Failure { name, output });
-        }
     }
 
     /// What a linter or a compiler has found. A finding is a line that names one of the project's
@@ -106,8 +82,7 @@ impl Results {
                 .map(|path| path.as_str().trim_start_matches("./"))
                 .find(|path| is_file(path));
             let name = match file {
-                // A task runner prints the command that it runs.
-                _ if line.starts_with(['>', '$']) => continue,
+                _ if ECHO.is_match(line) => continue,
                 Some(file) if line.trim_start().starts_with("-->") => {
                     format!("{file}: {}", lines[position.saturating_sub(1)])
                 }
@@ -135,7 +110,7 @@ impl Results {
 
 /// Workspace tools put the package's name before each line, as in `packages/a test: ok 1`.
 fn without_prefixes(output: &str) -> String {
-    static PREFIX: LazyLock<Regex> = LazyLock::new(|| compile(r"^[\w@./-]+[ :]test[\w:-]*: |\r"));
+    static PREFIX: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\w@./-]+[ :]test[\w:-]*: |\r"));
     PREFIX.replace_all(output, "").into_owned()
 }
 
@@ -165,13 +140,15 @@ fn count<'a>(summaries: impl Iterator<Item = &'a str>) -> [usize; 3] {
 /// Each passage that starts at a mention of the test, and ends before another test.
 fn excerpt(output: &str, name: &str, others: &[&String]) -> String {
     static NEXT_TEST: LazyLock<Regex> = LazyLock::new(|| {
-        compile(
+        pattern(
             r"^\s*(?:=== RUN|--- PASS|# Subtest|ok \d|test .* \.\.\. |test result:|\(pass\)|[✔✓] |failures:)",
         )
     });
     let (mut excerpt, mut lines_left) = (String::new(), 0);
     for line in output.lines() {
-        if line.contains(name) {
+        // AVA lists a failure with its message after the title, and heads its trace with the title alone.
+        let is_heading = name.strip_prefix(line.trim()).is_some_and(|rest| rest.starts_with(' '));
+        if line.contains(name) || is_heading {
             lines_left = EXCERPT_LINES;
         } else if lines_left > 0
             && (NEXT_TEST.is_match(line) || others.iter().any(|other| line.contains(*other)))
@@ -187,7 +164,7 @@ fn excerpt(output: &str, name: &str, others: &[&String]) -> String {
 }
 
 /// Some runners put the cause at the start of a trace, and others at its end.
-fn middle_cut(text: &str) -> String {
+pub(super) fn middle_cut(text: &str) -> String {
     if text.len() <= EXCERPT_BYTES {
         return text.to_owned();
     }

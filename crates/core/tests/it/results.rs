@@ -111,7 +111,14 @@ fn each_runner_s_failures_are_named_and_its_tests_counted() {
             "sum › b",
         ),
         (" FAIL  a.test.ts > b\n      Tests  1 failed | 1 passed | 1 skipped (3)", "a.test.ts > b"),
-        ("    ✔ a\n    1) b\n  1 passing (2ms)\n  1 pending\n  1 failing\n  1) sum\n", "b"),
+        (
+            "  1 passing (2ms)\n  1 pending\n  1 failing\n\n  1) sum\n       b:\n     Error: no",
+            "sum b",
+        ),
+        (
+            "✘ Test c() skipped.\n✘ Test b() failed after 0.1 seconds with 1 issue.\n✔ Test a() passed after 0.1 seconds.\n✘ Test run with 3 tests failed after 0.1 seconds with 1 issue.",
+            "b()",
+        ),
         ("3 examples, 1 failure, 1 pending\nrspec ./a_spec.rb:3 # sum b", "sum b"),
         ("Failure:\nT#b [t.rb:3]:\nno\n3 runs, 2 assertions, 1 failures, 0 errors, 1 skips", "T#b"),
         ("1) T::b\nTests: 3, Assertions: 2, Failures: 1, Skipped: 1.", "T::b"),
@@ -132,14 +139,26 @@ fn each_runner_s_failures_are_named_and_its_tests_counted() {
 }
 
 #[test]
+fn the_cause_of_a_failure_is_found_wherever_the_runner_prints_it() {
+    let bun = "(pass) a\nerror: CAUSE\n  at b.js\n(fail) b [1ms]\n\n 1 pass\n 1 fail";
+    let mocha = "  .!\n  1 passing\n  1 failing\n\n  1) sum\n       b:\n\n      Error: CAUSE";
+    let nextest = "        FAIL [ 0.1s] (1/1) shop b\n  stdout ───\n\n    test b ... FAILED\n    failures:\n        b\n\n  stderr ───\n    CAUSE\n──\n     Summary [ 0.1s] 1 failed";
+    let ava = "  ✘ [fail]: b Error thrown in test\n  ✔ a\n  ─\n\n  b\n\n  CAUSE\n\n  1 test failed";
+    for output in [bun, mocha, nextest, ava] {
+        let run = describe(&compare(Results::of_tests(output, &[]), None, false));
+        assert!(run.output.contains("CAUSE"), "{output}");
+    }
+}
+
+#[test]
 fn junit_files_are_read() {
-    let xml = r#"<testsuite><testcase classname="T" name="a"/><testcase classname="T" name="b"><failure message="1 != 2"/></testcase></testsuite>"#;
+    let xml = r#"<testsuite><testcase classname="T" name="a"/><testcase classname="T" name="b"><failure message="1 != 2">a &lt; b &#38;&#x26; c</failure></testcase></testsuite>"#;
     let run = describe(&compare(
         Results::of_tests("", &[xml.to_owned(), "<testsuite><broken".to_owned()]),
         None,
         false,
     ));
-    assert!(run.output.contains("FAILED T::b\n1 != 2"), "{}", run.output);
+    assert!(run.output.contains("FAILED T::b\n1 != 2\na < b && c"), "{}", run.output);
 }
 
 #[test]
@@ -151,6 +170,8 @@ fn a_linter_gates_only_findings_that_are_new() {
     assert_eq!(after("a.py:30:1: unused import\nb.ts\n  9:2  error  no-var"), KnownFailures);
     assert_eq!(after("a.py:3:1: unused import\na.py:4:1: unused import"), Failed);
     assert_eq!(after("b.ts\n  4:2  error  no-undef"), Failed);
+    let echoes = "nox > flake8 a.py\nlint: commands[0]> flake8 a.py\nlint: exit 1 (0.1 seconds) /x> flake8 a.py";
+    assert_eq!(findings(echoes), None);
     assert_eq!(findings("> lint a.py\nat node_modules/x.js:3"), None);
 }
 
