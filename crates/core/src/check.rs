@@ -50,6 +50,11 @@ impl Check {
         Self::new(name, command, CheckKind::Optional)
     }
 
+    /// The tests if that is its name, and otherwise an optional check.
+    pub fn named(name: &str, command: impl Into<String>) -> Self {
+        if name == "tests" { Self::tests(command) } else { Self::optional(name, command) }
+    }
+
     pub fn build(command: impl Into<String>) -> Self {
         Self::new("build", command, CheckKind::Build)
     }

@@ -1,40 +1,32 @@
 //! One folder of a tree, as detection reads it.
 
+use std::ops::Range;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::Syntax;
+use super::tree::{Files, Tree};
+use crate::Problem;
 use crate::ecosystem::file_name;
-
-/// A tree of files: a commit, or the checkout.
-pub trait Files {
-    /// Every file, from the repository's root.
-    fn paths(&self) -> &[String];
-
-    /// A file's text; empty if there is none.
-    fn text(&self, path: &str) -> String;
-}
-
-/// Where hosted CI services keep their commands, by the start of the path.
-const CI_FILES: [&str; 6] = [
-    ".github/workflows/",
-    ".gitlab-ci.yml",
-    ".circleci/config.yml",
-    ".travis.yml",
-    "azure-pipelines.yml",
-    ".pre-commit-config.yaml",
-];
 
 #[derive(Clone)]
 pub(crate) struct Folder<'a> {
-    files: &'a dyn Files,
+    tree: Rc<Tree<'a>>,
     /// From the repository's root, with a `/` at its end unless it is the root.
     prefix: String,
-    /// The files below it, from here.
-    paths: Vec<&'a str>,
+    /// Where the files below it stand among the tree's.
+    range: Range<usize>,
 }
 
 impl<'a> Folder<'a> {
     pub fn new(files: &'a dyn Files, path: &str) -> Self {
+        Self::of(Rc::new(Tree::new(files)), path)
+    }
+
+    fn of(tree: Rc<Tree<'a>>, path: &str) -> Self {
         let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
-        let paths = files.paths().iter().filter_map(|path| path.strip_prefix(&prefix)).collect();
-        Self { files, prefix, paths }
+        Self { range: tree.range(&prefix), tree, prefix }
     }
 
     /// From the repository's root.
@@ -42,12 +34,17 @@ impl<'a> Folder<'a> {
         self.prefix.trim_end_matches('/')
     }
 
+    /// The files below it, from here.
     pub fn paths(&self) -> impl Iterator<Item = &'a str> {
-        self.paths.iter().copied()
+        self.tree.paths[self.range.clone()].iter().map(|path| &path[self.prefix.len()..])
+    }
+
+    fn in_repository(&self, path: &str) -> String {
+        format!("{}{path}", self.prefix)
     }
 
     pub fn has(&self, path: &str) -> bool {
-        self.paths.contains(&path)
+        self.tree.has(&self.in_repository(path))
     }
 
     pub fn has_any(&self, paths: &[&str]) -> bool {
@@ -55,20 +52,27 @@ impl<'a> Folder<'a> {
     }
 
     pub fn has_folder(&self, name: &str) -> bool {
-        self.paths().any(|path| path.strip_prefix(name).is_some_and(|rest| rest.starts_with('/')))
+        !name.is_empty() && !self.child(name).range.is_empty()
     }
 
     /// The files that lie directly in it.
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
-        self.paths().filter(|path| !path.contains('/'))
+        let mut next = self.range.start;
+        std::iter::from_fn(move || {
+            while next < self.range.end {
+                let path = &self.tree.paths[next][self.prefix.len()..];
+                let Some((folder, _)) = path.split_once('/') else {
+                    next += 1;
+                    return Some(path);
+                };
+                next = self.tree.range(&self.in_repository(&format!("{folder}/"))).end;
+            }
+            None
+        })
     }
 
     pub fn text(&self, path: &str) -> String {
-        if self.has(path) {
-            self.files.text(&format!("{}{path}", self.prefix))
-        } else {
-            String::new()
-        }
+        self.tree.text(&self.in_repository(path))
     }
 
     /// The texts of all files of that name, here and below.
@@ -76,33 +80,45 @@ impl<'a> Folder<'a> {
         self.paths().filter(move |path| file_name(path) == name).map(|path| self.text(path))
     }
 
-    pub fn toml(&self, path: &str) -> serde_json::Value {
-        toml::from_str(&self.text(path)).unwrap_or_default()
+    /// The first of `paths` that is there. It is null if there is none, or if it is invalid, and
+    /// that is then one of the [`Self::problems`].
+    pub fn parse(&self, paths: &[&str], syntax: Syntax) -> Value {
+        let Some(path) = paths.iter().find(|path| self.has(path)) else { return Value::Null };
+        syntax.parse(&self.text(path)).unwrap_or_else(|problem| {
+            let problem = problem.in_file(self.in_repository(path));
+            let mut problems = self.tree.problems.borrow_mut();
+            if problems.iter().all(|known| known.file != problem.file) {
+                problems.push(problem);
+            }
+            Value::Null
+        })
     }
 
-    pub fn json(&self, path: &str) -> serde_json::Value {
-        serde_json::from_str(&self.text(path)).unwrap_or_default()
+    pub fn toml(&self, path: &str) -> Value {
+        self.parse(&[path], Syntax::Toml)
+    }
+
+    /// The invalid files that have been met so far, anywhere in the tree.
+    pub fn problems(&self) -> Vec<Problem> {
+        self.tree.problems.borrow().clone()
     }
 
     pub fn child(&self, path: &str) -> Self {
-        Self::new(self.files, &format!("{}{path}", self.prefix))
+        Self::of(self.tree.clone(), &self.in_repository(path))
     }
 
     /// Each folder around it, nearest first, with the way there, such as `../..`.
     pub fn outer(&self) -> impl Iterator<Item = (Self, String)> {
         let parents = std::path::Path::new(self.path()).ancestors().skip(1);
         parents.enumerate().map(|(level, parent)| {
-            (Self::new(self.files, &parent.to_string_lossy()), vec![".."; level + 1].join("/"))
+            let way = vec![".."; level + 1].join("/");
+            (Self::of(self.tree.clone(), &parent.to_string_lossy()), way)
         })
     }
 
     /// The repository's CI configuration, less its comments. It is evidence, and is never run.
-    pub fn ci(&self) -> String {
-        let is_ci = |path: &&String| CI_FILES.iter().any(|start| path.starts_with(start));
-        let texts: Vec<String> =
-            self.files.paths().iter().filter(is_ci).map(|path| self.files.text(path)).collect();
-        let lines = texts.iter().flat_map(|text| text.lines());
-        lines.filter(|line| !line.trim_start().starts_with('#')).collect::<Vec<_>>().join("\n")
+    pub fn ci(&self) -> &str {
+        self.tree.ci()
     }
 }
 

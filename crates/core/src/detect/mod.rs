@@ -2,12 +2,17 @@
 
 mod folder;
 mod recipes;
+mod syntax;
+mod tree;
 
 use std::collections::BTreeSet;
+use std::iter::repeat;
 
-pub use self::folder::Files;
 pub(crate) use self::folder::{Folder, quoted, within};
-pub(crate) use self::recipes::Recipes;
+pub(crate) use self::recipes::{Recipes, is_unfit};
+pub(crate) use self::syntax::Syntax;
+pub use self::tree::Files;
+use crate::Problem;
 use crate::check::{Check, CheckKind, Commands};
 use crate::ecosystem::{self, ECOSYSTEMS, Ecosystem, Manifests, file_name};
 use crate::text::is_test_path;
@@ -21,7 +26,7 @@ pub struct Detected {
 }
 
 /// Projects in these folders are no part of the product.
-const ASIDES: [&str; 15] = [
+const ASIDES: [&str; 16] = [
     "docs",
     "doc",
     "example",
@@ -29,6 +34,7 @@ const ASIDES: [&str; 15] = [
     "sample",
     "samples",
     "demo",
+    "template",
     "templates",
     "vendor",
     "third_party",
@@ -46,6 +52,9 @@ const PARTS: [&str; 9] =
 /// More projects than this are a collection, which one gate does not suit.
 const MAX_PROJECTS: usize = 12;
 
+/// How many of the [`build_files`] are read.
+const MAX_BUILD_FILES: usize = 40;
+
 /// The endings of files that hold code.
 pub const CODE: [&str; 34] = [
     "py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rs", "go", "java", "kt", "scala", "clj", "rb",
@@ -55,6 +64,11 @@ pub const CODE: [&str; 34] = [
 
 /// For the project in `folder` of the repository.
 pub fn detect(files: &dyn Files, folder: &str) -> Detected {
+    detect_with_problems(files, folder).0
+}
+
+/// The same, and each manifest that is invalid. The checks that it defines are then missing.
+pub fn detect_with_problems(files: &dyn Files, folder: &str) -> (Detected, Vec<Problem>) {
     let top = Folder::new(files, folder);
     let mut detected = Detected::default();
     for (path, project) in projects(&top) {
@@ -78,7 +92,7 @@ pub fn detect(files: &dyn Files, folder: &str) -> Detected {
             });
         }
     }
-    detected
+    (detected, top.problems())
 }
 
 /// Whether any file in `folder` looks like a test.
@@ -96,15 +110,19 @@ fn manifests(files: &dyn Files) -> Manifests {
     paths.map(|path| (path.clone(), files.text(path))).collect()
 }
 
-/// The files that say how the project is built and tested, with their texts.
+/// The files that say how the project is built and tested. Only those nearest to the top come with
+/// their texts, since a large repository has thousands, and a read may start a process.
 pub fn build_files(files: &dyn Files) -> Manifests {
     let is_runner = |path: &str| {
-        let name = file_name(path).to_lowercase();
-        ["makefile", "justfile", "taskfile.yml", "mise.toml", "tox.ini", "noxfile.py"]
-            .contains(&name.as_str())
+        ["makefile", "justfile", "taskfile.yml", "mise.toml"]
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(file_name(path)))
     };
-    let paths = files.paths().iter().filter(|path| ecosystem::is_manifest(path) || is_runner(path));
-    paths.map(|path| (path.clone(), files.text(path))).collect()
+    let mut paths: Vec<&String> = files.paths().iter().collect();
+    paths.retain(|path| ecosystem::is_manifest(path) || is_runner(path));
+    paths.sort_by_key(|path| path.matches('/').count());
+    let texts = paths.iter().take(MAX_BUILD_FILES).map(|path| files.text(path));
+    paths.iter().map(|path| (*path).clone()).zip(texts.chain(repeat(String::new()))).collect()
 }
 
 /// The manifests that `setup` reads, if it is known to read nothing else. That is known only of
@@ -119,19 +137,23 @@ pub fn setup_inputs(files: &dyn Files, folder: &str) -> Option<Manifests> {
 
 /// The ecosystems that have a manifest in the folder.
 fn kinds(folder: &Folder<'_>) -> impl Iterator<Item = &'static Ecosystem> {
-    ECOSYSTEMS.iter().filter(|kind| folder.names().any(|name| kind.is_manifest(name)))
+    let names: Vec<&str> = folder.names().collect();
+    ECOSYSTEMS.iter().filter(move |kind| names.iter().any(|name| kind.is_manifest(name)))
 }
 
 /// The top folder and the projects below it that it does not cover, each with its path from the top.
 fn projects<'a>(top: &Folder<'a>) -> Vec<(String, Folder<'a>)> {
     let is_fit = |path: &&str| {
-        let is_aside = |name: &str| name.starts_with('.') || ASIDES.contains(&name);
+        let is_aside =
+            |name: &str| name.starts_with('.') || name.contains("{{") || ASIDES.contains(&name);
         path.matches('/').count() < 3 && !path.split('/').any(is_aside) && !is_test_path(path)
     };
     let manifests = top.paths().filter(|path| ecosystem::is_manifest(path));
     let folders: BTreeSet<&str> =
         manifests.filter_map(|path| Some(path.rsplit_once('/')?.0)).filter(is_fit).collect();
-    let own: Vec<&str> = kinds(top).map(|kind| kind.name).collect();
+    // Settings for a linter at the top must not hide the projects below.
+    let is_project = kinds(top).any(|kind| (kind.detect)(top) != Commands::default());
+    let own: Vec<&str> = kinds(top).filter(|_| is_project).map(|kind| kind.name).collect();
     let is_covered = |project: &Folder<'_>| {
         let has_own_lock = project.names().any(ecosystem::is_lockfile);
         !has_own_lock && kinds(project).all(|kind| own.contains(&kind.name))
@@ -182,5 +204,7 @@ fn commands_of(folder: &Folder<'_>) -> Commands {
         own.checks.push(Check::tests(command));
     }
     own.checks.sort_by_key(|check| check.kind != CheckKind::Required);
+    let mut seen = BTreeSet::new();
+    own.checks.retain(|check| seen.insert(check.command.clone()));
     own
 }

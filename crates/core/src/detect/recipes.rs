@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::Folder;
+use super::{Folder, Syntax};
 use crate::check::Check;
+use crate::text::pattern;
 
 /// The names that projects give to each check, best first.
 const TESTS: [&str; 7] = ["test", "tests", "test:ci", "test:run", "test:unit", "test-unit", "unit"];
@@ -51,11 +52,28 @@ static UNFIT: LazyLock<Regex> = LazyLock::new(|| {
     let words = [
         r"(^|[\s;&|/(@])(deploy|publish|semantic-release|release-it|watch|nodemon|watchexec|ptw)(\s|:|$)",
         r"(^|[\s;&|/(@])(docker|docker-compose|podman|kubectl|terraform|ssh|scp|twine|sudo|curl|wget)\s",
-        r"(^|[\s;&|/(@])(tox|nox|pre-commit|uvx|pipx|codecov|coveralls)(\s|$)",
+        r"(^|[\s;&|/(@])(tox|nox|pre-commit|prek|uvx|pipx|codecov|coveralls)(\s|$)",
         r"--watch(All)?(\s|$|=true)|--ui(\s|$)|(tsc|vitest|mocha|ava|rollup|webpack)\s(.*\s)?-w(\s|$)",
         r"git push|uv run --with|cypress open|(pip3?|go|cargo|npm|gem) install|npm ci|vercel\s|netlify\s|gh-pages",
+        r"mkdocs (serve|gh-deploy)|sphinx-autobuild|http\.server|runserver|setup\.py .*upload",
     ];
-    Regex::new(&format!("(?m){}", words.join("|"))).expect("the pattern is valid")
+    pattern(&words.join("|"))
+});
+
+/// Whether any of the commands cannot be run unattended.
+pub(crate) fn is_unfit(commands: &str) -> bool {
+    UNFIT.is_match(commands)
+}
+
+/// Names that folders have as often as recipes, as in `eslint src test`.
+const FOLDER_NAMES: [&str; 10] =
+    ["test", "tests", "unit", "build", "types", "docs", "src", "lib", "dist", "examples"];
+
+/// A command that runs other recipes.
+static CALLER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)\b(make|just|task|mise|npm|pnpm|yarn|bun|deno|composer|run|nr|turbo|nx|concurrently)\b|just_executable|^\s*@?[\w:-]+\s*$",
+    )
 });
 
 pub(crate) struct Recipes {
@@ -85,7 +103,7 @@ impl Recipes {
     fn of_rules(text: &str, has_parameters: bool) -> Self {
         let (mut bodies, mut names) = (BTreeMap::<String, String>::new(), Vec::new());
         for line in text.lines().filter(|line| !line.trim_start().starts_with('#')) {
-            let mut body = line;
+            let mut body = line.to_owned();
             if !line.is_empty() && !line.starts_with([' ', '\t']) {
                 let (head, rest) = line.split_once(':').unwrap_or(("", ""));
                 names = head.split_whitespace().map(|name| name.trim_start_matches('@')).collect();
@@ -97,7 +115,10 @@ impl Recipes {
                 } else if has_parameters {
                     names.truncate(1);
                 }
-                body = rest.split('#').next().unwrap_or(rest);
+                // Each recipe that it needs gets a line of its own.
+                let rest = rest.split('#').next().unwrap_or(rest);
+                let (needed, command) = rest.split_once(';').unwrap_or((rest, ""));
+                body = needed.split_whitespace().chain([command]).collect::<Vec<_>>().join("\n");
             }
             for name in &names {
                 *bodies.entry((*name).to_owned()).or_default() += &format!("{body}\n");
@@ -115,12 +136,8 @@ impl Recipes {
                 .map(|name| folder.text(name))
                 .unwrap_or_default()
         };
-        let taskfile: Value = serde_saphyr::from_str_with_options(
-            &first(&["Taskfile.yml", "Taskfile.yaml"]),
-            crate::yaml::options(),
-        )
-        .unwrap_or_default();
-        let mise: Value = toml::from_str(&first(&["mise.toml", ".mise.toml"])).unwrap_or_default();
+        let taskfile = folder.parse(&["Taskfile.yml", "Taskfile.yaml"], Syntax::Yaml);
+        let mise = folder.parse(&["mise.toml", ".mise.toml"], Syntax::Toml);
         vec![
             ("just", Self::of_rules(&first(&["justfile", "Justfile", ".justfile"]), true)),
             ("task", Self::of_table(&taskfile["tasks"])),
@@ -138,7 +155,7 @@ impl Recipes {
                 continue;
             }
             pending.extend([format!("pre{name}"), format!("post{name}")]);
-            for word in body.split(|c: char| c.is_whitespace() || "\"';&()@".contains(c)) {
+            for word in body.split(['\n', ';', '&', '|']).flat_map(possible_recipes) {
                 match word.trim_start_matches("npm:").split_once('*') {
                     Some((start, _)) if start.ends_with(':') => pending.extend(
                         self.bodies.keys().filter(|other| other.starts_with(start)).cloned(),
@@ -160,7 +177,7 @@ impl Recipes {
         names.iter().copied().find(|name| {
             let body = self.expanded(name);
             // `npm init` writes a test script that only fails.
-            !body.trim().is_empty() && !UNFIT.is_match(&body) && !body.contains("no test specified")
+            !body.trim().is_empty() && !is_unfit(&body) && !body.contains("no test specified")
         })
     }
 
@@ -191,4 +208,10 @@ impl Recipes {
             self.others().into_iter().map(|(check, name)| Check::optional(check, run(name)));
         self.tests().map(|name| Check::tests(run(name))).into_iter().chain(others).collect()
     }
+}
+
+/// The words of one command that may be names of recipes.
+fn possible_recipes(command: &str) -> impl Iterator<Item = &str> {
+    let words = command.split(|c: char| c.is_whitespace() || "\"'()@".contains(c));
+    words.filter(move |word| !FOLDER_NAMES.contains(word) || CALLER.is_match(command))
 }

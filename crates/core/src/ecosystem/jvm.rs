@@ -76,5 +76,11 @@ fn gradle(folder: &Folder<'_>) -> Commands {
         Check::tests(format!("{start} --offline test")),
         Check::optional("lint", format!("{start} --offline check -x test")),
     ];
-    Commands::new(format!("{{ {start} check || {start} testClasses; }} && {start} clean"), checks)
+    let is_root = |folder: &Folder<'_>| folder.has_any(&["settings.gradle", "settings.gradle.kts"]);
+    let way = folder.outer().find(|(outer, _)| !is_root(folder) && is_root(outer));
+    // Each build writes these anew, and a change to a file of setup makes setup run again.
+    let tidy = "rm -rf .gradle build/reports buildSrc/.gradle";
+    let tidy = way.map_or(tidy.to_owned(), |(_, way)| within(&way, tidy));
+    let build = format!("{{ {start} check || {start} testClasses; }}");
+    Commands::new(format!("{build} && {start} clean && {tidy}"), checks)
 }

@@ -1,10 +1,15 @@
 //! JavaScript and TypeScript, with npm, pnpm, Yarn or Bun.
 
+use std::sync::LazyLock;
+
+use globset::{GlobBuilder, GlobSet};
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Ecosystem, Manifests, file_name};
 use crate::check::{Check, Commands};
-use crate::detect::{Folder, Recipes, within};
+use crate::detect::{Folder, Recipes, Syntax, within};
+use crate::text::{first_group, pattern};
 
 pub(super) const NODE: Ecosystem = Ecosystem {
     name: "Node.js",
@@ -110,7 +115,7 @@ enum Manager {
 impl Manager {
     /// The manager of a package or a workspace, and whether it has a lockfile.
     fn of(root: &Folder<'_>) -> (Self, bool) {
-        let manifest = root.json("package.json");
+        let manifest = manifest(root);
         let declared = manifest["packageManager"].as_str().unwrap_or_default();
         let is_berry = root.has(".yarnrc.yml")
             || root.text("yarn.lock").contains("__metadata")
@@ -191,13 +196,46 @@ fn detect(folder: &Folder<'_>) -> Commands {
     Commands::new(setup, checks(folder, manager))
 }
 
+fn syntax(root: &Folder<'_>) -> Syntax {
+    let is_buns = root.has_any(&["bun.lock", "bun.lockb", "bunfig.toml"]);
+    if is_buns { Syntax::LooseJson } else { Syntax::Json }
+}
+
+fn manifest(folder: &Folder<'_>) -> Value {
+    folder.parse(NODE.manifests, syntax(folder))
+}
+
+/// The patterns for the folders of a workspace's members. Those that start with `!` leave some out.
+fn member_patterns(folder: &Folder<'_>) -> Vec<String> {
+    let (pnpm, own) = (folder.parse(&["pnpm-workspace.yaml"], Syntax::Yaml), manifest(folder));
+    let lists = [&pnpm["packages"], &own["workspaces"], &own["workspaces"]["packages"]];
+    let patterns = lists.into_iter().filter_map(Value::as_array).flatten();
+    patterns.filter_map(|pattern| Some(pattern.as_str()?.to_owned())).collect()
+}
+
 fn is_workspace(folder: &Folder<'_>) -> bool {
-    folder.text("pnpm-workspace.yaml").contains("packages")
-        || !folder.json("package.json")["workspaces"].is_null()
+    !member_patterns(folder).is_empty()
+}
+
+/// The manifests of a workspace's members.
+fn members(root: &Folder<'_>) -> Vec<Value> {
+    let set = |patterns: Vec<String>| {
+        let globs = patterns.iter().filter_map(|pattern| {
+            let folder = pattern.trim_start_matches('!').trim_start_matches("./");
+            let glob = format!("{}/package.json", folder.trim_end_matches('/'));
+            GlobBuilder::new(&glob).literal_separator(true).build().ok()
+        });
+        GlobSet::new(globs).unwrap_or_default()
+    };
+    let (left_out, taken) = member_patterns(root).into_iter().partition(|it| it.starts_with('!'));
+    let (left_out, taken) = (set(left_out), set(taken));
+    let manifests = root.paths().filter(|path| path.ends_with("/package.json"));
+    let members = manifests.filter(|path| taken.is_match(path) && !left_out.is_match(path));
+    members.map(|path| root.parse(&[path], syntax(root))).collect()
 }
 
 fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
-    let manifest = folder.json("package.json");
+    let manifest = manifest(folder);
     let scripts = Recipes::of_table(&manifest["scripts"]);
     let mut checks = scripts.checks(|script| manager.run(script));
     let mut add = |check: Check| {
@@ -205,16 +243,9 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
             checks.push(check);
         }
     };
-    if is_workspace(folder) {
-        let members = folder
-            .texts("package.json")
-            .filter_map(|text| serde_json::from_str::<Value>(&text).ok());
-        for member in members.filter(|member| *member != manifest) {
-            Recipes::of_table(&member["scripts"])
-                .checks(|script| manager.run_in_members(script))
-                .into_iter()
-                .for_each(&mut add);
-        }
+    for member in members(folder) {
+        let scripts = Recipes::of_table(&member["scripts"]);
+        scripts.checks(|script| manager.run_in_members(script)).into_iter().for_each(&mut add);
     }
     let has_test_files =
         folder.paths().any(|path| path.contains(".test.") || path.contains(".spec."));
@@ -230,7 +261,10 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
             add(Check::tests(manager.execute(command)));
         }
     }
-    if let Some(script) = scripts.first_fit(&["check"]) {
+    // A `check` script that runs the tests is the whole gate over again.
+    if let Some(script) =
+        scripts.first_fit(&["check"]).filter(|it| !runs_tests(&scripts.expanded(it)))
+    {
         add(Check::optional("types", manager.run(script)));
     }
     if uses("typescript") && folder.has("tsconfig.json") {
@@ -246,16 +280,14 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
         check.command +=
             &format!("{dashes} {}", if tests.contains("mocha") { "--no-bail" } else { "--bail=0" });
     }
-    if let Some(parts) = separate_suites(&manifest["scripts"], manager) {
-        checks.retain(|check| {
-            check.name != "tests" && parts.iter().all(|part| part.command != check.command)
-        });
+    if let Some(mut parts) = separate_suites(&manifest["scripts"], manager) {
+        checks.retain(|check| check.name != "tests");
+        parts.retain(|part| checks.iter().all(|check| check.command != part.command));
         checks.splice(0..0, parts);
     }
     if let Some(build) = scripts.first_fit(&["build"]).map(|script| manager.run(script)) {
         // Each check starts from a clean tree, so those that import built code must build it first.
-        if is_built_first(&folder.ci(), manager)
-            && !tests.contains(scripts.expanded("build").trim())
+        if is_built_first(folder.ci(), manager) && !tests.contains(scripts.expanded("build").trim())
         {
             for check in
                 checks.iter_mut().filter(|check| ["tests", "types"].contains(&check.name.as_str()))
@@ -270,29 +302,51 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
     checks
 }
 
+fn runs_tests(commands: &str) -> bool {
+    static RUNNER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(^|[\s;&|/(])(jest|vitest|_?mocha|ava|node --test)(\.js)?(\s|$)")
+    });
+    RUNNER.is_match(commands)
+}
+
+/// The script that `command` calls, in any of the ways to write that, or whose very text it is.
+fn script_of<'a>(command: &'a str, table: &'a Value) -> Option<&'a str> {
+    static CALL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(?:npm|pnpm|yarn|bun|node)(?: +(?:run|run-script|--run|-s|--silent))* +(\S+?)(?: -s| --silent)?$",
+        )
+    });
+    let (command, scripts) = (command.trim(), table.as_object()?);
+    let called = CALL.captures(command).and_then(|found| first_group(&found));
+    let same = scripts.iter().find(|(_, text)| *text == command).map(|(name, _)| name.as_str());
+    // Under a name such as `watch` or `dev`, a test runner's bare command is meant for a terminal.
+    called.filter(|name| scripts.contains_key(*name)).or(same.filter(|_| !runs_tests(command)))
+}
+
 /// A `test` script that chains suites stops at the first red one, so each becomes a check of its own.
 fn separate_suites(table: &Value, manager: Manager) -> Option<Vec<Check>> {
     let (scripts, script) = (Recipes::of_table(table), table["test"].as_str()?);
     if scripts.tests() != Some("test") || !script.contains(" && ") || table["pretest"].is_string() {
         return None;
     }
-    let runs_tests = |text: &str| {
-        ["jest", "vitest", "mocha", "ava", "node --test"].iter().any(|runner| text.contains(runner))
-    };
+    let others = scripts.others();
     let check = |part: &str| {
         let words: Vec<&str> = part.split_whitespace().collect();
-        let name =
-            words.last().filter(|name| words[0] == manager.program() && table[**name].is_string());
-        match name {
-            Some(name) if runs_tests(&scripts.expanded(name)) => Some(Check::tests(part)),
-            Some(name) if ["test", "lint", "type"].iter().any(|word| name.contains(word)) => {
-                Some(Check::optional(name, part))
+        match script_of(part, table) {
+            Some(name) if runs_tests(&scripts.expanded(name)) => {
+                Some(Check::tests(manager.run(name)))
             }
-            None if runs_tests(words.first()?) => Some(Check::tests(manager.execute(part))),
-            None if ["xo", "eslint", "standard", "biome"].contains(&words[0]) => {
+            Some(name)
+                if others.iter().any(|(_, other)| *other == name)
+                    || ["test", "lint", "type"].iter().any(|word| name.contains(word)) =>
+            {
+                Some(Check::optional(name, manager.run(name)))
+            }
+            _ if runs_tests(words.first()?) => Some(Check::tests(manager.execute(part))),
+            _ if ["xo", "eslint", "standard", "biome"].contains(&words[0]) => {
                 Some(Check::optional("lint", manager.execute(part)))
             }
-            None if words[0] == "tsd" || part.contains("--noEmit") => {
+            _ if words[0] == "tsd" || part.contains("--noEmit") => {
                 Some(Check::optional("types", manager.execute(part)))
             }
             // Any other step may prepare for those after it.

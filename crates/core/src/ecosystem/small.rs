@@ -2,7 +2,7 @@
 
 use super::{Ecosystem, NOTHING};
 use crate::check::{Check, Commands};
-use crate::detect::{Folder, Recipes, quoted};
+use crate::detect::{Folder, Recipes, Syntax, quoted};
 
 /// The optional checks that the project has set up: each is that fact, a name and a command.
 fn set_up<const N: usize>(checks: [(bool, &str, &str); N]) -> impl Iterator<Item = Check> {
@@ -67,10 +67,7 @@ fn deno(folder: &Folder<'_>) -> Commands {
     {
         return Commands::default();
     }
-    let (ci, text) = (folder.ci(), folder.text("deno.json") + &folder.text("deno.jsonc"));
-    let plain: Vec<&str> =
-        text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-    let manifest: serde_json::Value = serde_json::from_str(&plain.join("\n")).unwrap_or_default();
+    let (ci, manifest) = (folder.ci(), folder.parse(DENO.manifests, Syntax::LooseJson));
     let others = set_up([
         (ci.contains("deno lint") || manifest["lint"].is_object(), "lint", "deno lint"),
         (ci.contains("deno fmt") || manifest["fmt"].is_object(), "format", "deno fmt --check"),
@@ -124,7 +121,7 @@ pub(super) const COMPOSER: Ecosystem = Ecosystem {
     test_runners: &["phpunit", "pest", "composer test", "artisan test"],
     detect: |folder| {
         let has = |start: &str| folder.names().any(|name| name.starts_with(start));
-        let manifest = folder.json("composer.json");
+        let manifest = folder.parse(&["composer.json"], Syntax::Json);
         let runner =
             if manifest["require-dev"]["pestphp/pest"].is_null() { "phpunit" } else { "pest" };
         let tests = has("phpunit.").then(|| Check::tests(format!("composer exec {runner}")));

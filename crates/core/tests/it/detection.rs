@@ -1,6 +1,11 @@
 //! Which commands a project's files lead to.
 
-use rota_core::detect::{Files, detect, has_test_files, setup_inputs};
+use std::cell::RefCell;
+
+use rota_core::detect::{
+    Files, build_files, detect, detect_with_problems, has_test_files, setup_inputs,
+};
+use serde_json::json;
 
 struct Tree(Vec<String>, Vec<String>);
 
@@ -215,6 +220,14 @@ fn every_other_ecosystem_has_its_tests_found() {
 }
 
 #[test]
+fn setup_leaves_none_of_the_files_that_each_check_writes_anew() {
+    let gradle = [("settings.gradle", ""), ("lib/build.gradle", "")];
+    assert!(commands(&gradle)[0].contains("clean && rm -rf .gradle "));
+    assert!(commands_in("lib", &gradle)[0].contains("(cd .. && rm -rf .gradle "));
+    assert!(commands(&[("tox.ini", TOX)])[0].ends_with("rm -rf .tox/*/log"));
+}
+
+#[test]
 fn only_code_counts_as_tests() {
     assert!(has_test_files(&tree(&[("spec/a_spec.lua", "")]), ""));
     assert!(!has_test_files(&tree(&[("docs/test.md", ""), ("main.lua", "")]), ""));
@@ -255,4 +268,185 @@ fn setup_is_reused_only_where_it_runs_none_of_the_projects_code() {
     for (files, expected) in cases {
         assert_eq!(setup_inputs(&tree(files), "").is_some(), expected, "{files:?}");
     }
+}
+
+/// The name and the command of each check.
+fn named(files: &[(&str, &str)]) -> Vec<String> {
+    let checks = detect(&tree(files), "").commands.checks;
+    checks.iter().map(|check| format!("{}: {}", check.name, check.command)).collect()
+}
+
+#[test]
+fn a_script_runs_once_however_the_test_script_calls_it() {
+    for call in ["pnpm lint", "pnpm run lint", "npm run -s lint", "eslint src test"] {
+        let scripts = json!({ "scripts": {
+            "lint": "eslint src test", "test": format!("{call} && vitest run"), "check": "pnpm test"
+        }});
+        assert_eq!(
+            named(&[("package.json", &scripts.to_string()), ("pnpm-lock.yaml", "")]),
+            ["tests: pnpm exec vitest run", "lint: pnpm run lint"],
+            "{call}"
+        );
+    }
+}
+
+#[test]
+fn a_folder_in_a_command_is_not_the_recipe_of_that_name() {
+    let scripts = r#"{"scripts": {"lint": "eslint src test", "test": "jest --watch"}}"#;
+    assert_eq!(named(&[("package.json", scripts)]), ["lint: npm run lint"]);
+    for call in ["lint: build x.o\n\ttrue", "lint:\n\t$(MAKE) build"] {
+        assert_eq!(commands(&[("Makefile", &format!("{call}\nbuild:\n\tdocker build ."))]), [""]);
+    }
+}
+
+const TOX: &str = "[tox]\nenvlist = py{39,310-313}-django{42,52,main}, style, typing
+[base]\nship = twine upload dist/*
+[testenv]\ncommands =\n  !style: python runtests.py\n  style: flake8 \\\n    src
+[testenv:{mypy,other}]\ncommands =\n  mypy: mypy src
+[testenv:fmt]\ncommands = black src
+[testenv:lint]\ncommands = sh lint.sh --fix
+[testenv:pylint]\ncommands =\n  pylint src\n  {[base]ship}
+[testenv:release]\ncommands = pytest
+";
+
+#[test]
+fn tox_gives_its_checks_on_one_python_and_none_that_rewrites_or_publishes() {
+    let check = |name: &str, environment: &str| {
+        format!("{name}: .venv/bin/tox -e {environment} --develop --skip-pkg-install")
+    };
+    let legacy = format!("[tool.tox]\nlegacy_tox_ini = '''\n{TOX}'''");
+    let config = TOX.replace("[tox]", "[tox:tox]").replace('\n', "\r\n");
+    for file in [("tox.ini", TOX), ("setup.cfg", &config), ("pyproject.toml", &legacy)] {
+        let expected =
+            [check("tests", "py-django52"), check("lint", "style"), check("types", "mypy")];
+        assert_eq!(named(&[file]), expected, "{}", file.0);
+    }
+    let toml = "env_list = ['3.9', '3.13']\n[env_run_base]\ncommands = [['pytest']]
+[env.black]\ncommands = [['black', { replace = 'posargs', default = ['--check'] }]]
+[env.lint]\ncommands = [['isort', '.'], ['flake8', '--check']]";
+    let nested = format!("[tool.tox]\n{}", toml.replace("[env", "[tool.tox.env"));
+    for file in [("tox.toml", toml), ("pyproject.toml", &nested)] {
+        assert_eq!(named(&[file]), [check("tests", "py"), check("format", "black")]);
+        let setup = &commands(&[file])[0];
+        assert!(setup.contains(" tox && .venv/bin/tox -e py --develop --notest && "), "{setup}");
+    }
+}
+
+#[test]
+fn nox_gives_its_checks_and_none_that_rewrites_or_publishes() {
+    let noxfile = r#"
+import nox
+SHIP = ["twine", "upload"]
+
+@nox.session(python=["3.9", "3.13"])
+def tests(session):
+    """Run before you publish (always."""
+    session.install(".", "pre-commit")  # docker run
+    session.run(
+        "pytest", "checks",
+    )
+
+@nox.session(python="3.9", name="format-check")
+def blacken(session):
+    session.run("black", "--check", "tests")
+
+@nox.session
+def fmt(session):
+    session.run("black", ".")
+
+def finish(session):
+    session.run(*SHIP)
+
+@nox.session
+def lint(session):
+    session.run("flake8")
+    finish(session)
+
+@nox.session
+def mypy(session):
+    session.run("mypy")
+    session.notify("fmt")
+"#;
+    let nox = |name: &str| format!(".venv/bin/nox -s {name} --force-python 3 -db virtualenv");
+    let found = commands(&[("noxfile.py", noxfile)]);
+    assert_eq!(found[1..], [nox("tests") + " -R", nox("format-check") + " -R?"]);
+    assert!(found[0].contains(&(nox("tests") + " --install-only")), "{}", found[0]);
+    assert_eq!(setup_inputs(&tree(&[("noxfile.py", noxfile)]), ""), None);
+}
+
+#[test]
+fn a_tool_runs_through_tox_or_by_the_conventions_and_never_both() {
+    let tests = |settings: &str| {
+        let tox = format!("[testenv]\ncommands = pytest\n{settings}");
+        commands(&[("tox.ini", &tox), ("requirements-dev.txt", "pytest")])[1..].to_vec()
+    };
+    assert_eq!(tests("setenv = COVERAGE_FILE=x"), [".venv/bin/python -m pytest"]);
+    assert_eq!(
+        tests("setenv = SHOP_MODE=test"),
+        [".venv/bin/tox -e py --develop --skip-pkg-install"]
+    );
+    let lint = |ruff: &str| {
+        let tox = "[testenv:lint]\ncommands = ruff check src";
+        named(&[("tox.ini", tox), ("ruff.toml", ruff), ("setup.py", "")])
+    };
+    assert_eq!(lint(""), ["lint: .venv/bin/tox -e lint --develop --skip-pkg-install"]);
+    assert_eq!(lint("fix = true"), ["lint: .venv/bin/ruff check --no-fix ."]);
+    let only_settings = [("tox.ini", "[flake8]"), ("a.py", ""), ("shop/go.mod", "")];
+    assert_eq!(commands(&only_settings)[1..], ["(cd shop && go test ./...)"]);
+}
+
+#[test]
+fn an_invalid_manifest_is_named_with_its_line_and_cause() {
+    let problems = |files: &[(&str, &str)]| -> Vec<String> {
+        detect_with_problems(&tree(files), "").1.iter().map(ToString::to_string).collect()
+    };
+    let workspace = ("package.json", r#"{"workspaces": ["apps/*"]}"#);
+    for (files, start) in [
+        (
+            &[("package.json", "{\n\"a\": 1,\n}")][..],
+            "package.json:3: this is not valid JSON: trailing",
+        ),
+        (&[("api/Cargo.toml", "\n[package")], "api/Cargo.toml:2: this is not valid TOML: unclosed"),
+        (&[("pyproject.toml", "a = b")], "pyproject.toml:1: this is not valid TOML"),
+        (&[("deno.jsonc", "/*\n*/ {]")], "deno.jsonc:2: this is not valid JSON"),
+        (&[("Taskfile.yml", "tasks: [")], "Taskfile.yml:1: this is not valid YAML"),
+        (&[workspace, ("apps/a/package.json", "{")], "apps/a/package.json:1: "),
+    ] {
+        let found = problems(files);
+        assert!(found.len() == 1 && found[0].starts_with(start), "{found:?}");
+    }
+    let deno = "{ /* a */ \"tasks\": { \"test\": \"deno test https://x/*,]\", }, // b\n}";
+    assert_eq!(commands(&[("deno.jsonc", deno)])[1], "deno task test");
+    for files in [
+        &[workspace, ("apps/a/fixtures/package.json", "{")][..],
+        &[("{{name}}/pyproject.toml", "{% if %}")],
+        &[("Cargo.toml", "./real/manifest"), ("real/manifest", "[package]")],
+    ] {
+        assert_eq!(problems(files), [""; 0]);
+    }
+}
+
+#[test]
+fn no_file_is_read_twice_and_few_are_read_for_the_digest() {
+    struct Counted(Tree, RefCell<Vec<String>>);
+    impl Files for Counted {
+        fn paths(&self) -> &[String] {
+            self.0.paths()
+        }
+        fn text(&self, path: &str) -> String {
+            self.1.borrow_mut().push(path.to_owned());
+            self.0.text(path)
+        }
+    }
+    let deep: Vec<String> = (0..200).map(|n| format!("libs/{n}/go.mod")).collect();
+    let mut files = vec![(CI, ""), ("go.mod", ""), ("package.json", "{}"), ("setup.py", "")];
+    files.extend(deep.iter().map(|path| (path.as_str(), "")));
+    let files = Counted(tree(&files), RefCell::default());
+    detect(&files, "");
+    let mut read = files.1.take();
+    read.sort();
+    assert_eq!(read, [CI, "package.json", "setup.py"]);
+    let digested = build_files(&files);
+    assert_eq!((digested.len(), &*digested["package.json"]), (203, "{}"));
+    assert!(files.1.take().len() < 50);
 }

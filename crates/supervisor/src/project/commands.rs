@@ -14,7 +14,14 @@ impl Project {
     /// What is found in `commit`, or on disk, and the ignore patterns for what the project's tools generate.
     pub fn detect(&self, home: &Home, commit: Option<&str>) -> Result<(Found, Vec<String>)> {
         let files = self.checkout.view(commit)?;
-        let detect::Detected { mut commands, outputs } = detect::detect(&files, &self.folder);
+        let (detect::Detected { mut commands, outputs }, problems) =
+            detect::detect_with_problems(&files, &self.folder);
+        // A run would go on with fewer checks than the project has.
+        if let Some(problem) = problems.into_iter().next().filter(|_| self.settings.check.is_none())
+        {
+            let hint = "Rota finds the project's checks in this file, so correct and commit it, or name the checks with `--check` or `check` in the config";
+            return Err(problem.hint(hint).into());
+        }
         // The pre-commit framework downloads its hooks, which only setup can.
         let hook = self
             .checkout

@@ -1,10 +1,16 @@
 //! Python, with uv, Poetry, PDM or pip. The settings of Hatch and tox say what pip installs.
 
+mod environments;
+mod ini;
+mod nox;
+mod tox;
+
 use serde_json::Value;
 
+use self::environments::{Environment, Environments};
 use super::{Ecosystem, Manifests, file_name};
 use crate::check::{Check, Commands};
-use crate::detect::{Folder, quoted};
+use crate::detect::{Folder, Syntax, quoted};
 
 pub(super) const PYTHON: Ecosystem = Ecosystem {
     name: "Python",
@@ -16,12 +22,14 @@ pub(super) const PYTHON: Ecosystem = Ecosystem {
         "setup.cfg",
         "requirements.txt",
         "requirements-dev.txt",
+        "tox.ini",
+        "tox.toml",
+        "noxfile.py",
     ],
     lockfiles: &["uv.lock", "poetry.lock", "pdm.lock"],
     // A package cannot be installed without the README and licence that its manifest names.
     settings: &[
         "uv.toml",
-        "tox.ini",
         ".python-version",
         ".pre-commit-config.yaml",
         "README.md",
@@ -51,6 +59,8 @@ pub(super) const PYTHON: Ecosystem = Ecosystem {
     unpacked: &["uv/archive-v0"],
     ignored: &[
         ".venv/",
+        ".tox/",
+        ".nox/",
         "__pycache__/",
         "*.egg-info/",
         ".pytest_cache/",
@@ -75,7 +85,8 @@ pub(crate) fn is_requirements(path: &str) -> bool {
     path.contains("requirements") && path.ends_with(".txt")
 }
 
-const VENV: &str = "python3 -m venv .venv";
+/// The files of tox and nox.
+const RUNNER_FILES: [&str; 3] = ["tox.ini", "tox.toml", "noxfile.py"];
 
 /// The words in the names of extras, groups and lists that checks need.
 const FOR_CHECKS: [&str; 9] =
@@ -96,23 +107,29 @@ struct Project<'a> {
 fn detect(folder: &Folder<'_>) -> Commands {
     let lists =
         folder.paths().filter(|path| is_requirements(path) && path.matches('/').count() < 2);
-    let files = ["pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "noxfile.py"]
-        .into_iter()
-        .chain(lists);
-    let evidence = files.map(|path| folder.text(path) + "\n").collect::<String>() + &folder.ci();
+    let files =
+        ["pyproject.toml", "setup.py", "setup.cfg"].into_iter().chain(RUNNER_FILES).chain(lists);
+    let evidence = files.map(|path| folder.text(path) + "\n").collect::<String>() + folder.ci();
     let project = Project { folder, pyproject: folder.toml("pyproject.toml"), evidence };
-    // Settings for a linter do not make a Python project.
-    if !folder.paths().any(|path| path.ends_with(".py"))
-        && project.pyproject["project"].is_null()
-        && project.lists().is_empty()
-        && project.pyproject["tool"]["poetry"].is_null()
-    {
+    let mut environments = Environments::of(folder);
+    if environments.is_empty() && !project.is_more_than_settings() {
         return Commands::default();
     }
-    let tools = project.tools();
-    let mut wanted: Vec<&str> = tools.iter().map(|(_, package, _)| *package).collect();
+    // The conventions run pytest with every extra, where an environment may have only some.
+    if project.depends_on("pytest") {
+        environments.leave_out_plain_pytest();
+    }
+    // With this setting, a plain `ruff check` rewrites files and then passes.
+    let own = folder.parse(&[".ruff.toml", "ruff.toml"], Syntax::Toml);
+    if own["fix"] == true || project.pyproject["tool"]["ruff"]["fix"] == true {
+        environments.leave_out("ruff check");
+    }
+    let mut tools = project.tools();
+    let packages = tools.iter().map(|(_, package, _)| *package);
+    let mut wanted: Vec<&str> = packages.chain(environments.program()).collect();
     wanted.retain(|package| !package.is_empty());
     wanted.dedup();
+    tools.retain(|(check, _, command)| !environments.cover(check, command));
 
     let uv_root =
         [folder.clone()].into_iter().chain(folder.outer().map(|(outer, _)| outer)).find(|root| {
@@ -122,7 +139,7 @@ fn detect(folder: &Folder<'_>) -> Commands {
         });
     let (mut setup, run) = match uv_root {
         Some(root) => (project.uv(&root.text("uv.lock"), &wanted), "uv run --no-sync "),
-        None => (project.in_venv(&wanted), ".venv/bin/"),
+        None => (venv(environments.program()) + &project.in_venv(&wanted), ".venv/bin/"),
     };
     // With hashed names for static files, Django renders no page until they have been collected.
     let mut settings =
@@ -132,11 +149,20 @@ fn detect(folder: &Folder<'_>) -> Commands {
     {
         setup += &format!(" && {run}python manage.py collectstatic --noinput");
     }
-    let check = |(name, _, command): (&str, &str, String)| match name {
-        "tests" => Check::tests(format!("{run}{command}")),
-        _ => Check::optional(name, format!("{run}{command}")),
-    };
-    Commands::new(setup, tools.into_iter().map(check).collect())
+    let checks =
+        tools.into_iter().map(|(name, _, command)| Check::named(name, format!("{run}{command}")));
+    let mut commands = Commands::new(setup, checks.chain(environments.checks(run)).collect());
+    environments.setup(run).into_iter().for_each(|step| commands.add_setup(Some(step)));
+    commands
+}
+
+/// Makes `.venv`. A linter that tox or nox runs on the whole project knows to pass over only their
+/// folder, so there `.venv` is a link into that.
+fn venv(runner: Option<&str>) -> String {
+    match runner {
+        Some(runner) => format!("python3 -m venv .{runner}/.venv && ln -sfn .{runner}/.venv .venv"),
+        None => "python3 -m venv .venv".to_owned(),
+    }
 }
 
 fn keys(table: &Value) -> Vec<&str> {
@@ -156,6 +182,29 @@ fn is_of_use(name: &str) -> bool {
 }
 
 impl Project<'_> {
+    /// Settings for a linter do not make a Python project.
+    fn is_more_than_settings(&self) -> bool {
+        let is_manifest = |name: &str| PYTHON.is_manifest(name) && !RUNNER_FILES.contains(&name);
+        self.folder.names().any(is_manifest)
+            && (self.folder.paths().any(|path| path.ends_with(".py"))
+                || !self.pyproject["project"].is_null()
+                || !self.lists().is_empty()
+                || !self.pyproject["tool"]["poetry"].is_null())
+    }
+
+    /// Whether the project lists the package anywhere but in the files of tox and nox.
+    fn depends_on(&self, package: &str) -> bool {
+        let tool = &self.pyproject["tool"];
+        let tables = [&self.pyproject["project"], &self.pyproject["dependency-groups"]]
+            .into_iter()
+            .chain(["poetry", "pdm", "uv", "hatch"].map(|name| &tool[name]));
+        let files = self.lists().into_iter().chain(["setup.py"]).map(|path| self.folder.text(path));
+        let config = self.folder.text("setup.cfg");
+        let extras =
+            ini::entries(&config, "options.extras_require").into_iter().map(|(_, list)| list);
+        tables.map(Value::to_string).chain(files).chain(extras).any(|text| text.contains(package))
+    }
+
     /// The name of each check, the package that it needs, and its command.
     fn tools(&self) -> Vec<(&'static str, &'static str, String)> {
         let (folder, tool) = (self.folder, &self.pyproject["tool"]);
@@ -245,7 +294,7 @@ impl Project<'_> {
         }
     }
 
-    /// Poetry and PDM take up a `.venv` that they find in the project.
+    /// The steps that follow the making of `.venv`. Poetry and PDM take up a `.venv` that they find in the project.
     fn in_venv(&self, wanted: &[&str]) -> String {
         let (folder, tool) = (self.folder, &self.pyproject["tool"]);
         let uses_poetry = folder.has("poetry.lock")
@@ -264,8 +313,8 @@ impl Project<'_> {
             return self.pip(wanted);
         };
         match unlocked(wanted, &lock) {
-            Some(packages) => format!("{VENV} && {install} && .venv/bin/pip install {packages}"),
-            None => format!("{VENV} && {install}"),
+            Some(packages) => format!(" && {install} && .venv/bin/pip install {packages}"),
+            None => format!(" && {install}"),
         }
     }
 
@@ -318,7 +367,7 @@ impl Project<'_> {
                 packages.push(quoted(package));
             }
         }
-        let mut setup = VENV.to_owned();
+        let mut setup = String::new();
         if !packages.is_empty() {
             setup += &format!(" && .venv/bin/pip install {}", packages.join(" "));
         }
@@ -335,9 +384,8 @@ impl Project<'_> {
             .map(str::to_owned)
             .collect();
         let config = self.folder.text("setup.cfg");
-        let declared = section(&config, "[options.extras_require]")
-            .filter(|line| !line.starts_with([' ', '\t', '#']));
-        extras.extend(declared.filter_map(|line| Some(line.split_once('=')?.0.trim().to_owned())));
+        let declared = ini::entries(&config, "options.extras_require");
+        extras.extend(declared.into_iter().map(|(name, _)| name.to_owned()));
         // `setup.py` is a program, so only the usual names are looked for.
         let program = self.folder.text("setup.py");
         for name in ["dev", "test", "tests", "testing"] {
@@ -382,27 +430,12 @@ impl Project<'_> {
                     .flat_map(|key| strings(&environments[name][key])),
             );
         }
-        let tox = self.folder.text("tox.ini");
-        let mut lines = section(&tox, "[testenv]").skip_while(|line| !line.starts_with("deps"));
-        let first = lines.next().and_then(|line| Some(line.split_once('=')?.1));
         let listed =
-            first.into_iter().chain(lines.take_while(|line| line.starts_with([' ', '\t'])));
+            ini::value(&self.folder.text("tox.ini"), "testenv", "deps").unwrap_or_default();
         // A line with a condition or a substitution is for only some of tox's environments.
-        packages.extend(
-            listed
-                .map(str::trim)
-                .filter(|line| !line.is_empty() && !line.contains([':', '{', '#'])),
-        );
+        packages.extend(listed.lines().filter(|line| !line.contains([':', '{', '#'])));
         packages.into_iter().map(str::to_owned).collect()
     }
-}
-
-/// The lines under a heading of an INI file.
-fn section<'a>(text: &'a str, heading: &'a str) -> impl Iterator<Item = &'a str> {
-    text.lines()
-        .skip_while(move |line| line.trim() != heading)
-        .skip(1)
-        .take_while(|line| !line.starts_with('['))
 }
 
 /// Those of the `wanted` packages that a lockfile lacks.
@@ -413,9 +446,17 @@ fn unlocked(wanted: &[&str], lock: &str) -> Option<String> {
 }
 
 fn reads_only_manifests(manifests: &Manifests) -> bool {
+    let toml = |text: &str| Syntax::Toml.parse(text).unwrap_or_default();
+    let copy_nothing = |all: Vec<Environment>| all.iter().all(|it| !it.copies_project);
     manifests.iter().all(|(path, text)| match file_name(path) {
-        "setup.py" | "setup.cfg" | "manage.py" => false,
-        "pyproject.toml" => builds_nothing(text),
+        "setup.py" | "setup.cfg" | "manage.py" | "noxfile.py" => false,
+        "tox.ini" => copy_nothing(tox::of_ini(text)),
+        "tox.toml" => copy_nothing(tox::of_toml(&toml(text))),
+        "pyproject.toml" => {
+            let pyproject = toml(text);
+            builds_nothing(&pyproject, text)
+                && copy_nothing(tox::of_toml(&pyproject["tool"]["tox"]))
+        }
         "poetry.lock" | "pdm.lock" => false,
         "uv.lock" => !text.contains("directory = ") && !text.contains("path = "),
         _ if is_requirements(path) => text.lines().all(names_no_local_file),
@@ -423,14 +464,12 @@ fn reads_only_manifests(manifests: &Manifests) -> bool {
     })
 }
 
-fn builds_nothing(pyproject: &str) -> bool {
-    let table: toml::Table = pyproject.parse().unwrap_or_default();
-    let Some(project) = table.get("project") else { return !table.contains_key("build-system") };
-    let backend =
-        table.get("build-system").and_then(|system| system.get("build-backend")?.as_str());
-    backend.is_some_and(|backend| PLAIN_BACKENDS.contains(&backend))
+fn builds_nothing(pyproject: &Value, text: &str) -> bool {
+    let system = &pyproject["build-system"];
+    let Some(project) = pyproject.get("project") else { return system.is_null() };
+    system["build-backend"].as_str().is_some_and(|backend| PLAIN_BACKENDS.contains(&backend))
         && project.get("dynamic").is_none()
-        && ["hooks", "force-include", "file:"].iter().all(|word| !pyproject.contains(word))
+        && ["hooks", "force-include", "file:"].iter().all(|word| !text.contains(word))
 }
 
 fn names_no_local_file(requirement: &str) -> bool {
