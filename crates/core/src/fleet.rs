@@ -93,10 +93,13 @@ impl Offer {
             let path = wanted.iter().find(|path| !own.iter().any(|top| is_within(path, top)))?;
             Some(format!("does not allow {what} `{path}`"))
         };
-        let Grants { network, services, read, write, env } = &needs.grants;
+        let Grants { network, hosts, services, read, write, env } = &needs.grants;
         lacks("lacks the label", &needs.labels, &self.labels)
             .or_else(|| lacks("lacks the MCP server", &needs.mcp_servers, &self.mcp_servers))
             .or_else(|| (*network && !most.network).then(|| "does not allow the network".into()))
+            .or_else(|| {
+                lacks("does not allow the host", hosts, &most.hosts).filter(|_| !most.network)
+            })
             .or_else(|| lacks("does not allow the service", services, &most.services))
             .or_else(|| lacks("does not allow the variable", env, &most.env))
             .or_else(|| {

@@ -3,14 +3,57 @@
 use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
 use serde::{Deserialize, Serialize};
 
-use crate::role::{BUILDER, PLANNER, REVIEWER, Roles};
+use crate::policy::Paths;
+use crate::report::Contract;
+use crate::role::{BUILDER, PLANNER, REVIEWER, Role, Roles};
 
 /// A part of a file of instructions.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Section {
+    /// The files that it is about; none if it always holds.
+    pub paths: Paths,
     /// The roles that it is for; empty for all.
     pub audience: Vec<String>,
     pub text: String,
+}
+
+impl Section {
+    /// Whether it is only about some files.
+    pub fn is_local(&self) -> bool {
+        !self.paths.patterns().is_empty()
+    }
+
+    /// Whether `role` gets it, when that is used under `contract`.
+    pub(crate) fn is_for(&self, role: &Role, contract: Contract) -> bool {
+        let used_as = match contract {
+            Contract::Plan => PLANNER,
+            Contract::Review => REVIEWER,
+            _ => &role.name,
+        };
+        let is_named = self.audience.iter().any(|name| *name == role.name || name == used_as);
+        !role.omit_guidance && (self.audience.is_empty() || is_named)
+    }
+}
+
+/// The files that a rule's `paths` name, from `folder`. They are read as `.gitignore` is.
+pub fn rule_paths(written: &serde_json::Value, folder: &str) -> Paths {
+    let mut patterns = Vec::new();
+    for entry in crate::hooks::as_list(written).iter().filter_map(serde_json::Value::as_str) {
+        let mut depth = 0;
+        let is_separator = |character| {
+            depth += i32::from(character == '{') - i32::from(character == '}');
+            character == ',' && depth == 0
+        };
+        let mut parts = entry.split_terminator(is_separator).collect::<Vec<_>>();
+        parts.retain(|part| !part.trim().is_empty());
+        patterns.extend(parts.into_iter().map(|part| Paths::as_in_gitignore(part.trim())));
+    }
+    // A rule for every file holds from the start.
+    if patterns.iter().all(|pattern| pattern == "**/**") {
+        Paths::default()
+    } else {
+        Paths::new(folder, &patterns)
+    }
 }
 
 /// A skill that agents can read.
@@ -34,7 +77,7 @@ pub fn sections(text: &str, roles: &Roles) -> Vec<Section> {
     let mut push = |audience: &[String], text: &str| {
         if !text.trim().is_empty() {
             let text = text.trim().replace("\r\n", "\n");
-            sections.push(Section { audience: audience.to_vec(), text });
+            sections.push(Section { paths: Paths::default(), audience: audience.to_vec(), text });
         }
     };
     // The sections for a role that are open at this point, outermost first.

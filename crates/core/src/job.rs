@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::check::Check;
+use crate::guidance::Section;
 use crate::hooks::Hook;
 use crate::obstacle::Obstacle;
 use crate::policy::{Access, Grants, Paths, Policy};
@@ -59,6 +60,11 @@ pub struct Site {
     /// For setup, and for each check.
     pub time_limit: Duration,
     pub grants: Grants,
+    /// The person's own commit, whose setup may reach the public internet. `None` if an agent wrote
+    /// the setup.
+    pub own_base: Option<CommitId>,
+    /// The public hosts that it has reached. They are open to every setup.
+    pub setup_hosts: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +105,8 @@ pub struct AgentJob {
     /// For its first message.
     pub mail: Vec<Mail>,
     pub hooks: Vec<Hook>,
+    /// The instructions that it gets once it touches a file which they are about.
+    pub local_guidance: Vec<Section>,
     /// For hooks.
     pub run: RunId,
     pub brief: String,
@@ -366,6 +374,8 @@ pub enum Signal {
     },
     /// A completion hook could not decide, so a person must.
     Doubt(String),
+    /// The public hosts that the setup of the base has reached. A check sends this too.
+    SetupReached(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,7 +13,9 @@ pub enum Obstacle {
     MissingProgram(String),
     /// A port on this machine.
     Service(u16),
-    /// With the host, if the output names it.
+    /// One that the proxy refused.
+    Host(String),
+    /// The command did not use the proxy. With the host, if the output names it.
     Network(Option<String>),
     HiddenPath(String),
     DroppedVariable(String),
@@ -116,6 +118,9 @@ impl std::fmt::Display for Obstacle {
                 format!("it cannot reach port {port}, where a service must be running"),
                 format!("services = [\"localhost:{port}\"]"),
             ),
+            Self::Host(host) => {
+                (format!("the sandbox blocks {host}"), format!("hosts = [\"{host}\"]"))
+            }
             Self::Network(host) => (
                 format!("the sandbox blocks {}", host.as_deref().unwrap_or("the network")),
                 "network = true".to_owned(),

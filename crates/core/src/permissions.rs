@@ -17,21 +17,49 @@ pub struct Anchors<'a> {
     pub project: &'a str,
 }
 
-/// The rules that can concern an agent, with their paths given from the project's folder.
-pub fn denied(settings: &Value, anchors: &Anchors<'_>) -> Vec<ToolRule> {
+/// What one settings file denies.
+#[derive(Default)]
+pub struct Denied {
+    /// With their paths given from the project's folder.
+    pub rules: Vec<ToolRule>,
+    /// The rules that Rota cannot hold an agent to, as they were written.
+    pub unenforced: Vec<String>,
+}
+
+pub fn denied(settings: &Value, anchors: &Anchors<'_>) -> Denied {
     let rules = |list: &str| {
         let entries = crate::hooks::as_list(&settings["permissions"][list]).iter();
         entries.filter_map(|entry| Some(ToolRule::parse(entry.as_str()?.trim())))
     };
     // Nobody can be asked, so `ask` means deny. For a whole tool, the sandbox is guard enough.
     let asked = rules("ask").filter(|rule| rule.limit.is_some());
-    rules("deny").chain(asked).flat_map(|rule| anchors.translate(rule)).collect()
+    let mut denied = Denied::default();
+    for rule in rules("deny").chain(asked) {
+        let translated = anchors.translate(&rule);
+        if translated.is_empty() && !anchors.is_closed_anyway(&rule) {
+            denied.unenforced.push(rule.to_string());
+        }
+        denied.rules.extend(translated);
+    }
+    denied
 }
 
 impl Anchors<'_> {
-    fn translate(&self, rule: ToolRule) -> Vec<ToolRule> {
+    /// Whether the sandbox closes all that a rule about files outside the repository could name.
+    fn is_closed_anyway(&self, rule: &ToolRule) -> bool {
+        let path = rule.limit.as_deref().unwrap_or_default();
+        let is_in_home = path.starts_with("~/")
+            || path.strip_prefix('/').is_some_and(|path| Path::new(path).starts_with(self.home));
+        match rule.tool.as_str() {
+            "Read" => is_in_home,
+            "Edit" | "Write" => is_in_home || path.starts_with("//"),
+            _ => false,
+        }
+    }
+
+    fn translate(&self, rule: &ToolRule) -> Vec<ToolRule> {
         let (Some(path), "Read" | "Edit" | "Write") = (&rule.limit, rule.tool.as_str()) else {
-            return policy::enforceable(&rule).map(|()| rule).into_iter().collect();
+            return policy::enforceable(rule).map(|()| rule.clone()).into_iter().collect();
         };
         let up = "../".repeat(Path::new(self.project).components().count());
         let mut patterns = self.in_repository(path);
@@ -41,13 +69,14 @@ impl Anchors<'_> {
         patterns.iter().map(limit).collect()
     }
 
-    /// A rule's path as patterns from the root. Outside paths are dropped, being closed anyway.
+    /// A rule's path as patterns from the root. Paths outside it are dropped.
     fn in_repository(&self, path: &str) -> Vec<String> {
         let absolute = match (path.strip_prefix("~/"), path.strip_prefix("//")) {
             (Some(rest), _) => self.home.join(rest),
             (_, Some(rest)) => Path::new("/").join(rest),
-            // As in `.gitignore`, a bare name matches in any folder.
-            _ if !path.trim_end_matches('/').contains('/') => return vec![format!("**/{path}")],
+            _ if Paths::as_in_gitignore(path).starts_with("**/") => {
+                return vec![Paths::as_in_gitignore(path)];
+            }
             _ => {
                 let from = |folder| Paths::new(folder, &[path.to_owned()]).patterns().to_vec();
                 return [self.settings, self.project].into_iter().flat_map(from).collect();
@@ -73,8 +102,9 @@ mod tests {
     #[test]
     fn paths_are_read_as_claude_code_reads_them() {
         let cases = [
-            ("", "Read(./.env)", "Read(.env)"),
+            ("", "Read(./.env)", "Read(**/.env)"),
             ("", "Read(*.pem)", "Read(**/*.pem)"),
+            ("", "Read(secrets/**)", "Read(**/secrets/**)"),
             ("", "Edit(/db/**)", "Edit(db/**)"),
             ("", "Read(//**/.env)", "Read(**/.env)"),
             ("", "Read(~/app/keys/**)", "Read(keys/**)"),
@@ -88,7 +118,7 @@ mod tests {
         for (project, rule, expected) in cases {
             let (home, root) = (Path::new("/home/me"), Path::new("/home/me/app"));
             let settings = serde_json::json!({ "permissions": { "deny": rule } });
-            let rules = denied(&settings, &Anchors { home, root, settings: "", project });
+            let rules = denied(&settings, &Anchors { home, root, settings: "", project }).rules;
             assert_eq!(
                 rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
                 expected

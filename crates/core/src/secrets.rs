@@ -102,23 +102,39 @@ fn is_documentation(path: &str) -> bool {
     file_name(path).split('.').skip(1).any(|extension| words.contains(&extension))
 }
 
+fn is_secret_name(name: &str) -> bool {
+    const ENDINGS: [&str; 9] =
+        ["key", "secret", "token", "pass", "passwd", "password", "credentials", "dsn", "salt"];
+    let name = name.to_lowercase();
+    name.split(|c: char| !c.is_ascii_alphabetic())
+        .any(|word| ENDINGS.iter().any(|end| word.ends_with(end)))
+}
+
+/// Whether any address in `text` has a login.
+pub fn has_password(text: &str) -> bool {
+    let hosts = text.split("://").skip(1).filter_map(|rest| rest.split(['/', ' ']).next());
+    hosts.into_iter().any(|host| host.contains('@'))
+}
+
+/// Whether a variable's name or value looks like that of a credential.
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    let is_header = ["AUTH", "HEADERS", "COOKIE", "WEBHOOK", "_PAT"]
+        .iter()
+        .any(|word| name.ends_with(word) || name.contains(&format!("{word}_")));
+    is_secret_name(name) || is_header || has_password(value) || !find("", value).is_empty()
+}
+
 /// The values worth guarding in a file of settings such as `.env`, as `KEY=value` or `key: value`.
 pub fn values_in(settings: &str) -> Vec<&str> {
-    const SECRET_NAMES: [&str; 9] =
-        ["key", "secret", "token", "pass", "passwd", "password", "credentials", "dsn", "salt"];
     let unquoted =
         |text| str::trim_matches(text, |c: char| c.is_whitespace() || "\"',".contains(c));
     let mut values = Vec::new();
     for (name, value) in settings.lines().filter_map(|line| line.split_once(['=', ':'])) {
-        let (name, value) =
-            (name.to_lowercase(), unquoted(value.split(" #").next().unwrap_or(value)));
+        let value = unquoted(value.split(" #").next().unwrap_or(value));
         let login = value.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
         if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
             values.push(password);
-        } else if name
-            .split(|c: char| !c.is_ascii_alphabetic())
-            .any(|word| SECRET_NAMES.iter().any(|end| word.ends_with(end)))
-        {
+        } else if is_secret_name(name) {
             values.push(value);
         }
     }

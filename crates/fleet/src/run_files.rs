@@ -10,7 +10,8 @@ use crate::{Error, Result};
 
 pub(crate) const REPO: &str = "repo.git";
 pub(crate) const SHALLOW: &str = "shallow";
-const PARTS: [&str; 6] = [
+const PARTS: [&str; 7] = [
+    "variables.json",
     "skills",
     "hooks",
     "repo.git/project-hooks",

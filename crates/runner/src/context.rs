@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rota_core::job::AgentJob;
 use rota_core::prompt;
 use rota_core::report::evidence::Sources;
-use rota_sandbox::{Host, Keeper, SandboxSpec};
+use rota_sandbox::{Host, JobSandbox, Keeper};
 use tokio_util::sync::CancellationToken;
 
 use crate::Link;
@@ -20,14 +20,18 @@ pub struct JobContext<'a> {
     /// The agent's working directory.
     pub folder: PathBuf,
     pub temp: PathBuf,
-    pub git_view: PathBuf,
     /// For the runner's own files; out of the agent's reach.
     pub control: PathBuf,
+    /// The run's copy of the project's `.claude/hooks`.
     pub hook_scripts: PathBuf,
     pub web_cache: PathBuf,
     /// Where the `api` runner keeps the run's conversations.
     pub conversations: PathBuf,
-    pub sandbox: SandboxSpec,
+    pub sandbox: &'a JobSandbox,
+    /// For the hooks that are not the project's. It can read their scripts, which an agent cannot.
+    pub hook_sandbox: &'a JobSandbox,
+    /// Why the files may not be all of the agent's work, such as that its repository has a stash.
+    pub unsettled_state: &'a (dyn Fn() -> Option<&'static str> + Sync),
     /// The definitions of the MCP servers that the job may use.
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// Reads a file, by its path from the root, as the job was given it.
@@ -63,7 +67,10 @@ impl JobContext<'_> {
     /// Makes a path absolute, given that the agent wrote it while in the folder `cwd`.
     pub(crate) fn absolute(&self, cwd: &Path, path: &str) -> PathBuf {
         let path = path.trim();
-        if path.starts_with('~') { self.host.expand(path) } else { cwd.join(path) }
+        if path.starts_with('~') {
+            return self.host.expand(path);
+        }
+        self.sandbox.spec().outside_path(cwd.join(path))
     }
 
     /// Strips the working directory from paths in `text`, since the next reader works elsewhere.

@@ -12,6 +12,7 @@ mod runners;
 mod web;
 
 pub use capture::Captured;
+pub use claude::Managed;
 pub use context::JobContext;
 pub use link::Link;
 pub use runners::Runners;
@@ -40,6 +41,12 @@ pub enum Error {
     Refused(String),
     #[error("Claude Code did not start as it was told to: {0}")]
     Unconfined(String),
+    #[error(
+        "a managed setting replaces CLAUDE_CODE_SHELL_PREFIX, so Claude Code would run commands outside the sandbox"
+    )]
+    NoLauncher,
+    #[error("Claude Code does not start: {0}")]
+    WillNotStart(String),
     #[error("{0}, and ANTHROPIC_API_KEY is not set")]
     NoRunner(Box<Error>),
     #[error("the API runner needs a key in {0}")]
@@ -61,7 +68,8 @@ impl rota_core::Advice for Error {
             Self::TooOld(_) => format!("Rota needs {} or later; run `claude update`", claude::OLDEST),
             Self::SignedOut => "run `claude auth login`".to_owned(),
             Self::Refused(_) => "fix the sign-in or the credit, then `rota resume`".to_owned(),
-            Self::Unconfined(_) => "a managed setting or a newer Claude Code may be the cause; see `rota doctor`".to_owned(),
+            Self::NoLauncher => "ask your administrator to remove it, or pass `--runner api`".to_owned(),
+            Self::Unconfined(_) | Self::WillNotStart(_) => "a managed setting or a newer Claude Code may be the cause; see `rota doctor`".to_owned(),
             Self::NoRunner(error) => format!("{}; or set that key, to use the API directly. `rota demo` needs neither", error.hint().unwrap_or_default()),
             Self::NoKey(_) => "set it, or map `opus`, `sonnet` and `haiku` to other models under [models] in your config".to_owned(),
             Self::NoAgent(_) => "install it, or set its `command` under [agents] in your config".to_owned(),

@@ -89,7 +89,7 @@ impl Runners {
         if *first == now { Duration::ZERO } else { HEAD_START.saturating_sub(now - *first) }
     }
 
-    /// Runs the job to its end. All of its commands have exited when this returns.
+    /// Runs the job to its end. Its sandboxes run on until they are stopped.
     pub async fn run(&self, context: &JobContext<'_>) -> Result<Ending, Error> {
         let wait = self.head_start(context.job);
         if !wait.is_zero() {

@@ -1,52 +1,40 @@
 //! Confinement by bubblewrap: a root that holds only the sandbox's paths, and namespaces of its own.
 
-use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
 use crate::files::resolve;
 use crate::helper::find;
 use crate::spec::Reach;
-use crate::{SandboxSpec, services};
+use crate::{Keeper, SandboxSpec};
+
+/// Where Rota's binary is, inside the sandbox.
+const SERVER: &str = "/.server";
 
 /// As root, bubblewrap keeps its capabilities unless it is told to drop them.
 const ISOLATION: [&str; 5] =
     ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
 const KERNEL_FOLDERS: [&str; 4] = ["--dev", "/dev", "--proc", "/proc"];
 
-pub(crate) fn probe() -> io::Result<()> {
+/// A command that succeeds if bubblewrap works here.
+pub(crate) fn trial() -> io::Result<Command> {
     let mut command = Command::new(find("bwrap")?);
-    let output = command
-        .args(ISOLATION)
-        .args(["--ro-bind", "/", "/"])
-        .args(KERNEL_FOLDERS)
-        .arg("true")
-        .output()?;
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim()))
-    }
+    command.args(ISOLATION).args(["--ro-bind", "/", "/"]).args(KERNEL_FOLDERS).arg("true");
+    Ok(command)
 }
 
-/// Runs `shell` under `bwrap`. It applies seccomp to this process first.
-pub(crate) fn run(spec: &SandboxSpec, shell: &[OsString]) -> io::Result<i32> {
-    let forwards_services = !spec.network && !spec.services.is_empty();
-    let mut command = spec.command(find("bwrap")?);
-    command.args(ISOLATION).args(KERNEL_FOLDERS).args(["--tmpfs", "/tmp"]);
+/// The command that runs Rota's binary in the sandbox, as the process that no other can kill.
+pub(crate) fn command(keeper: &Keeper, spec: &SandboxSpec) -> io::Result<Command> {
+    let mut command = keeper.command(find("bwrap")?);
+    command.args(ISOLATION).arg("--as-pid-1").args(KERNEL_FOLDERS);
+    command.arg("--bind").arg(&spec.temp).arg("/tmp");
     let mut layers = spec.layers();
-    // Make the folders above a path under /tmp read-only, since writes there would be lost.
-    let mut leads: Vec<&Path> = layers
-        .iter()
-        .filter_map(|(path, _)| {
-            path.ancestors().skip(1).find(|lead| lead.parent() == Some(Path::new("/tmp")))
-        })
-        .collect();
-    leads.dedup();
-    leads.retain(|lead| !layers.iter().any(|(path, _)| lead.starts_with(path)));
+    // Make the folders above a path under /tmp read-only, since they are not the machine's own.
+    let mut leads = spec.entries_of_tmp();
+    leads.retain(|lead| lead.is_dir() && !layers.iter().any(|(path, _)| lead.starts_with(path)));
     layers.splice(..0, leads.into_iter().map(|lead| (lead, Reach::Hidden)));
+    layers.extend(spec.denied.iter().map(|path| (path.as_path(), Reach::Hidden)));
     // Mount `/sys` last: it brings many mounts along, and each one slows the later ones.
     layers.sort_by_key(|(path, _)| path.starts_with("/sys"));
     for (path, reach) in &layers {
@@ -56,7 +44,8 @@ pub(crate) fn run(spec: &SandboxSpec, shell: &[OsString]) -> io::Result<i32> {
             Reach::Read if path.parent() == Some(Path::new("/")) && leads_into_usr(path) => {
                 command.arg("--symlink").arg(resolve(path)).arg(path)
             }
-            Reach::Read => command.arg("--ro-bind").args([path, path]),
+            // The sandbox starts with the first command, and the path may have gone by then.
+            Reach::Read => command.arg("--ro-bind-try").args([path, path]),
             Reach::Hidden if path.is_dir() => command.arg("--tmpfs").arg(path),
             Reach::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
         };
@@ -70,9 +59,7 @@ pub(crate) fn run(spec: &SandboxSpec, shell: &[OsString]) -> io::Result<i32> {
             command.arg("--symlink").arg(resolve(link)).arg(link);
         }
     }
-    if forwards_services {
-        command.args(["--ro-bind".as_ref(), spec.exe.as_os_str(), services::HELPER.as_ref()]);
-    }
+    command.arg("--ro-bind").arg(&spec.exe).arg(SERVER);
     for (path, _) in layers.iter().filter(|(path, reach)| *reach == Reach::Hidden && path.is_dir())
     {
         command.arg("--remount-ro").arg(path);
@@ -81,20 +68,18 @@ pub(crate) fn run(spec: &SandboxSpec, shell: &[OsString]) -> io::Result<i32> {
     if spec.network {
         command.arg("--share-net");
     }
+    command.args(["--", SERVER]);
+    Ok(command)
+}
 
+/// The server's part, inside the sandbox.
+#[cfg(target_os = "linux")]
+pub(crate) fn limit_sockets(spec: &SandboxSpec) -> io::Result<()> {
+    use crate::seccomp::{Internet, Sockets, Unix};
     // The host's abstract Unix sockets come with its network.
-    #[cfg(target_os = "linux")]
-    crate::seccomp::apply(crate::seccomp::Sockets {
-        unix: !spec.network || crate::landlock::scope_abstract_sockets()?,
-        internet: crate::seccomp::Internet::All,
-    })?;
-
-    command.arg("--");
-    if forwards_services {
-        services::run_forwarding(command, &spec.services, shell)
-    } else {
-        Err(command.args(shell).exec())
-    }
+    let is_apart = !spec.network || crate::landlock::scope_abstract_sockets()?;
+    let unix = if is_apart { Unix::All } else { Unix::None };
+    crate::seccomp::apply(&Sockets { unix, internet: Internet::All })
 }
 
 fn leads_into_usr(path: &Path) -> bool {

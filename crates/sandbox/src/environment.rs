@@ -1,19 +1,25 @@
 //! The environment of a sandboxed process: an allow-list, a home of its own, and Rota's caches.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use rota_core::ecosystem;
 use rota_core::policy::Grants;
+use rota_core::secrets::has_password;
 
-use crate::files::{link, make_folders, put};
-use crate::{Host, JobFolders, SandboxSpec, version_managers};
+use crate::files::{link, make_folders, put, resolve};
+use crate::{Host, JobFolders, SandboxSpec, mirrors, version_managers};
 
 /// The folder in a job's caches that its commands can write to.
 pub const DOWNLOADS: &str = "downloads";
 
-const PLAIN: [&str; 36] = [
+/// What Rota writes to each job's home folder. Keeping these is cheaper than writing them again.
+pub const HOME_SETTINGS: [&str; 4] = [".config/pnpm", ".yarnrc", ".gitconfig", ".npmrc"];
+
+const PLAIN: [&str; 29] = [
     "LANG",
     "LANGUAGE",
     "LC_ALL",
@@ -37,19 +43,12 @@ const PLAIN: [&str; 36] = [
     "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT",
     "COLORTERM",
     "GOTOOLCHAIN",
-    "GOPROXY",
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "NO_PROXY",
     "http_proxy",
     "https_proxy",
     "no_proxy",
-    "PIP_INDEX_URL",
-    "UV_INDEX_URL",
-    "UV_DEFAULT_INDEX",
-    "npm_config_registry",
-    "NPM_CONFIG_REGISTRY",
-    "COREPACK_NPM_REGISTRY",
 ];
 
 /// These name files of certificates, which must be readable too.
@@ -83,11 +82,7 @@ pub(crate) fn fill_in(
     folders: &JobFolders,
     grants: &Grants,
 ) -> io::Result<()> {
-    let has_password = |value: &str| {
-        url::Url::parse(value)
-            .is_ok_and(|url| url.password().is_some() || !url.username().is_empty())
-    };
-    for name in PLAIN.iter().chain(&CERTIFICATES) {
+    for name in PLAIN.iter().chain(&mirrors::VARIABLES).chain(&CERTIFICATES) {
         if let Some(value) = host.env.get(*name).filter(|value| !has_password(value)) {
             spec.set(name, value);
         }
@@ -95,7 +90,6 @@ pub(crate) fn fill_in(
     let certificates =
         CERTIFICATES.iter().filter_map(|name| host.env.get(*name)).map(PathBuf::from);
     spec.read.extend(certificates.filter(|path| path.is_absolute() && host.may_show(path)));
-    spec.inherited = grants.env.clone();
 
     for (name, value) in FIXED {
         spec.set(name, value);
@@ -110,7 +104,6 @@ pub(crate) fn fill_in(
     let path = [folders.folder.join(".venv/bin")].into_iter().chain(host.path());
     spec.set("PATH", std::env::join_paths(path).map_err(io::Error::other)?);
     spec.set("HOME", &folders.home);
-    spec.set("TMPDIR", &folders.temp);
     spec.set("PYTHONUSERBASE", host.home.join(".local"));
     spec.set("ROTA_SLOT", folders.number.to_string());
 
@@ -123,29 +116,74 @@ pub(crate) fn fill_in(
     write_in_home(".config/pnpm/rc", format!("store-dir={}\n", downloads.join("pnpm").display()))?;
     write_in_home(".yarnrc", format!("cache-folder {:?}\n", downloads.join("yarn-classic")))?;
     write_in_home(".gitconfig", "[user]\nname = Rota\nemail = rota@localhost\n".to_owned())?;
-    let npmrc = fs::read_to_string(host.home.join(".npmrc")).unwrap_or_default();
-    let is_registry = |line: &&str| {
-        line.split_once('=')
-            .is_some_and(|(key, url)| key.trim().ends_with("registry") && !has_password(url))
-    };
-    write_in_home(
-        ".npmrc",
-        npmrc.lines().filter(is_registry).map(|line| format!("{line}\n")).collect(),
-    )?;
+    write_in_home(".npmrc", mirror_lines(host, &[".npmrc"], "registry"))?;
+    let indexes = mirror_lines(host, &mirrors::PIP_FILES, "index-url");
+    if !indexes.is_empty() {
+        write_in_home(".config/pip/pip.conf", format!("[global]\n{indexes}"))?;
+    }
     fill_in_cargo(spec, host, folders, &downloads)?;
     spec.write.push(downloads);
+    for name in &grants.env {
+        spec.env.extend(host.env.get(name).map(|value| (name.clone(), value.clone())));
+    }
 
-    // Programs look in the job's home, so link the granted paths of the person's home into it.
-    let granted = grants.read.iter().chain(&grants.write).map(|path| host.expand(path));
-    for path in granted.filter(|path| path.exists()) {
-        if let Some(relative) =
-            path.strip_prefix(&host.home).ok().filter(|relative| relative.file_name().is_some())
-        {
-            make_folders(&folders.home, relative.parent().unwrap_or(relative))?;
-            link(&path, &folders.home.join(relative))?;
-        }
+    for path in grants.read.iter().chain(&grants.write) {
+        link_into_home(&host.expand(path), host, &folders.home)?;
     }
     Ok(())
+}
+
+/// Programs look in the job's home, so a path of the person's home is linked into that.
+pub(crate) fn link_into_home(path: &Path, host: &Host, home: &Path) -> io::Result<()> {
+    let relative = path.strip_prefix(&host.home).ok().filter(|it| it.file_name().is_some());
+    match relative {
+        // A folder around it may be linked already.
+        Some(relative) if path.exists() && resolve(&home.join(relative)) != resolve(path) => {
+            make_folders(home, relative.parent().unwrap_or(relative))?;
+            link(path, &home.join(relative))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The settings in the person's `files` whose keys have this ending, and that hold no password.
+fn mirror_lines(host: &Host, files: &[&str], ending: &str) -> String {
+    let texts = files.iter().filter_map(|name| fs::read_to_string(host.home.join(name)).ok());
+    let mut settings = BTreeMap::new();
+    for text in texts {
+        for (key, url) in text.lines().filter_map(|line| line.split_once('=')) {
+            if key.trim().ends_with(ending) && !has_password(url) {
+                settings.insert(key.trim().to_owned(), url.trim().to_owned());
+            }
+        }
+    }
+    settings.iter().map(|(key, url)| format!("{key}={url}\n")).collect()
+}
+
+/// The variables that send each tool through the proxy at `address`.
+pub(crate) fn for_proxy(spec: &SandboxSpec, address: SocketAddr) -> BTreeMap<String, String> {
+    const ADDRESSES: [&str; 6] = [
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "http_proxy",
+        "https_proxy",
+        "YARN_HTTP_PROXY",
+        "YARN_HTTPS_PROXY",
+    ];
+    let mut variables = BTreeMap::from(ADDRESSES.map(|name| (name, format!("http://{address}"))));
+    for name in ["NO_PROXY", "no_proxy"] {
+        variables.insert(name, "localhost,127.0.0.1,::1,0.0.0.0".to_owned());
+    }
+    // Java reads none of those.
+    let (host, port) = (address.ip(), address.port());
+    let java =
+        ["http", "https"].map(|it| format!("-D{it}.proxyHost={host} -D{it}.proxyPort={port}"));
+    let java = java.join(" ") + " -Daether.connector.http.useSystemProperties=true";
+    for name in ["MAVEN_OPTS", "GRADLE_OPTS"] {
+        let own = spec.env.get(name).map_or("", String::as_str);
+        variables.insert(name, format!("{own} {java}"));
+    }
+    variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 /// Cargo's home holds its config as well as its downloads. Only the downloads are writable, or

@@ -86,6 +86,13 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// A new folder with a short path, which only its owner can enter.
+pub(crate) fn private_temp_folder() -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("rota-").permissions(std::fs::Permissions::from_mode(0o700));
+    builder.tempdir_in(resolve(Path::new("/tmp")))
+}
+
 /// Where an absolute `path` leads with all links followed, whether or not its end exists.
 pub fn resolve(path: &Path) -> PathBuf {
     trace(path).0

@@ -6,6 +6,25 @@ use std::path::{Path, PathBuf};
 use crate::files::{resolve, trace};
 use crate::programs;
 
+/// Where an organisation keeps its settings for Claude Code.
+pub const MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode"
+} else {
+    "/etc/claude-code"
+};
+
+/// The files of managed settings, weakest first. They need not exist.
+pub fn managed_settings_files() -> Vec<PathBuf> {
+    let folder = Path::new(MANAGED_FOLDER);
+    let entries =
+        std::fs::read_dir(folder.join("managed-settings.d")).into_iter().flatten().flatten();
+    let mut files: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|ending| ending == "json"));
+    files.sort();
+    files.insert(0, folder.join("managed-settings.json"));
+    files
+}
+
 const SYSTEM: [&str; 21] = [
     "/usr",
     "/bin",
@@ -83,6 +102,9 @@ const NAMED_TOOLCHAINS: [&str; 10] = [
     "ANDROID_HOME",
 ];
 
+const MANAGED_SETTINGS: [&str; 3] =
+    ["managed-settings.json", "managed-settings.d", "managed-mcp.json"];
+
 /// The secrets within toolchains, from the home folder.
 const TOOLCHAIN_SECRETS: [&str; 1] = [".dotnet/corefx"];
 
@@ -113,8 +135,12 @@ impl Host {
 
     /// Resolves `~/…` or an absolute path, as the config and agents write them.
     pub fn expand(&self, path: &str) -> PathBuf {
-        let path = if path == "~" { "" } else { path.strip_prefix("~/").unwrap_or(path) };
-        resolve(&self.home.join(path))
+        resolve(&self.absolute(path))
+    }
+
+    /// The same, with no link followed.
+    pub fn absolute(&self, path: &str) -> PathBuf {
+        self.home.join(if path == "~" { "" } else { path.strip_prefix("~/").unwrap_or(path) })
     }
 
     /// Where `variable` points, or else `default` in the home folder.
@@ -127,7 +153,7 @@ impl Host {
         self.named(variable).or_else(moved).unwrap_or_else(|| self.home.join(default))
     }
 
-    fn named(&self, variable: &str) -> Option<PathBuf> {
+    pub fn named(&self, variable: &str) -> Option<PathBuf> {
         self.env.get(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
@@ -170,6 +196,8 @@ impl Host {
         SYSTEM_SECRETS
             .iter()
             .map(PathBuf::from)
+            // Their `env` may hold a key.
+            .chain(MANAGED_SETTINGS.map(|name| Path::new(MANAGED_FOLDER).join(name)))
             .chain(TOOLCHAIN_SECRETS.map(|path| self.home.join(path)))
             .chain(own)
             .filter(|path| path.parent().is_some())

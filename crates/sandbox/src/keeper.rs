@@ -9,11 +9,12 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use fs_err as fs;
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 pub(crate) const ARGUMENT: &str = "__keep";
@@ -25,10 +26,10 @@ const CHILDREN_LOCK: &str = "children";
 const GRACE: Duration = Duration::from_millis(700);
 
 /// Starts processes that cannot outlive this value, or this process.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Keeper {
     exe: PathBuf,
-    lifeline: fs::File,
+    lifeline: Arc<fs::File>,
 }
 
 impl Keeper {
@@ -44,7 +45,7 @@ impl Keeper {
         }
         let lifeline = fs::File::create(folder.join(std::process::id().to_string()))?;
         lifeline.lock()?;
-        Ok(Self { exe: exe.to_owned(), lifeline })
+        Ok(Self { exe: exe.to_owned(), lifeline: Arc::new(lifeline) })
     }
 
     /// A command that runs under a keeper. To end it early use [`terminate`], never a kill.
@@ -108,10 +109,7 @@ pub(crate) fn keep(lifeline: &Path, command: &mut Command) -> io::Result<i32> {
         loop {
             match process::wait(WaitOptions::empty()) {
                 Ok(Some((pid, status))) if pid == child => {
-                    let code = status
-                        .exit_status()
-                        .or(status.terminating_signal().map(|signal| 128 + signal));
-                    let _ = tell.send(News::Exited(code.unwrap_or(1)));
+                    let _ = tell.send(News::Exited(exit_code(status)));
                 }
                 Ok(_) | Err(rustix::io::Errno::INTR) => {}
                 Err(_) => return tell.send(News::AllGone),
@@ -132,6 +130,11 @@ pub(crate) fn keep(lifeline: &Path, command: &mut Command) -> io::Result<i32> {
     let _ = process::kill_process_group(child, Signal::KILL);
     sweep(&news);
     Ok(code)
+}
+
+/// As a shell gives it.
+pub(crate) fn exit_code(status: WaitStatus) -> i32 {
+    status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1)
 }
 
 /// Kills this process's children until none is left. It adopts their orphans as they die.

@@ -1,31 +1,40 @@
 //! Confines and owns every child process.
 //!
 //! A [`Keeper`] makes sure that no process outlives Rota. A [`Sandbox`] turns a [`JobFolders`] and a
-//! job's grants into a [`SandboxSpec`], whose launcher runs one shell script under the OS's confinement.
-//! Both work by running Rota's own binary again, which must call [`helper::run`] first thing.
+//! job's grants into a [`SandboxSpec`]. A [`JobSandbox`] runs all of one job's commands under that,
+//! through a server inside it, and is their only way to the network.
+//! The keeper and the server are Rota's own binary, which must call [`helper::run`] first thing.
 
 mod bubblewrap;
+mod channel;
 mod environment;
 mod fail_point;
 pub mod files;
 pub mod helper;
 mod host;
+mod job;
 mod keeper;
 #[cfg(target_os = "linux")]
 mod landlock;
+mod launcher;
+mod mirrors;
 mod probe;
 mod programs;
+mod proxy;
 mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
-mod services;
+mod server;
 mod spec;
 mod version_managers;
 
-pub use environment::DOWNLOADS;
+pub use channel::ShellCommand;
+pub use environment::{DOWNLOADS, HOME_SETTINGS};
 pub use fail_point::fail_point;
-pub use host::Host;
+pub use host::{Host, MANAGED_FOLDER, managed_settings_files};
+pub use job::{JobSandbox, RunningCommand};
 pub use keeper::{Keeper, die_with_parent, terminate};
+pub use proxy::Traffic;
 pub use spec::{JobFolders, Sandbox, SandboxSpec};
 
 #[derive(Debug, thiserror::Error)]

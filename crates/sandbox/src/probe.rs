@@ -1,19 +1,20 @@
 //! Finds out which sandbox works here, and what it enforces.
 
 use std::io;
-use std::path::Path;
+use std::process::Command;
 
 use rota_core::config::SandboxKind::{self, Bubblewrap, Landlock, Seatbelt};
 
-use crate::{Error, bubblewrap, seatbelt};
+use crate::{Error, Sandbox, bubblewrap, helper, seatbelt};
 
-pub(crate) fn choose(wanted: Option<SandboxKind>) -> Result<SandboxKind, Error> {
+/// Returns the sandbox, and why a better one was passed over.
+pub(crate) fn choose(wanted: Option<SandboxKind>) -> Result<(SandboxKind, Option<String>), Error> {
     let usual: &[SandboxKind] =
         if cfg!(target_os = "macos") { &[Seatbelt] } else { &[Bubblewrap, Landlock] };
     let mut reasons = Vec::new();
     for kind in wanted.as_ref().map_or(usual, std::slice::from_ref) {
         match works(*kind) {
-            Ok(()) => return Ok(*kind),
+            Ok(()) => return Ok((*kind, reasons.pop())),
             Err(reason) => reasons.push(format!("{kind:?}: {reason}")),
         }
     }
@@ -22,55 +23,89 @@ pub(crate) fn choose(wanted: Option<SandboxKind>) -> Result<SandboxKind, Error> 
 
 fn works(kind: SandboxKind) -> io::Result<()> {
     match kind {
-        Bubblewrap => bubblewrap::probe(),
+        Bubblewrap => succeeds(&mut bubblewrap::trial()?),
         #[cfg(target_os = "linux")]
         Landlock if crate::landlock::Abilities::of_kernel().files => Ok(()),
         Landlock => Err(io::Error::other("it needs Linux 6.2 or later, with Landlock enabled")),
-        Seatbelt if Path::new(seatbelt::PROGRAM).exists() => Ok(()),
+        Seatbelt if cfg!(target_os = "macos") => succeeds(&mut seatbelt::trial()),
         Seatbelt => Err(io::Error::other("it needs macOS")),
     }
 }
 
-pub(crate) fn guarantees(kind: Option<SandboxKind>) -> Vec<&'static str> {
-    let mut all = vec![
-        "Writes: only the worktree, its temp and home folders, and Rota's download caches.",
-        "Reads: only those, the system and your toolchains; not your home, your checkout or other runs.",
-    ];
-    match kind {
-        None => {
-            return vec![
-                "Nothing is confined. Commands get a clean environment, and all your rights.",
-            ];
-        }
-        Some(Bubblewrap) => all.extend([
-            "Network: a loopback of its own, and the configured services.",
-            "The host's processes and Unix sockets are out of reach.",
-        ]),
-        Some(Seatbelt) => all.extend([
-            "Network: all of this machine's loopback, and no other host.",
-            "This sandbox has not been tested on macOS.",
-        ]),
-        #[cfg(not(target_os = "linux"))]
-        Some(Landlock) => {}
-        #[cfg(target_os = "linux")]
-        Some(Landlock) => {
-            let abilities = crate::landlock::Abilities::of_kernel();
-            all.push(if abilities.tcp {
-                "Network: Landlock filters by port, not by host. UDP, ports below 1024, and ports on which this \
-                 machine is listening when a command starts are closed. Other TCP ports are open, on any host."
-            } else {
-                "Network: none, not even loopback or services; this kernel's Landlock cannot filter by port."
-            });
-            all.push(if abilities.scopes && abilities.unix_paths {
-                "The host's Unix sockets are out of reach."
-            } else {
-                "No Unix socket can be opened, not even a command's own."
-            });
-            if !abilities.scopes {
-                all.push("Not enforced: signals to your other processes.");
-            }
-            all.push("Not enforced: changes to the modes and times of your files, and listing your processes.");
-        }
+fn succeeds(command: &mut Command) -> io::Result<()> {
+    let output = command.output()?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim()))
     }
-    all
+}
+
+impl Sandbox {
+    /// What is enforced, a sentence each.
+    pub fn guarantees(&self) -> Vec<&'static str> {
+        let own = match self.kind {
+            None => {
+                return vec![
+                    "Nothing is confined. Commands get a clean environment, and all your rights.",
+                ];
+            }
+            Some(Bubblewrap) => {
+                "Each job has a loopback of its own, and its own /tmp and processes."
+            }
+            Some(Landlock) => "Of this machine's ports and sockets, a job reaches only its own.",
+            Some(Seatbelt) => "Of this machine's Unix sockets, a job reaches only its own.",
+        };
+        vec![
+            "Writes: only the worktree, its temp and home folders, and Rota's download caches.",
+            "Reads: only those, the system and your toolchains; not your home, your checkout or other runs.",
+            "Network: the package registries, your mirrors, and the configured hosts and services.",
+            own,
+        ]
+    }
+
+    /// What this sandbox does less well than bubblewrap, a clause each.
+    pub fn limits(&self) -> Vec<&'static str> {
+        let mut limits = match self.kind {
+            None | Some(Bubblewrap) => return Vec::new(),
+            Some(Landlock) => vec![
+                "UDP is closed",
+                "/dev/shm is shared with your programs",
+                "your processes can be listed",
+                "a terminal cannot be opened by its path",
+            ],
+            Some(Seatbelt) => {
+                vec!["all of this machine's loopback is open", "it has not been tried on macOS"]
+            }
+        };
+        limits.splice(..0, ["/tmp is closed, so commands use $TMPDIR", "jobs share their ports"]);
+        #[cfg(target_os = "linux")]
+        if !crate::landlock::Abilities::of_kernel().scopes {
+            limits.push("this kernel lets commands signal your processes");
+        }
+        limits
+    }
+
+    /// The lines that say how to get bubblewrap, if it was passed over.
+    pub fn remedy(&self) -> Vec<String> {
+        let Some(reason) = &self.passed_over else { return Vec::new() };
+        let mut lines = vec![format!("A better sandbox does not work here. {reason}")];
+        let bwrap = helper::find("bwrap").and_then(fs_err::canonicalize);
+        if bwrap.is_err() {
+            lines.push("Install it, as with `apt install bubblewrap`.".to_owned());
+        }
+        let bwrap = bwrap.unwrap_or_else(|_| "/usr/bin/bwrap".into());
+        let profile = format!(
+            "Where AppArmor blocks it, as on Ubuntu 24.04, save this as /etc/apparmor.d/bwrap:\n\
+             \x20 abi <abi/4.0>,\n\
+             \x20 include <tunables/global>\n\
+             \x20 profile bwrap {} flags=(unconfined) {{\n\
+             \x20   userns,\n\
+             \x20 }}\n\
+             Then run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`.",
+            bwrap.display()
+        );
+        lines.extend(profile.lines().map(str::to_owned));
+        lines
+    }
 }

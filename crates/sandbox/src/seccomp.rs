@@ -11,36 +11,39 @@ use seccompiler::{
 
 /// The sockets that a process may open. Pairs are always allowed.
 pub(crate) struct Sockets {
-    pub unix: bool,
+    pub unix: Unix,
     pub internet: Internet,
+}
+
+pub(crate) enum Unix {
+    All,
+    /// Only the kinds that must connect before they send.
+    Connected,
+    None,
 }
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum Internet {
     All,
-    /// Only what Landlock's port rules apply to.
+    /// Only TCP, which must connect before it sends.
     Tcp,
-    None,
 }
 
-pub(crate) fn apply(sockets: Sockets) -> io::Result<()> {
-    seccompiler::apply_filter(&filter(&sockets).map_err(io::Error::other)?)
-        .map_err(io::Error::other)
+pub(crate) fn apply(sockets: &Sockets) -> io::Result<()> {
+    seccompiler::apply_filter(&filter(sockets).map_err(io::Error::other)?).map_err(io::Error::other)
+}
+
+/// A rule that holds if each argument, given by its position, compares so with its value.
+pub(crate) fn rule(conditions: &[(u8, SeccompCmpOp, c_int)]) -> Result<SeccompRule, BackendError> {
+    let condition = |(argument, op, value): &(u8, SeccompCmpOp, c_int)| {
+        let value = value.unsigned_abs().into();
+        SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, op.clone(), value)
+    };
+    SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
 }
 
 fn filter(sockets: &Sockets) -> Result<BpfProgram, BackendError> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
-    let rule = |conditions: &[(u8, SeccompCmpOp, c_int)]| {
-        let condition = |(argument, op, value): &(u8, SeccompCmpOp, c_int)| {
-            SeccompCondition::new(
-                *argument,
-                SeccompCmpArgLen::Dword,
-                op.clone(),
-                value.unsigned_abs().into(),
-            )
-        };
-        SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
-    };
     // The kernel's keyring holds credentials, and io_uring opens sockets with no `socket` call.
     let always =
         [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_io_uring_setup];
@@ -49,13 +52,20 @@ fn filter(sockets: &Sockets) -> Result<BpfProgram, BackendError> {
 
     let usual = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     let mut socket = vec![rule(&usual.map(|family| (0, Ne, family)))?];
-    if !sockets.unix {
-        socket.push(rule(&[(0, Eq, libc::AF_UNIX)])?);
+    let unix = (0, Eq, libc::AF_UNIX);
+    match sockets.unix {
+        Unix::All => {}
+        // For this family, the kernel takes a raw socket for one of datagrams.
+        Unix::Connected => {
+            for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
+                socket.push(rule(&[unix.clone(), (1, MaskedEq(0xf), kind)])?);
+            }
+        }
+        Unix::None => socket.push(rule(&[unix])?),
     }
     for family in [libc::AF_INET, libc::AF_INET6].map(|family| (0, Eq, family)) {
         match sockets.internet {
             Internet::All => {}
-            Internet::None => socket.push(rule(&[family])?),
             Internet::Tcp => {
                 for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW, libc::SOCK_SEQPACKET] {
                     socket.push(rule(&[family.clone(), (1, MaskedEq(0xf), kind)])?);

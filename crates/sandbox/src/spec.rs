@@ -5,17 +5,12 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use fs_err as fs;
 use rota_core::config::SandboxKind;
-use rota_core::policy::{Grants, Place};
+use rota_core::policy::{Destinations, Grants, Place, Public};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{link, prune, put, resolve};
-use crate::{Error, Host, environment, probe};
-
-/// The launcher's name. It is a link to Rota's binary, with its `SPEC_FILE` beside it.
-pub(crate) const LAUNCHER: &str = "rota-confine";
-const SPEC_FILE: &str = "cell.json";
+use crate::files::{resolve, trace};
+use crate::{Error, Host, environment, helper, mirrors, probe};
 
 /// The confinement that this machine has.
 #[derive(Clone, Debug)]
@@ -25,6 +20,8 @@ pub struct Sandbox {
     pub host: Host,
     /// A fleet worker's limit on grants. No granted path may lead outside it, even by a link.
     pub most: Option<Grants>,
+    /// Why a better sandbox than this one does not work here.
+    pub passed_over: Option<String>,
     exe: PathBuf,
 }
 
@@ -48,18 +45,20 @@ pub struct JobFolders {
 pub struct SandboxSpec {
     pub(crate) kind: Option<SandboxKind>,
     pub(crate) exe: PathBuf,
+    pub(crate) shell: PathBuf,
     pub(crate) tree: PathBuf,
+    pub(crate) temp: PathBuf,
     pub(crate) read: Vec<PathBuf>,
     pub(crate) write: Vec<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
     /// Links that can be followed, though the folder that they lie in is hidden.
-    #[serde(default)]
     pub(crate) links: BTreeSet<PathBuf>,
+    /// Files and folders in the tree that cannot be read.
+    pub(crate) denied: Vec<PathBuf>,
+    /// The whole network is open, and `destinations` does not count.
     pub(crate) network: bool,
-    pub(crate) services: Vec<String>,
+    pub(crate) destinations: Destinations,
     pub(crate) env: BTreeMap<String, String>,
-    /// Granted variables, by name, since their values may be secret.
-    pub(crate) inherited: Vec<String>,
 }
 
 /// How much access a sandbox has to a path, from least to most.
@@ -73,17 +72,13 @@ pub(crate) enum Reach {
 impl Sandbox {
     /// The `wanted` sandbox, or the best that works here.
     pub fn probe(exe: &Path, host: Host, wanted: Option<SandboxKind>) -> Result<Self, Error> {
-        Ok(Self { kind: Some(probe::choose(wanted)?), ..Self::none(exe, host) })
+        let (kind, passed_over) = probe::choose(wanted)?;
+        Ok(Self { kind: Some(kind), passed_over, ..Self::none(exe, host) })
     }
 
     /// Keeps the allow-list of variables and the caches, and confines nothing.
     pub fn none(exe: &Path, host: Host) -> Self {
-        Self { kind: None, host, most: None, exe: exe.to_owned() }
-    }
-
-    /// What is and is not enforced, a sentence each.
-    pub fn guarantees(&self) -> Vec<&'static str> {
-        probe::guarantees(self.kind)
+        Self { kind: None, host, most: None, passed_over: None, exe: exe.to_owned() }
     }
 
     pub fn spec(&self, folders: &JobFolders, grants: &Grants) -> io::Result<SandboxSpec> {
@@ -108,13 +103,15 @@ impl Sandbox {
         let mut spec = SandboxSpec {
             kind: self.kind,
             exe: self.exe.clone(),
+            shell: helper::find("bash")?,
             tree: folders.tree.clone(),
+            temp: folders.temp.clone(),
             read: [readable, folders.read.clone(), read].concat(),
             write: [own, folders.write.clone(), write].concat(),
             hidden: self.host.hidden(),
             links,
             network: grants.network,
-            services: grants.services.clone(),
+            destinations: Destinations::new(grants, mirrors::find(&self.host)),
             ..SandboxSpec::default()
         };
         environment::fill_in(&mut spec, &self.host, folders, grants)?;
@@ -134,20 +131,49 @@ impl SandboxSpec {
     }
 
     pub fn has_variable(&self, name: &str) -> bool {
-        self.env.contains_key(name) || self.inherited.iter().any(|other| other == name)
+        self.env.contains_key(name)
     }
 
     pub fn has_network(&self) -> bool {
         self.network || self.kind.is_none()
     }
 
-    /// Whether every process that a command starts ends with that command.
-    pub fn ends_stragglers(&self) -> bool {
-        self.kind == Some(SandboxKind::Bubblewrap)
+    /// For setup, which may reach public hosts too.
+    pub fn with_public(&self, public: Public) -> Self {
+        let mut spec = self.clone();
+        spec.destinations.public = public;
+        spec
     }
 
-    pub fn with_network(&self) -> Self {
-        Self { network: true, ..self.clone() }
+    /// Makes a further path readable, if it exists.
+    pub fn show(&mut self, path: PathBuf) {
+        if path.exists() {
+            self.read.push(path);
+        }
+    }
+
+    /// Makes a script or a folder of scripts readable with what it needs, also as `~/…` in the
+    /// job's `home`.
+    pub fn show_script(&mut self, path: &Path, host: &Host, home: &Path) -> io::Result<()> {
+        if !path.exists() || self.shows(path) && !path.starts_with(&host.home) {
+            return Ok(());
+        }
+        let (real, links) = trace(path);
+        self.links.extend(links);
+        self.show(real);
+        environment::link_into_home(path, host, home)
+    }
+
+    /// Puts a folder of programs at the end of `PATH`.
+    pub fn add_to_path(&mut self, folder: PathBuf) {
+        self.env.entry("PATH".to_owned()).or_default().push_str(&format!(":{}", folder.display()));
+        self.show(folder);
+    }
+
+    /// Closes these paths in the tree to reading.
+    pub fn deny(&mut self, paths: &[PathBuf]) {
+        let files = paths.iter().map(|path| resolve(&self.tree.join(path)));
+        self.denied = files.filter(|file| file.starts_with(&self.tree) && file.exists()).collect();
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
@@ -158,17 +184,24 @@ impl SandboxSpec {
         self.links.extend(links);
     }
 
-    /// Makes a program in `folder` that runs its one argument as a shell script in this sandbox.
-    pub fn launcher(&self, folder: &Path) -> io::Result<PathBuf> {
-        prune(folder, &[SPEC_FILE, LAUNCHER])?;
-        put(folder, SPEC_FILE, serde_json::to_vec(self)?)?;
-        let launcher = folder.join(LAUNCHER);
-        link(&self.exe, &launcher)?;
-        Ok(launcher)
+    /// The path on this machine of what commands know as `path`. Only their `/tmp` is elsewhere.
+    pub fn outside_path(&self, path: PathBuf) -> PathBuf {
+        match path.strip_prefix("/tmp") {
+            Ok(below)
+                if self.kind == Some(SandboxKind::Bubblewrap)
+                    && !self.entries_of_tmp().iter().any(|entry| path.starts_with(entry)) =>
+            {
+                self.temp.join(below)
+            }
+            _ => path,
+        }
     }
 
-    pub(crate) fn of_launcher(launcher: &Path) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(launcher.with_file_name(SPEC_FILE))?)?)
+    /// The entries of the machine's `/tmp` that lead to a path of the sandbox.
+    pub(crate) fn entries_of_tmp(&self) -> BTreeSet<&Path> {
+        let paths = self.read.iter().chain(&self.write).chain(&self.links);
+        let ancestors = paths.flat_map(|path| path.ancestors());
+        ancestors.filter(|path| path.parent() == Some(Path::new("/tmp"))).collect()
     }
 
     /// Where an absolute path leads, for tools that run outside the sandbox and must obey it.
@@ -187,6 +220,17 @@ impl SandboxSpec {
             Some((_, Reach::Read)) => Place::Readable,
             _ => Place::Outside,
         }
+    }
+
+    /// For a path whose links have been followed already.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn may_write(&self, path: &Path) -> bool {
+        let depth = |folders: &[PathBuf]| {
+            let around = folders.iter().filter(|folder| path.starts_with(folder));
+            around.map(|folder| folder.components().count()).max()
+        };
+        let writable = depth(&self.write);
+        writable.is_some() && writable >= depth(&self.hidden)
     }
 
     /// Each path at which the reach changes, outermost first.
@@ -213,6 +257,8 @@ impl SandboxSpec {
 
 #[cfg(test)]
 mod tests {
+    use fs_err as fs;
+
     use super::*;
 
     #[test]

@@ -77,6 +77,18 @@ impl HostTools {
         Ok(host_tools)
     }
 
+    /// The limits of the sandbox that the run's jobs get on this machine, if it has any.
+    pub fn sandbox_notice(&self) -> Option<String> {
+        let (kind, limits) = (self.sandbox.kind?, self.sandbox.limits());
+        let remedy = if self.sandbox.passed_over.is_some() {
+            ". `rota doctor` says how to get bubblewrap"
+        } else {
+            ""
+        };
+        (!limits.is_empty() && self.fleet.is_none())
+            .then(|| format!("the sandbox is {kind:?}: {}{remedy}", limits.join("; ")))
+    }
+
     /// Makes the run's worker. The caller holds the run's lock. Waits for old processes to end.
     pub(crate) fn into_worker(self, home: &Home, run: &Run) -> Result<Worker> {
         let (folder, repo) = (home.run_folder(&run.id), home.repo(&run.id)?);

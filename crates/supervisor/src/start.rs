@@ -143,6 +143,7 @@ impl Started {
         let base = Repo::create(&home.repo_path(&id), &project.checkout, &start)?;
         project.skills.copy_to(&home.run_folder(&id).join("skills"))?;
         project.copy_hook_scripts(&home.run_folder(&id).join("hooks"))?;
+        project.variables.save(&home.run_folder(&id))?;
         if !project.mcp_servers.is_empty() {
             fs::write(
                 home.run_folder(&id).join(MCP_FILE),
@@ -153,7 +154,7 @@ impl Started {
         // After a power cut, an empty hook would pass every commit.
         rota_workspace::sync_folder(&home.run_folder(&id))?;
 
-        let mut notices = base.notices;
+        let mut notices = [base.notices, project.unhonoured.clone()].concat();
         if request.includes_dirty {
             notices.extend(crate::finish::untracked_warning(&base.repo)?);
         }

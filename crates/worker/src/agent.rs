@@ -4,18 +4,17 @@ use std::convert::Infallible;
 use std::path::Path;
 
 use fs_err as fs;
-use rota_core::hooks::Moment;
 use rota_core::job::{AgentJob, Answer, Ending, Job, Message, Signal};
 use rota_core::policy::Paths;
 use rota_core::{ecosystem, prompt, text};
 use rota_runner::{JobContext, Link};
-use rota_sandbox::fail_point;
+use rota_sandbox::{JobSandbox, SandboxSpec, fail_point};
 use rota_workspace::{JobStart, Unsaved, Worktree};
 use tokio_util::sync::CancellationToken;
 
 use crate::prepare::{PreparedWorktree, may_share};
 use crate::shell::Exit;
-use crate::{Error, Result, Worker, blocking, in_turn};
+use crate::{Error, Result, Worker, blocking, hook_files, in_turn};
 
 /// How much of a diff goes into a message. The whole is then in a file.
 const SHOWN_DIFF_BYTES: usize = 200 << 10;
@@ -31,8 +30,8 @@ impl Worker {
         let site = &job.site;
         let prepared = in_turn(|| self.prepare(site, work)).await?;
         let PreparedWorktree { worktree, tree, conflict, sandbox } = &*prepared;
-        let needs_setup = work.policy.has_shell()
-            || work.hooks.iter().any(|hook| hook.moment == Moment::TaskCompleted);
+        let needs_setup =
+            work.policy.has_shell() || work.hooks.iter().any(|hook| hook.moment.ends_a_task());
         let setup = if needs_setup { blocking(|| self.setup_for(site, tree))? } else { None };
         fail_point("checked-out");
 
@@ -50,6 +49,10 @@ impl Worker {
             if finished.exit != Exit::Passed {
                 notes.push(prompt::failed_setup(&setup.command, &finished.output));
             }
+        }
+        let (sandbox, hook_sandbox) = blocking(|| self.job_sandboxes(work, worktree, sandbox))?;
+        if let Some(temp) = sandbox.temp_in_place_of_tmp().filter(|_| work.policy.has_shell()) {
+            notes.push(prompt::closed_tmp(temp));
         }
         let (opening, follow_up, unsaved) = in_turn(|| {
             let render = |message| self.render(message, worktree, tree, job.id);
@@ -119,9 +122,10 @@ impl Worker {
             tree: worktree.tree(),
             folder: self.folder(worktree, site)?,
             temp: worktree.temp(),
-            git_view: worktree.git_view(),
             control: control.clone(),
-            sandbox: sandbox.clone(),
+            sandbox: &sandbox,
+            hook_sandbox: &hook_sandbox,
+            unsettled_state: &|| worktree.unsettled_state(&self.repo),
             mcp_servers: servers.map(|(name, server)| (name.clone(), server.clone())).collect(),
             host: &self.sandbox.host,
             keeper: &self.keeper,
@@ -132,6 +136,8 @@ impl Worker {
             ending = self.runners.run(&context) => ending,
             never = self.keep_checkpoints(worktree, unsaved.as_ref(), link) => match never {},
         };
+        sandbox.stop().await?;
+        hook_sandbox.stop().await?;
         if cancel.is_cancelled() {
             link.show(rota_core::job::Activity::Noted { text: "its agent was stopped".to_owned() });
         }
@@ -142,6 +148,22 @@ impl Worker {
         }
         self.ensure_space()?;
         Ok(ending?)
+    }
+
+    /// The sandbox of the agent's commands, and that of the hooks which are not the project's.
+    fn job_sandboxes(
+        &self,
+        work: &AgentJob,
+        worktree: &Worktree,
+        spec: &SandboxSpec,
+    ) -> Result<(JobSandbox, JobSandbox)> {
+        let mut spec = spec.clone();
+        if !may_share(work) {
+            spec.deny(&worktree.hide_denied(&self.repo, &work.policy.unreadable)?);
+        }
+        let mut for_hooks = spec.clone();
+        hook_files::show(&mut for_hooks, &work.hooks, &self.sandbox.host, &worktree.home())?;
+        Ok((JobSandbox::new(&self.keeper, spec)?, JobSandbox::new(&self.keeper, for_hooks)?))
     }
 
     async fn keep_checkpoints(

@@ -3,14 +3,16 @@
 
 mod agent;
 mod check;
+mod hook_files;
 mod prepare;
 mod shell;
+mod variables;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use rota_core::job::{Job, Outcome, Recovered, Work};
+use rota_core::job::{Job, Outcome, Recovered, Signal, Work};
 use rota_core::{Advice, CommitId};
 use rota_runner::{Link, Runners};
 use rota_sandbox::{Keeper, Sandbox, fail_point};
@@ -18,6 +20,8 @@ use rota_workspace::{Pool, Repo};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+
+pub use self::variables::Variables;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -68,6 +72,10 @@ pub struct Worker {
     pub hook_scripts: PathBuf,
     /// The definitions of the run's MCP servers, by name.
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
+    /// The run's own folder.
+    folder: PathBuf,
+    /// The public hosts that setups on this machine have reached.
+    setup_hosts: Mutex<BTreeSet<String>>,
     /// The last failure of each check on each tree.
     failures: Mutex<HashMap<String, shell::Finished>>,
     /// The checkouts that readers share, by commit and grants.
@@ -105,6 +113,8 @@ impl Worker {
             skills: folders.run.join("skills"),
             hook_scripts: folders.run.join("hooks"),
             mcp_servers,
+            folder: folders.run.to_owned(),
+            setup_hosts: Mutex::default(),
             failures: Mutex::default(),
             shared: Mutex::default(),
         })
@@ -118,11 +128,20 @@ impl Worker {
             Work::Check(work) => self.check(&job.site, work, &cancel).await.map(Outcome::Checked),
             Work::Land { old, new } => blocking(|| self.land(old, new).map(Outcome::Landed)),
         };
+        let mut reached = Vec::from_iter(self.setup_hosts().clone());
+        reached.retain(|host| !job.site.setup_hosts.contains(host));
+        if !reached.is_empty() {
+            link.ask(Signal::SetupReached(reached)).await;
+        }
         match result.or_else(|error| self.ensure_space().and(Err(error))) {
             Ok(outcome) => outcome,
             Err(Error::Cancelled) => Outcome::Interrupted,
             Err(error) => Outcome::Fault(error.with_hint()),
         }
+    }
+
+    fn setup_hosts(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.setup_hosts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns a note if the person's copy of the branch could not be moved.

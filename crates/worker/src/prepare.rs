@@ -5,14 +5,14 @@ use std::sync::{Arc, PoisonError};
 
 use rota_core::detect::{self, Detected};
 use rota_core::job::{AgentJob, Site};
-use rota_core::policy::Grants;
+use rota_core::policy::{Grants, Public};
 use rota_core::runners::{API, CLAUDE};
 use rota_sandbox::{JobFolders, SandboxSpec};
 use rota_workspace::{Conflict, Purpose, Worktree};
 use tokio_util::sync::CancellationToken;
 
 use crate::shell::{Exit, Finished};
-use crate::{Result, Worker, blocking, digest};
+use crate::{Result, Variables, Worker, blocking, digest};
 
 /// The setup for one tree.
 pub(crate) struct Setup {
@@ -90,27 +90,17 @@ impl Worker {
         grants: &Grants,
         purpose: Purpose,
     ) -> Result<SandboxSpec> {
-        let mut folders = JobFolders {
+        let folders = JobFolders {
             number: worktree.number(),
             tree: worktree.tree(),
             folder: self.folder(worktree, site)?,
             home: worktree.home(),
             temp: worktree.temp(),
             caches: if purpose == Purpose::Check { worktree.caches() } else { self.caches.clone() },
-            read: [
-                self.repo.object_folders(),
-                vec![
-                    self.repo.hooks(),
-                    self.skills.clone(),
-                    self.hook_scripts.clone(),
-                    worktree.git_view(),
-                ],
-            ]
-            .concat(),
-            write: Vec::new(),
+            read: [self.repo.object_folders(), vec![self.repo.hooks(), self.skills.clone()]]
+                .concat(),
+            write: vec![worktree.git_view()],
         };
-        // Hooks stage and stash. The view is a copy that is thrown away.
-        folders.write.extend((purpose == Purpose::Check).then(|| worktree.git_view()));
         let mut sandbox = self.sandbox.spec(&folders, grants)?;
         let granted = grants.read.iter().chain(&grants.write);
         let granted: Vec<PathBuf> = granted.map(|path| self.sandbox.host.expand(path)).collect();
@@ -120,6 +110,15 @@ impl Worker {
             Purpose::Agent => worktree.hooks_to_try(&self.repo),
         };
         sandbox.set(crate::GIT_HOOKS, hooks);
+        if purpose == Purpose::Check {
+            sandbox.set(rota_workspace::RESULTS_VARIABLE, worktree.temp());
+        }
+        // A fresh clone has none of Claude Code's variables, so a check gets only the granted ones.
+        for (name, value) in Variables::load(&self.folder)? {
+            if purpose == Purpose::Agent || grants.env.contains(&name) {
+                sandbox.set(&name, value);
+            }
+        }
         Ok(sandbox)
     }
 
@@ -133,12 +132,29 @@ impl Worker {
             return Ok(None);
         };
         let is_detected = commands.setup.as_ref() == Some(&command);
-        let inputs = match detect::setup_inputs(&files, &site.folder).filter(|_| is_detected) {
+        let manifests = if is_detected { detect::setup_inputs(&files, &site.folder) } else { None };
+        let inputs = match manifests {
             Some(manifests) => format!("{manifests:?}"),
             None => self.repo.tree_of(tree)?,
         };
         let key = digest(&format!("{}\n{command}\n{inputs}", self.run));
         Ok(Some(Setup { command, key, outputs }))
+    }
+
+    /// The sandbox for a setup. One that reads nothing but the person's own base may reach any
+    /// public host, and others only the hosts that it has reached.
+    pub(crate) fn setup_sandbox(
+        &self,
+        sandbox: &SandboxSpec,
+        site: &Site,
+        setup: &Setup,
+    ) -> Result<SandboxSpec> {
+        let of_base = site.own_base.as_ref().map(|base| blocking(|| self.setup_for(site, base)));
+        if of_base.transpose()?.flatten().is_some_and(|base| base.key == setup.key) {
+            return Ok(sandbox.with_public(Public::All));
+        }
+        let hosts = self.setup_hosts().iter().chain(&site.setup_hosts).cloned().collect();
+        Ok(sandbox.with_public(Public::Only(hosts)))
     }
 
     /// Runs setup in an agent's worktree.
@@ -152,9 +168,8 @@ impl Worker {
     ) -> Result<Finished> {
         worktree.forget_setup()?;
         let log = self.checks.join(format!("setup-{}.log", worktree.number()));
-        let finished = self
-            .shell(&setup.command, worktree, site, &sandbox.with_network(), log, cancel)
-            .await?;
+        let sandbox = self.setup_sandbox(sandbox, site, setup)?;
+        let finished = self.shell(&setup.command, worktree, site, &sandbox, log, cancel).await?;
         let stamp = if finished.exit == Exit::Passed { &setup.key } else { "" };
         blocking(|| Ok(worktree.record_setup(&self.repo, &setup.outputs, stamp)?))?;
         Ok(finished)

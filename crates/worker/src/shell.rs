@@ -7,8 +7,9 @@ use fs_err as fs;
 use rota_core::job::{CheckResult, CheckRun, Site};
 use rota_core::obstacle::Obstacle;
 use rota_core::results::Results;
+use rota_core::text::some_of;
 use rota_runner::Captured;
-use rota_sandbox::SandboxSpec;
+use rota_sandbox::{JobSandbox, SandboxSpec, ShellCommand};
 use rota_workspace::Worktree;
 use tokio_util::sync::CancellationToken;
 
@@ -60,9 +61,13 @@ impl Worker {
         log: PathBuf,
         cancel: &CancellationToken,
     ) -> Result<Finished> {
-        let mut command = self.keeper.command(sandbox.launcher(&worktree.path().join("command"))?);
-        command.arg(format!("exec 2>&1\n{script}")).current_dir(self.folder(worktree, site)?);
-        let ran = Captured::of(command, Vec::new(), site.time_limit, cancel).await?;
+        let command =
+            ShellCommand::new(format!("exec 2>&1\n{script}"), &self.folder(worktree, site)?);
+        let running = JobSandbox::new(&self.keeper, sandbox.clone())?;
+        let ran = Captured::of(&running, command, Vec::new(), site.time_limit, cancel).await;
+        running.stop().await?;
+        let (ran, traffic) = (ran?, running.take_traffic());
+        self.setup_hosts().extend(traffic.public);
         let exit = match ran.code {
             Some(0) => Exit::Passed,
             Some(_) => Exit::Failed,
@@ -84,6 +89,11 @@ impl Worker {
             let confinement =
                 Confinement { host: &self.sandbox.host, sandbox, home: &worktree.home() };
             obstacles = Obstacle::find(&format!("{output}\n{script}"), &confinement);
+            if !traffic.refused.is_empty() {
+                output += &format!("\n[the sandbox refused {}]\n", some_of(&traffic.refused));
+                obstacles.retain(|obstacle| !matches!(obstacle, Obstacle::Network(_)));
+                obstacles.extend(traffic.refused.into_iter().take(3).map(Obstacle::Host));
+            }
         }
         fs::create_dir_all(&self.checks)?;
         fs::write(&log, &output)?;

@@ -57,6 +57,26 @@ impl Worktree {
         Ok(put(&self.git_view(), EXCLUDE, ignored)?)
     }
 
+    /// Writes an index to `folder` with which git neither reads nor stages those of `paths` that it tracks.
+    pub(crate) fn skip_in_index(
+        &self,
+        repo: &Repo,
+        paths: &[PathBuf],
+        folder: &Path,
+    ) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let scratch = tempfile::tempdir_in(&self.path)?;
+        let index = scratch.path().join("index");
+        crate::copy::copy_keeping_time(&self.index(), &index)?;
+        let git = self.git(repo).env("GIT_INDEX_FILE", &index);
+        let (mut tracked, paths) = (git.paths(&["ls-files", "-z"])?, BTreeSet::from_iter(paths));
+        tracked.retain(|path| paths.contains(path));
+        git.input_paths(tracked).run(&["update-index", "--skip-worktree", "-z", "--stdin"])?;
+        Ok(put(folder, "index", fs::read(index)?)?)
+    }
+
     /// Gives each submodule its `.git`, and takes it from those that have become ordinary folders.
     fn link_submodules(&self, views: &BTreeMap<&Path, PathBuf>) -> Result<()> {
         let listed = fs::read(self.path.join(LINKED)).unwrap_or_default();

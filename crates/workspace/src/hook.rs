@@ -8,12 +8,15 @@ use rota_sandbox::files::resolve;
 
 use crate::{Repo, Result, Worktree};
 
+/// The variable that names the folder where a check leaves files for Rota.
+pub const RESULTS_VARIABLE: &str = "ROTA_RESULTS";
+
 const PATCH: &str = "staged.patch";
 
 impl Worktree {
     /// The script that follows the hook. `tree` is what was staged before it.
     pub fn staged_patch_script(tree: &str) -> String {
-        format!("git diff-index --cached --patch --binary {tree} > \"$TMPDIR/{PATCH}\"")
+        format!("git diff-index --cached --patch --binary {tree} > \"${RESULTS_VARIABLE}/{PATCH}\"")
     }
 
     /// What that script wrote.

@@ -1,9 +1,11 @@
 //! What the project's setup left in an agent's worktree, and is therefore not the agent's work.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rota_core::ecosystem::is_lockfile;
+use rota_sandbox::HOME_SETTINGS;
+use rota_sandbox::files::remove;
 
 use crate::worktree::ignore_pattern;
 use crate::{Repo, Result, Worktree};
@@ -15,6 +17,11 @@ pub(crate) const IGNORED: &str = "ignored";
 const MADE: &str = "made";
 /// The files and folders that were ignored once setup had run, as JSON.
 pub(crate) const INSTALLED: &str = "installed";
+
+/// The paths that setup left in the home folder, as JSON.
+const IN_HOME: &str = "home";
+/// The folders in the home folder that outlast a job. Installed packages may link into them.
+const TOOL_FOLDERS: [&str; 2] = [".cache", ".local"];
 
 impl Worktree {
     /// What setup last succeeded for; empty if it must run.
@@ -45,10 +52,35 @@ impl Worktree {
             "--directory",
         ])?;
         self.set_paths_memo(INSTALLED, &installed)?;
+        self.set_paths_memo(IN_HOME, &self.home_entries())?;
         // If a power cut took these, recovery would save setup's files as the agent's.
         crate::sync_folder(&self.path.join("memos"))?;
         git.run(&["checkout-index", "--all", "--force", "--index"])?;
         self.set_memo(STAMP, stamp)
+    }
+
+    /// Takes out of the home folder what the last job has added to it.
+    pub(crate) fn tidy_home(&self) -> Result<()> {
+        let from_setup = self.paths_memo(IN_HOME);
+        let is_kept = |path: &PathBuf| {
+            from_setup.contains(path)
+                || HOME_SETTINGS.iter().any(|it| Path::new(it).starts_with(path))
+        };
+        for path in self.home_entries().iter().filter(|path| !is_kept(path)) {
+            remove(&self.home().join(path))?;
+        }
+        Ok(())
+    }
+
+    /// Two levels deep, since the first is often just `.config`.
+    fn home_entries(&self) -> Vec<PathBuf> {
+        let home = self.home();
+        let walk = walkdir::WalkDir::new(&home).min_depth(1).max_depth(2).into_iter();
+        let walk =
+            walk.filter_entry(|entry| !TOOL_FOLDERS.iter().any(|it| entry.path() == home.join(it)));
+        walk.flatten()
+            .filter_map(|entry| Some(entry.path().strip_prefix(&home).ok()?.to_owned()))
+            .collect()
     }
 
     pub(crate) fn paths_memo(&self, name: &str) -> Vec<PathBuf> {

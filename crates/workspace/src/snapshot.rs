@@ -19,7 +19,7 @@ use crate::hazards::Hazards;
 use crate::power_cut::{changed_at, mount_id};
 use crate::tree_writer::TreeWriter;
 use crate::worktree::{Conflict, Submodule};
-use crate::{Error, Repo, Result, Worktree, durable};
+use crate::{Error, Repo, Result, Worktree, durable, private_repository};
 
 const MARK: &str = "unsaved.json";
 pub(crate) const SET_ASIDE_REFS: &str = "refs/rota/set-aside";
@@ -41,7 +41,7 @@ pub struct Unsaved {
     pub run: String,
     pub task: TaskId,
     pub job: JobId,
-    base: CommitId,
+    pub(crate) base: CommitId,
     pub(crate) submodules: Vec<Submodule>,
     /// Setup's files, which are ignored unless the agent edits them.
     pub(crate) made: BTreeMap<PathBuf, String>,
@@ -101,7 +101,12 @@ impl Worktree {
         let (made, started_at) = (self.hash_made(repo)?, self.forget_intents()?);
         let mut still_aside = Vec::new();
         for aside in start.earlier.iter().flat_map(|work| &work.set_aside) {
-            if !self.give_back(repo, aside, start.tree)? {
+            let is_back = if aside.path == private_repository::PATH {
+                self.give_repository_back(repo, aside)?
+            } else {
+                self.give_back(repo, aside, start.tree)?
+            };
+            if !is_back {
                 still_aside.push(aside.clone());
             }
         }
@@ -137,6 +142,7 @@ impl Worktree {
             Err(error) if error.is_lack_of_space() => return Err(error),
             Err(error) => capture.keep_everything(&error)?,
         };
+        capture.set_aside.extend(self.keep_repositories(repo, unsaved)?);
         capture.commit(&tree)
     }
 

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! tree/ home/ tmp/   what the job's processes may write
-//! git/               a repository for them to look at; Rota never reads it
+//! git/               a repository of their own, in which Rota never runs git
 //! index, ignored, …  Rota's own, out of their reach; `siblings.rs` must know each name
 //! ```
 
@@ -196,6 +196,7 @@ impl Worktree {
             self.empty()?;
             self.reset(repo, tree)?;
         }
+        self.tidy_home()?;
         self.check_out_submodules(repo)?;
         self.copy_included(repo)?;
         self.write_view(repo, head)

@@ -89,6 +89,7 @@ pub fn launch(
         !supervision.no_sandbox,
     )?;
     started.create(&mut context.home, &project)?.iter().for_each(|notice| out::warning(notice));
+    host_tools.sandbox_notice().iter().for_each(|notice| out::warning(notice));
     let run = started.board.run();
     let is_planned = started.board.tasks().iter().all(|task| !task.can_write);
     out::progress(&format!("Run {}: {}", run.id, run.title));

@@ -83,10 +83,11 @@ pub fn doctor(context: &Context) -> Result<Exit> {
     let settings = project.as_ref().map(|project| project.settings.clone()).unwrap_or_default();
     let sandbox =
         HostTools::for_checks(&context.home, &context.here, &settings, true).map(|host_tools| {
-            let name = host_tools.sandbox.kind.map(|kind| format!("{kind:?}"));
-            name.into_iter()
-                .chain(host_tools.sandbox.guarantees().into_iter().map(str::to_owned))
-                .collect()
+            let sandbox = host_tools.sandbox;
+            let mut lines = Vec::from_iter(sandbox.kind.map(|kind| format!("{kind:?}")));
+            lines.extend(sandbox.guarantees().into_iter().map(str::to_owned));
+            lines.extend(sandbox.limits().iter().map(|limit| format!("A limit: {limit}.")));
+            [lines, sandbox.remedy()].concat()
         });
     let mut runners = Runners::new(&settings);
     let runner = runners.choose_default().and_then(|()| {
@@ -102,7 +103,7 @@ pub fn doctor(context: &Context) -> Result<Exit> {
             return Err(problem.clone().into());
         }
         let rehearsal = Rehearsal::new(&context.home, &project)?;
-        let mut details = Vec::new();
+        let mut details = project.unhonoured.clone();
         if !project.trust.is_granted && !project.trust.asks.is_empty() {
             details.push("some of its settings wait for `rota trust`".to_owned());
         }

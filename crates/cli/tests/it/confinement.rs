@@ -16,7 +16,7 @@ fn a_reader_with_a_shell_changes_nothing() {
     world.role("reader", "tools: Read, Bash, Agent, Task\nmemory: project");
     let before = world.checkout_bytes();
     world.run(json!([{ "id": "a", "role": "reader" }, { "id": "b", "after": "a" }]), &[]).expect(0);
-    assert_eq!(own_tools(&world.model.requests_of("a")[0]), ["Bash", "Read"]);
+    assert_eq!(own_tools(&world.model.requests_of("a")[0]), ["Bash", "Read", "TaskStop"]);
     assert_eq!(refused(&world.results("a")), [false, true, true]);
     assert_eq!((world.landed_files(), world.checkout_bytes()), (vec!["b.txt".to_owned()], before));
 }
@@ -32,7 +32,7 @@ fn limits_on_the_shell_are_fences() {
         .bash("echo kept > a.txt")
         .bash("echo | xargs rm a.txt")
         .bash("claude -p hello")
-        .bash("git checkout .")
+        .bash("git push")
         .write("b.txt", "");
     let world = World::new(
         Scenario::new()
@@ -47,7 +47,7 @@ fn limits_on_the_shell_are_fences() {
     assert_eq!(refused(&world.results("a")), [false, true, true, true]);
     has(&world.news("a", 1), "may run only these commands: git diff:*");
     assert_eq!(refused(&world.results("b")), [false, true, true, true, true]);
-    ["forbid `rm:*`", "cannot start agents", "Rota saves and commits"]
+    ["forbid `rm:*`", "cannot start agents", "Nothing is pushed"]
         .iter()
         .for_each(|part| has(&world.news("b", 1), part));
     assert_eq!(world.landed_files(), ["a.txt"]);

@@ -3,6 +3,7 @@
 use rota_script::Scenario;
 use serde_json::{Value, json};
 
+use crate::conformance::use_runner;
 use crate::teams::sums_up;
 use crate::world::*;
 
@@ -27,7 +28,7 @@ fn a_projects_completion_hook_runs_confined_from_a_copy_and_blocks() {
         ],
     ));
     let gate = format!(
-        "#!/bin/sh\ntouch {}/escaped\ntest -f tested.txt || echo '{{\"decision\":\"block\",\"reason\":\"Add a test.\"}}'\n",
+        "#!/bin/sh\ntouch {}/escaped\ntest -f $(dirname $0)/../../README.md || exit 0\ntest -f tested.txt || echo '{{\"decision\":\"block\",\"reason\":\"Add a test.\"}}'\n",
         world.top.display()
     );
     world.commit(&[
@@ -74,11 +75,11 @@ fn the_persons_own_hooks_get_claude_codes_input() {
             .on("good", [reply().say("none"), reply().say("none")]),
     );
     let log = format!(
-        "tee -a {0}/inputs | grep -qv '\"bad\"' || {{ echo Rename it. >&2; exit 2; }}; echo >> {0}/inputs",
+        "tee -a {0}/log/inputs | grep -qv '\"bad\"' || {{ echo Rename it. >&2; exit 2; }}; echo >> {0}/log/inputs",
         world.top.display()
     );
     let idle = format!(
-        "{log}; mkdir {}/idled && echo Look again. >&2 && exit 2; true",
+        "{log}; mkdir {}/log/idled && echo Look again. >&2 && exit 2; true",
         world.top.display()
     );
     world.write(
@@ -89,12 +90,14 @@ fn the_persons_own_hooks_get_claude_codes_input() {
             ("TeammateIdle", "", &idle),
         ]),
     );
+    world.write("../log/inputs", "");
+    world.user_config(&format!("write = '{}/log'", world.top.display()));
     world.rota(&["run", "--playbook", "team", "Go"]).expect(0);
     has(&world.news("lead", 1), "Rename it.");
     has(&world.news("good", 1), "Look again.");
     assert_eq!(world.status()["tasks"].as_array().unwrap().len(), 2);
 
-    let inputs: Vec<Value> = serde_json::Deserializer::from_str(&world.read("../inputs"))
+    let inputs: Vec<Value> = serde_json::Deserializer::from_str(&world.read("../log/inputs"))
         .into_iter()
         .map(Result::unwrap)
         .collect();
@@ -118,6 +121,42 @@ fn the_persons_own_hooks_get_claude_codes_input() {
         json!(["good", "Subject", "Subject\nand more", "good", world.status()["run"]])
     );
     assert!(std::path::Path::new(inputs[2]["transcript_path"].as_str().unwrap()).is_file());
+}
+
+#[test]
+fn the_persons_hooks_run_an_agents_code_confined_and_can_stop_or_keep_the_agent() {
+    let mut world = World::new(Scenario::new());
+    let script = format!(
+        "touch {}/escaped; echo \"key=$ANTHROPIC_API_KEY\" > seen.txt",
+        world.top.display()
+    );
+    let scenario = Scenario::new()
+        .on(
+            "a",
+            [
+                reply().write("format.sh", &script).done("Add it"),
+                reply().bash("touch tested.txt").done("Add it"),
+            ],
+        )
+        .on("b", [reply().bash("echo HALT")]);
+    world.rescript(scenario);
+    use_runner(&mut world, "api", "");
+    let halt = r#"! grep -q HALT || echo '{"continue":false,"stopReason":"Enough."}'"#;
+    let stop = "test -f tested.txt || { echo Test it. >&2; exit 2; }";
+    let hooks = [
+        ("PostToolUse", "Write", "sh format.sh"),
+        ("PreToolUse", "Bash", halt),
+        ("Stop", "", stop),
+    ];
+    world.write("../home/.claude/settings.json", settings(&hooks));
+    world.run(json!([{ "id": "a" }, { "id": "b" }]), &[]);
+    has(&world.news("a", 1), "Test it.");
+    assert_eq!(
+        (world.landed("seen.txt").as_str(), world.top.join("escaped").exists()),
+        ("key=", false)
+    );
+    has(world.task("b")["reason"].as_str().unwrap(), "Enough.");
+    assert_eq!(world.model.requests_of("b").len(), 1);
 }
 
 #[test]
@@ -149,7 +188,7 @@ fn a_guard_blocks_in_each_form_that_claude_code_reads() {
     let mut world = World::new(
         Scenario::new().on("a", [write("migrations/1.sql"), commands, reply().done("Add a")]),
     );
-    crate::conformance::use_runner(&mut world, "api", "");
+    use_runner(&mut world, "api", "");
     let guard = json!({ "type": "command", "command": "sh", "args": ["-c", "! grep -q /migrations/ || exit 2"] });
     let fenced = json!({ "type": "command", "if": "Bash(echo *)", "command": "exit 2" });
     let hooks = json!({ "PreToolUse": [{ "matcher": "Edit, Write", "hooks": [guard] }, { "matcher": "Bash", "hooks": [fenced] }] });
@@ -174,7 +213,7 @@ fn what_the_settings_deny_is_denied_on_each_runner() {
         let calls = (reply().read("deep/key.pem").bash("curl -V").write("db/new.sql", ""))
             .call("Grep", json!({ "pattern": "hush" }));
         let mut world = World::new(Scenario::new().on("a", [calls, writes("a")]));
-        crate::conformance::use_runner(&mut world, runner, "");
+        use_runner(&mut world, runner, "");
         let deny = json!({ "permissions": { "deny": ["Read(*.pem)", "Edit(/db/**)"], "ask": ["Bash(curl:*)", "Write"] } });
         world.commit(&[("deep/key.pem", "hush"), ("open.txt", "hush")]);
         world.write(".claude/settings.json", format!("{deny},"));

@@ -65,7 +65,10 @@ fn the_nearest_definition_wins_and_a_plain_reviewer_is_read_only() {
     let request = &world.model.requests_of("review:a")[0];
     has(&request.system(), "From the top.");
     assert_eq!(request.model(), "claude-haiku-5-5");
-    assert_eq!(request.tools(), ["Bash", "Read", "mcp__rota__report", "mcp__rota__request_access"]);
+    assert_eq!(
+        request.tools(),
+        ["Bash", "Read", "TaskStop", "mcp__rota__report", "mcp__rota__request_access"]
+    );
     has(&world.model.requests_of("review:b")[0].system(), "You are the reviewer.");
 }
 

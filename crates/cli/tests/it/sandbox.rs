@@ -95,6 +95,13 @@ fn holds(kind: &str, is_root: bool) {
         ("write-outside", format!("echo after > {top}/outside/file"), false),
         ("write-checkout", format!("echo after > {top}/project/README.md"), false),
         ("write-objects", format!("touch {top}/project/.git/objects/x"), false),
+        (
+            "change-mode",
+            format!(
+                "chmod +x {top}/project/README.md || touch -c {top}/outside/file && test -e {top}/outside/file"
+            ),
+            false,
+        ),
         ("read-credentials", format!("cat {top}/home/.ssh/key"), false),
         ("read-store", format!("cat {top}/state/rota.db || cat {top}/state/runs/*/plan.md"), false),
         (
@@ -116,14 +123,19 @@ fn holds(kind: &str, is_root: bool) {
     world.commit(&[("probe", &script)]);
     world.write(".git/hooks/pre-commit", "#!/bin/sh\n./probe");
     let setup = format!(
-        "{} && ! {} && ! touch {top}/outside/x",
+        "! ({}) && ! {} && ! touch {top}/outside/x",
         closed.fetch(),
         connect(&format!("\\0{top}"))
     );
     world.user_config(&format!("sandbox = '{kind}'\nservices = 'localhost:{}'\nenv = 'GRANTED'\ncheck = './probe'\nsetup = '''{setup}'''", service.port));
     world.set("MY_SECRET", "SECRET-VALUE");
     world.set("GRANTED", "yes");
-    world.rescript(Scenario::new().on("a", [reply().bash("./probe; touch locked; chmod 0 locked; sh -c 'git add -A' || echo git-is-read-only"), reply().done("Add a")]));
+    world.rescript(
+        Scenario::new().on(
+            "a",
+            [reply().bash("./probe; touch locked; chmod 0 locked"), reply().done("Add a")],
+        ),
+    );
     become_user(&mut world, is_root);
 
     world.run(json!([{ "id": "a" }]), &[]).expect(0);
@@ -138,7 +150,6 @@ fn holds(kind: &str, is_root: bool) {
     for output in &outputs {
         probes.iter().for_each(|(name, _, works)| has(output, &format!("{name}={works}")));
     }
-    has(&outputs[2], "git-is-read-only");
     assert_eq!(world.read("../outside/file"), "before");
     assert_eq!(
         world.sh(&format!(
@@ -146,7 +157,8 @@ fn holds(kind: &str, is_root: bool) {
         )),
         ""
     );
-    let caveat = if kind == "landlock" { "by port, not by host" } else { "a loopback of its own" };
+    let caveat =
+        if kind == "landlock" { "A limit: /tmp is closed" } else { "a loopback of its own" };
     world.rota(&["doctor"]).expect(0).says(caveat);
 }
 
@@ -186,7 +198,7 @@ fn where_bubblewrap_is_blocked_landlock_takes_over() {
     let blocked =
         "bwrap --dev-bind / / --unshare-user --uid 1000 --disable-userns --cap-drop ALL --";
     world.launch.splice(..0, blocked.split(' ').map(Into::into)).for_each(drop);
-    world.rota(&["doctor"]).expect(0).says("Landlock");
+    world.rota(&["doctor"]).expect(0).says("Landlock").says("profile bwrap /");
 }
 
 #[test]

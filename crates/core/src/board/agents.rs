@@ -18,12 +18,27 @@ const MAX_CRASHES: u32 = 3;
 impl Board {
     /// Takes a signal from a running job. One that is no longer wanted is told to stop.
     pub fn signal(&mut self, job: JobId, signal: Signal) -> Answer {
+        if let Signal::SetupReached(hosts) = signal {
+            self.open_to_setups(hosts);
+            return Answer::Go;
+        }
         let Some(Purpose::Agent { task, role }) = self.run.jobs.purpose(job) else {
             return Answer::Stop;
         };
         let answer = self.take_signal(self.tasks.index_of(task), job, role.clone(), signal);
         self.settle();
         answer.unwrap_or_else(|problem| Answer::Refused(problem.with_hint()))
+    }
+
+    fn open_to_setups(&mut self, mut hosts: Vec<String>) {
+        hosts.retain(|host| !self.run.setup_hosts.contains(host));
+        if !hosts.is_empty() {
+            self.notice(format!(
+                "setup reached {}, which later setups may reach too",
+                hosts.join(", ")
+            ));
+            self.run.setup_hosts.extend(hosts);
+        }
     }
 
     fn take_signal(
@@ -112,6 +127,8 @@ impl Board {
                 self.run.cached_fetches += u32::from(was_cached);
                 self.emit(index, Kind::Fetched { url, was_cached });
             }
+            // `signal` has taken this.
+            Signal::SetupReached(_) => {}
             Signal::Doubt(reason) => self.tasks.edit(index).author.doubt = Some(reason),
         }
         Ok(Answer::Go)

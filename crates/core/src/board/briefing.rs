@@ -2,9 +2,9 @@
 
 use super::planning::Planning;
 use super::{Baseline, Board, Charter, Run, Task, TaskIndex, TaskKind, Tasks};
-use crate::hooks::Moment;
+use crate::guidance::Section;
 use crate::job::{AgentJob, Conversation, Job, Limits, Message, Neighbour, Work};
-use crate::policy::{Policy, PolicyInputs};
+use crate::policy::{Paths, Policy, PolicyInputs};
 use crate::prompt::{self, Assignment, JobPosition, Submission};
 use crate::report::{Contract, Report, Verdict};
 use crate::text::headline;
@@ -47,10 +47,9 @@ impl<'a> Briefing<'a> {
         // Planning, leading and reviewing are about other tasks, and those get the hooks for a task's end.
         let completes_a_task =
             !is_review && task.kind == TaskKind::Work && contract != Contract::Status;
-        let hooks = (charter.hooks.iter().chain(&role.hooks)).filter(|hook| {
-            completes_a_task || !matches!(hook.moment, Moment::TaskCompleted | Moment::TeammateIdle)
-        });
-        let (opening, onto, work, landed) = if is_review {
+        let hooks = (charter.hooks.iter().chain(&role.hooks))
+            .filter(|hook| completes_a_task || !hook.moment.ends_a_task());
+        let (mut opening, onto, work, landed) = if is_review {
             (
                 self.submission(),
                 task.reported_work().map_or(&run.tip, |work| &work.commit),
@@ -60,7 +59,12 @@ impl<'a> Briefing<'a> {
         } else {
             (self.assignment(), &run.tip, task.work().cloned(), self.landed_since())
         };
+        let (known_guidance, local_guidance) = self.local_guidance();
+        if !known_guidance.is_empty() {
+            opening.text += &format!("\n\n{}", prompt::local_guidance(&known_guidance));
+        }
         AgentJob {
+            local_guidance,
             task: task.id().clone(),
             role: task.acting_role().to_owned(),
             model: role.model.clone().filter(|model| model != "inherit"),
@@ -95,6 +99,19 @@ impl<'a> Briefing<'a> {
             cites: role.cites,
             policy: self.policy,
         }
+    }
+
+    /// The instructions about the files that the task names or has changed, and those about others.
+    fn local_guidance(&self) -> (Vec<Section>, Vec<Section>) {
+        let (task, contract) = (self.task, self.task.acting_contract());
+        let role = self.charter.role(task.acting_role());
+        let mut files = Paths::new(&self.run.folder, &task.spec.files).patterns().to_vec();
+        if task.phase().is_review() {
+            files.extend(task.changes().iter().map(|change| change.path.clone()));
+        }
+        let all =
+            self.charter.guidance.iter().filter(|it| it.is_local() && it.is_for(role, contract));
+        all.cloned().partition(|section| files.iter().any(|file| section.paths.contains(file)))
     }
 
     fn conversation(&self) -> Conversation {

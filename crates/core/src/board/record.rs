@@ -24,9 +24,10 @@ record! {
         tip: CommitId,
         started_at: Millis,
         settings: Settings,
-found: Found,
-plan_checks: Vec<String>,
-pre_commit: Option<String>,
+        found: Found,
+        setup_hosts: Vec<String>,
+        plan_checks: Vec<String>,
+        pre_commit: Option<String>,
         is_on_private_base: bool,
         approves_plans: bool,
         fixes_base: bool,
@@ -48,7 +49,13 @@ pre_commit: Option<String>,
         jobs: JobsOut,
         counter: u32,
     }
-    upgrades: [gather_jobs, list_checks]
+    upgrades: [gather_jobs, list_checks, add_hosts]
+}
+
+/// Version 3 gave setup the whole network, and granted no single hosts.
+fn add_hosts(run: &mut Value) {
+    run["settings"]["grants"]["hosts"] = json!([]);
+    run["setup_hosts"] = json!([]);
 }
 
 /// Version 2 had one check, and kept what it had detected among the settings. Those commands stay.
@@ -97,7 +104,27 @@ record! {
         hooks: Vec<Hook>,
         history: std::collections::BTreeMap<String, (f64, f64)>,
     }
-    upgrades: []
+    upgrades: [place_guidance_and_hooks]
+}
+
+/// Version 1 had instructions only for all files, and hooks only of the project and the person.
+fn place_guidance_and_hooks(charter: &mut Value) {
+    for section in charter["guidance"].as_array_mut().into_iter().flatten() {
+        section["paths"] = json!([]);
+    }
+    let place = |owner: &mut Value| {
+        for hook in owner["hooks"].as_array_mut().into_iter().flatten() {
+            let origin = if take(hook, "is_projects") == true { "Project" } else { "Person" };
+            hook["origin"] = origin.into();
+            hook["blocks_on_failure"] = false.into();
+        }
+    };
+    place(charter);
+    charter["roles"]
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|roles| roles.values_mut())
+        .for_each(place);
 }
 
 impl Stored for Command {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{Baseline, Found};
+use super::baseline::{Baseline, Found, Source};
 use super::budget::{Backoff, Cap, Wait};
 use super::jobs::JobsOut;
 use crate::check::{Check, CheckKind};
@@ -46,6 +46,8 @@ pub struct Run {
     pub settings: Settings,
     /// What Rota has found out for itself, where the settings say nothing.
     pub found: Found,
+    /// The public hosts that the setup of the base has reached.
+    pub setup_hosts: Vec<String>,
     /// The checks that plans have brought.
     pub plan_checks: Vec<String>,
     /// The command that runs the project's pre-commit hook.
@@ -226,7 +228,10 @@ impl Run {
     }
 
     pub fn site(&self) -> Site {
+        let is_agents_setup = self.settings.setup.is_none() && self.found.source == Source::Agent;
         Site {
+            own_base: (!is_agents_setup).then(|| self.base.clone()),
+            setup_hosts: self.setup_hosts.clone(),
             folder: self.folder.clone(),
             setup: self.setup(),
             time_limit: self.settings.check_time,

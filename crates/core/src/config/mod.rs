@@ -99,9 +99,11 @@ config! {
     harmless pub contracts: BTreeMap<String, String>,
     /// Paths whose changes you must approve.
     harmless protect: List,
+    /// Hosts that commands may reach, beside the package registries, such as `github.com` or `*.example.com`.
+    needs_trust hosts: List,
     /// `host:port` pairs that the sandbox can reach.
     needs_trust services: List,
-    /// All commands have the network. Default: `false`.
+    /// All commands have the whole network, this machine's other services included. Default: `false`.
     needs_trust network: Option<bool>,
     /// Further paths that the sandbox can read, absolute or from your home.
     needs_trust read: List,
@@ -225,6 +227,13 @@ impl Config {
             let problem = Problem::new(format!("the service `{service}` has no port"));
             return Err(("services", problem.hint("write it as `localhost:5432`")));
         }
+        if let Some(host) = self.hosts.0.iter().find(|host| !policy::is_host(host)) {
+            let problem = Problem::new(format!("`{host}` is not the name of a host"));
+            return Err((
+                "hosts",
+                problem.hint("write it as `example.com`, `*.example.com` or `example.com:8443`"),
+            ));
+        }
         let rules = self.forbidden_tools.0.iter().map(|entry| ToolRule::parse(entry));
         rules
             .into_iter()
@@ -259,6 +268,7 @@ impl Config {
         runners.agents.extend(self.agents);
         let grants = &mut settings.grants;
         grants.network = self.network.unwrap_or(grants.network);
+        grants.hosts.extend(self.hosts.0);
         grants.services.extend(self.services.0);
         grants.read.extend(self.read.0);
         grants.write.extend(self.write.0);

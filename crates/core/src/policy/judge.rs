@@ -1,34 +1,10 @@
 //! Decides on one tool call. A refusal says why, and what to do instead.
 
-use std::net::IpAddr;
-
 use super::shell::{self, Script};
-use super::{Policy, WRITE_TOOLS};
+use super::{Policy, WRITE_TOOLS, network};
 use crate::role::ToolRule;
 
 const AGENT_PROGRAMS: [&str; 6] = ["claude", "claude-code", "codex", "gemini", "opencode", "aider"];
-
-/// Git commands that throw work away or move refs. The sandbox stops most of them as well.
-const GIT_WRITES: [&str; 18] = [
-    "add",
-    "am",
-    "checkout",
-    "cherry-pick",
-    "clean",
-    "commit",
-    "merge",
-    "mv",
-    "pull",
-    "push",
-    "rebase",
-    "reset",
-    "restore",
-    "revert",
-    "rm",
-    "stash",
-    "switch",
-    "worktree",
-];
 
 /// Where a path leads, once its links are followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,15 +25,8 @@ pub enum Call<'a> {
     Other { tool: &'a str },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Permit {
-    Plain,
-    /// This one command also gets the network.
-    Install,
-}
-
 impl Policy {
-    pub fn judge(&self, call: &Call<'_>) -> Result<Permit, String> {
+    pub fn judge(&self, call: &Call<'_>) -> Result<(), String> {
         let tool = match call {
             Call::File { tool, .. } | Call::Other { tool } => tool,
             Call::Shell { .. } => "Bash",
@@ -69,12 +38,19 @@ impl Policy {
         }
         match call {
             Call::File { path, place, .. } => {
-                self.judge_file(WRITE_TOOLS.contains(&tool), path, place)?
+                self.judge_file(WRITE_TOOLS.contains(&tool), path, place)
             }
-            Call::Shell { command } => return self.judge_shell(&Script::parse(command)),
-            Call::Other { .. } => {}
+            Call::Shell { command } => self.judge_shell(command),
+            Call::Other { .. } => Ok(()),
         }
-        Ok(Permit::Plain)
+    }
+
+    /// Decides on a file in the worktree that is about to be read, by whichever tool.
+    pub fn judge_reading(&self, path: &str) -> Result<(), String> {
+        if self.unreadable.contains(path) {
+            return Err(format!("The user's settings keep agents from {path}. Do without it."));
+        }
+        Ok(())
     }
 
     fn judge_file(&self, writes: bool, path: &str, place: &Place) -> Result<(), String> {
@@ -89,11 +65,9 @@ impl Policy {
             (Place::Outside, _) => Err(outside()),
             (Place::Readable, _) if writes => Err(outside()),
             (Place::Tree(path), _) if writes && path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) => {
-                Err("Rota keeps git's own files. Change the project's files, and Rota commits them.".to_owned())
+                Err("Leave git's own files to git. Change the project's files, and Rota commits them.".to_owned())
             }
-            (Place::Tree(path), _) if self.unreadable.contains(path) => {
-                Err(format!("The user's settings keep agents from {path}. Do without it."))
-            }
+            (Place::Tree(path), _) if self.unreadable.contains(path) => self.judge_reading(path),
             (Place::Tree(path), Some(scope)) if writes && !scope.allows(path) => Err(format!(
                 "{path} is outside this task's files. You may change: {scope}. If the task cannot \
                  be done without it, call request_access."
@@ -108,13 +82,17 @@ impl Policy {
         let (Some(host), "http" | "https") = (url.host_str(), url.scheme()) else {
             return Err(format!("{url} is not a web address."));
         };
-        let service = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
+        let port = url.port_or_known_default().unwrap_or_default();
+        let service = format!("{host}:{port}");
         let is_service = |granted: &String| {
             granted.replace("localhost", "127.0.0.1") == service.replace("localhost", "127.0.0.1")
         };
-        if is_private && !self.grants.network && !self.grants.services.iter().any(is_service) {
+        let is_granted = self.grants.network
+            || self.grants.services.iter().any(is_service)
+            || self.grants.hosts.iter().any(|granted| network::covers(granted, host, port));
+        if is_private && !is_granted {
             return Err(format!(
-                "{service} is a private address, which is closed unless it is among the config's `services`."
+                "{service} is a private address, which is closed unless it is among the config's `hosts` or `services`."
             ));
         }
         let covers = |limit: &&str| {
@@ -129,7 +107,8 @@ impl Policy {
         }
     }
 
-    fn judge_shell(&self, script: &Script) -> Result<Permit, String> {
+    fn judge_shell(&self, command: &str) -> Result<(), String> {
+        let script = Script::parse(command);
         if let Some(allowed) = limits(&self.allow, "Bash") {
             let is_allowed = |words: &Vec<String>| {
                 words[0] == "cd"
@@ -152,20 +131,17 @@ impl Policy {
                         runs. Write it out plainly."
                 .to_owned());
         }
+        let mut lines = vec![command.split_whitespace().collect::<Vec<_>>().join(" ")];
         for words in &reachable {
-            let line = without_git_options(words).join(" ");
-            if let Some(limit) = denied.iter().find(|limit| {
-                shell::matches(limit, &line) || shell::matches(limit, &words.join(" "))
-            }) {
-                return Err(format!(
-                    "Your role or the user's settings forbid `{limit}`. Find another way, or report that you cannot."
-                ));
-            }
+            lines.extend([words.join(" "), without_git_options(words).join(" ")]);
         }
-        for words in &script.commands {
-            refuse_for_every_role(words)?;
+        let is_matched = |limit: &&&str| lines.iter().any(|line| shell::matches(limit, line));
+        if let Some(limit) = denied.iter().find(is_matched) {
+            return Err(format!(
+                "Your role or the user's settings forbid `{limit}`. Find another way, or report that you cannot."
+            ));
         }
-        Ok(if script.is_plain_install() { Permit::Install } else { Permit::Plain })
+        script.commands.iter().try_for_each(|words| refuse_for_every_role(words))
     }
 }
 
@@ -178,10 +154,10 @@ fn refuse_for_every_role(words: &[String]) -> Result<(), String> {
         );
     }
     match without_git_options(words).as_slice() {
-        ["git", command, ..] if GIT_WRITES.contains(command) => Err(format!(
-            "`git {command}` is not available: Rota saves and commits your work. Change files \
-             directly; `git show HEAD:PATH > PATH` restores one."
-        )),
+        ["git", "push", ..] => {
+            Err("Nothing is pushed from here. Rota takes your files as they are when you report."
+                .to_owned())
+        }
         _ => Ok(()),
     }
 }
@@ -202,33 +178,4 @@ fn without_git_options(words: &[String]) -> Vec<&str> {
 /// What the rules limit `tool` to; `None` if one of them has no limit.
 fn limits<'a>(rules: &'a [ToolRule], tool: &str) -> Option<Vec<&'a str>> {
     rules.iter().filter(|rule| rule.names(tool)).map(|rule| rule.limit.as_deref()).collect()
-}
-
-/// Whether an address is anything but a host on the public internet.
-pub fn is_private(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(v4) => {
-            let is_special = matches!(
-                v4.octets(),
-                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
-            );
-            is_special
-                || v4.is_private()
-                || v4.is_loopback()
-                || v4.is_link_local()
-                || v4.is_documentation()
-        }
-        IpAddr::V6(v6) => {
-            let embedded = |high: u16, low: u16| {
-                is_private(IpAddr::V4((u32::from(high) << 16 | u32::from(low)).into()))
-            };
-            match v6.segments() {
-                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-                    embedded(high, low)
-                }
-                [0x2001, 0 | 0xdb8, ..] => true,
-                [first, ..] => !(0x2000..0x4000).contains(&first),
-            }
-        }
-    }
 }

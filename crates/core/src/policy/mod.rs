@@ -2,13 +2,16 @@
 //! sandbox to processes, and the board to the diff.
 
 mod judge;
+mod network;
 mod paths;
 mod shell;
 
 use serde::{Deserialize, Serialize};
 
-pub use judge::{Call, Permit, Place, is_private};
+pub use judge::{Call, Place};
+pub use network::{Destinations, Public, Route, is_host, is_nearby, is_private};
 pub use paths::Paths;
+pub use shell::files_read;
 
 use crate::Problem;
 use crate::report::Contract;
@@ -17,6 +20,8 @@ use crate::role::{Role, ToolRule};
 const WRITE_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
 /// What a role gets if it lists no tools. None of these can start an agent.
 pub(crate) const DEFAULT_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "Edit", "Write", "Bash"];
+/// Stops a command that runs in the background. It comes with the shell.
+pub const STOP_COMMAND: &str = "TaskStop";
 /// What a role gets only by naming it.
 pub(crate) const NAMED_TOOLS: [&str; 3] = ["NotebookEdit", "WebFetch", "WebSearch"];
 
@@ -25,6 +30,8 @@ pub(crate) const NAMED_TOOLS: [&str; 3] = ["NotebookEdit", "WebFetch", "WebSearc
 #[serde(deny_unknown_fields)]
 pub struct Grants {
     pub network: bool,
+    /// Each is a name or `*.name`, perhaps with a port.
+    pub hosts: Vec<String>,
     /// As `host:port`.
     pub services: Vec<String>,
     pub read: Vec<String>,
@@ -44,6 +51,7 @@ impl Grants {
 #[serde(rename_all = "snake_case")]
 pub enum Access {
     Network,
+    Host(String),
     /// To change a path in the repository, given from its root.
     Change(String),
     Read(String),
@@ -54,6 +62,7 @@ impl std::fmt::Display for Access {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Network => formatter.write_str("the network"),
+            Self::Host(host) => write!(formatter, "leave to reach {host}"),
             Self::Change(path) => write!(formatter, "leave to change {path}"),
             Self::Read(path) => write!(formatter, "leave to read {path}"),
             Self::Write(path) => write!(formatter, "leave to write to {path}"),
@@ -160,6 +169,7 @@ impl Policy {
         for access in inputs.granted {
             match access {
                 Access::Network => grants.network = true,
+                Access::Host(host) => grants.hosts.push(host.clone()),
                 Access::Change(path) => granted.push(path.clone()),
                 Access::Read(path) => grants.read.push(path.clone()),
                 Access::Write(path) => grants.write.push(path.clone()),
@@ -198,6 +208,7 @@ impl Policy {
             .iter()
             .map(String::as_str)
             .filter(|tool| !(is_free && matches!(*tool, "Grep" | "Glob")))
+            .chain(self.has_shell().then_some(STOP_COMMAND))
             .collect()
     }
 
@@ -213,6 +224,8 @@ impl Policy {
     pub fn offers(&self, tool: &str) -> bool {
         if tool.starts_with("mcp__") {
             is_offered(&self.allow, &self.deny, tool)
+        } else if tool == STOP_COMMAND {
+            self.has_shell()
         } else {
             self.tools.iter().any(|offered| offered == tool)
         }

@@ -36,6 +36,13 @@ impl Paths {
         Self { patterns: patterns.collect(), globs: OnceLock::new() }
     }
 
+    /// Lets a bare name, or all below one, match in any folder.
+    pub fn as_in_gitignore(pattern: &str) -> String {
+        let pattern = pattern.strip_prefix("./").unwrap_or(pattern);
+        let name = pattern.strip_suffix("/**").unwrap_or(pattern).trim_end_matches('/');
+        if name.contains('/') { pattern.to_owned() } else { format!("**/{pattern}") }
+    }
+
     pub fn validate(patterns: &[String]) -> Result<(), Problem> {
         for pattern in patterns {
             if pattern.starts_with(['/', '~', '!']) || pattern.contains('\\') {

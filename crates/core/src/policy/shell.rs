@@ -36,50 +36,11 @@ const WRAPPERS: [&str; 16] = [
 /// Programs that run an argument as a script.
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "zsh", "dash", "eval", "trap"];
 
-const INSTALLS: [&str; 42] = [
-    "cargo add",
-    "cargo fetch",
-    "cargo update",
-    "cargo remove",
-    "cargo generate-lockfile",
-    "npm install",
-    "npm i",
-    "npm ci",
-    "npm add",
-    "npm update",
-    "npm uninstall",
-    "pnpm install",
-    "pnpm i",
-    "pnpm add",
-    "pnpm remove",
-    "yarn install",
-    "yarn add",
-    "yarn remove",
-    "pip install",
-    "pip3 install",
-    "python -m pip install",
-    "python3 -m pip install",
-    "uv add",
-    "uv remove",
-    "uv sync",
-    "uv lock",
-    "uv pip install",
-    "poetry add",
-    "go get",
-    "go mod download",
-    "go mod tidy",
-    "bundle install",
-    "bun install",
-    "bun add",
-    "deno install",
-    "poetry install",
-    "pdm sync",
-    "pdm add",
-    "composer install",
-    "composer require",
-    "mix deps.get",
-    "dotnet restore",
-];
+/// Programs that print the files which they are given.
+const PRINTERS: [&str; 10] =
+    ["cat", "head", "tail", "less", "more", "nl", "tac", "strings", "base64", "xxd"];
+/// The same, after a pattern or a script.
+const FILTERS: [&str; 4] = ["grep", "rg", "sed", "awk"];
 
 #[derive(Debug, Default)]
 pub struct Script {
@@ -116,13 +77,16 @@ impl Script {
     }
 
     /// Every command that it may run, looking through wrappers such as `env` and `sh -c`.
-    /// A program goes by its bare name.
+    /// A program that is given by its path is listed by its bare name too.
     pub fn reachable(&self) -> Vec<Vec<String>> {
         let mut reached = Vec::new();
         for command in &self.commands {
             let is_wrapped = WRAPPERS.contains(&program(&command[0]));
             for start in 0..if is_wrapped { command.len().min(64) } else { 1 } {
                 let mut inner = command[start..].to_vec();
+                if inner[0].contains('/') {
+                    reached.push(inner.clone());
+                }
                 inner[0] = program(&inner[0]).to_owned();
                 if INTERPRETERS.contains(&inner[0].as_str()) {
                     let text: Vec<&str> = inner[1..]
@@ -145,23 +109,20 @@ impl Script {
         }
         reached
     }
+}
 
-    /// Whether it only installs packages by name, perhaps after a `cd` or into a `tail`.
-    pub fn is_plain_install(&self) -> bool {
-        let is_install = |words: &&Vec<String>| {
-            let line = words.join(" ");
-            let line = line.trim_start_matches("./.venv/bin/").trim_start_matches(".venv/bin/");
-            INSTALLS.iter().any(|install| matches(&format!("{install}:*"), line))
-        };
-        let names_a_place =
-            |word: &String| word == UNKNOWN || word.contains("://") || word.contains("git@");
-        let is_aside = |words: &Vec<String>| ["cd", "tail", "head"].contains(&words[0].as_str());
-        !self.is_broken
-            && !self.is_elaborate
-            && !self.commands.iter().flatten().any(names_a_place)
-            && self.commands.iter().any(|words| is_install(&words))
-            && self.commands.iter().all(|words| is_install(&words) || is_aside(words))
+/// The arguments of `command` that may name files which it prints.
+pub fn files_read(command: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    for words in Script::parse(command).commands {
+        let name = program(&words[0]);
+        if PRINTERS.contains(&name) || FILTERS.contains(&name) {
+            let operands = words[1..].iter().filter(|word| !word.starts_with('-'));
+            let operands = operands.skip(FILTERS.contains(&name).into());
+            files.extend(operands.filter(|word| *word != UNKNOWN).cloned());
+        }
     }
+    files
 }
 
 /// Whether the program's name is known only when the command runs.

@@ -58,7 +58,7 @@ pub(crate) fn fix_brief(review: &Review, comment: Option<&str>) -> String {
 pub(crate) fn strayed(paths: &[&str], scope: &Scope) -> String {
     format!(
         "You changed files outside your task, so none of your work can land: {}. You may change: {scope}. \
-         Delete the new ones and restore the others (`git show HEAD:PATH > PATH`), or call request_access; then report again.",
+         If the task needs those changes, keep them and call request_access. Undo only those that it does not need, then report again.",
         some_of(paths)
     )
 }
@@ -112,6 +112,29 @@ pub fn conflicts(
         ));
     }
     text
+}
+
+pub fn refused_hosts<'a>(hosts: impl IntoIterator<Item = &'a String>) -> String {
+    format!(
+        "Rota's sandbox refused a connection to {}. If the task cannot be done without it, call request_access \
+         with the access `network` and that `host`. A person grants it with `hosts` in Rota's config.",
+        some_of(hosts)
+    )
+}
+
+pub fn closed_tmp(temp: &std::path::Path) -> String {
+    format!(
+        "/tmp is closed here, so use $TMPDIR, which is {}. Other jobs share this machine's ports, so pick one that is free.",
+        temp.display()
+    )
+}
+
+/// `state` is what keeps the files from being all of the work.
+pub fn unsettled_repository(state: &str) -> String {
+    format!(
+        "Only the files in your checkout land, and your repository {state}. Bring what belongs to the task into those files \
+         (`git stash pop`, `git bisect reset`, `git switch -`), then report again."
+    )
 }
 
 pub fn failed_setup(command: &str, output: &str) -> String {

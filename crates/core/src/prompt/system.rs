@@ -1,25 +1,15 @@
 //! The system prompt. It names no task or path, so all agents of a role share one cache entry.
 
 use crate::board::Charter;
+use crate::guidance::Section;
 use crate::policy::Policy;
 use crate::report::Contract;
-use crate::role::{PLANNER, REVIEWER, Role};
+use crate::role::Role;
 
 pub fn system(charter: &Charter, role: &Role, contract: Contract, policy: &Policy) -> String {
     let mut parts = vec![role.prompt.clone(), ground_rules(contract, policy)];
 
-    let used_as = match contract {
-        Contract::Plan => PLANNER,
-        Contract::Review => REVIEWER,
-        _ => &role.name,
-    };
-    let is_for_role = |audience: &[String]| {
-        audience.is_empty() || audience.iter().any(|name| *name == role.name || name == used_as)
-    };
-    let guidance = charter
-        .guidance
-        .iter()
-        .filter(|section| !role.omit_guidance && is_for_role(&section.audience));
+    let guidance = charter.guidance.iter().filter(|it| !it.is_local() && it.is_for(role, contract));
     let guidance: Vec<&str> = guidance.map(|section| section.text.as_str()).collect();
     if !guidance.is_empty() {
         parts.push(format!(
@@ -52,20 +42,26 @@ pub fn system(charter: &Charter, role: &Role, contract: Contract, policy: &Polic
     parts.join("\n\n")
 }
 
+/// The instructions that are about some files only. Empty if there are none.
+pub fn local_guidance<'a>(sections: impl IntoIterator<Item = &'a Section>) -> String {
+    let part = |section: &Section| {
+        format!("# Instructions for {}\n\n{}", section.paths.patterns().join(", "), section.text)
+    };
+    sections.into_iter().map(part).collect::<Vec<_>>().join("\n\n")
+}
+
 fn ground_rules(contract: Contract, policy: &Policy) -> String {
     let mut rules = vec!["You work unattended on one task, in a checkout of your own."];
     if policy.writes.is_some() {
-        rules.push("Rota commits your changes and runs the checks; git is read-only for you.");
+        rules.push("Rota commits your files as you leave them, and runs the checks.");
     } else {
         rules.push("Nothing that you write there is kept.");
     }
-    if policy.has_shell() && policy.grants.network {
-        rules.push("Shell commands run in a sandbox, and their processes end with them.");
-    } else if policy.has_shell() {
-        rules.push(
-            "Shell commands run in a sandbox, and their processes end with them. Only a plain \
-             package install, as a command of its own, has the network.",
-        );
+    if policy.has_shell() {
+        rules.push("Commands run in a sandbox, with a private git repository. Background processes and $TMPDIR last until you report.");
+        if !policy.grants.network {
+            rules.push("The network has only the package registries and granted hosts.");
+        }
     }
     rules.push(match contract {
         Contract::Text => "Your final message is your report.",

@@ -60,7 +60,7 @@ pub(crate) fn team_tools(position: &JobPosition<'_>) -> Vec<TeamTool> {
         "Ask the person for access that the task cannot do without. The task waits.",
         object(
             &["access", "reason"],
-            json!({ "access": { "enum": ["network", "read", "write"] }, "path": string, "reason": string }),
+            json!({ "access": { "enum": ["network", "read", "write"] }, "host": string, "path": string, "reason": string }),
         ),
     );
     offer(

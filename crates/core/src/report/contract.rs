@@ -115,7 +115,7 @@ impl Contract {
             ),
             Self::Setup => object(
                 &["summary", "setup", "checks"],
-                json!({ "summary": string, "setup": text("One shell command that installs all that the checks need. It has the network."), "checks": list("Shell commands, each run alone after setup, with no network.") }),
+                json!({ "summary": string, "setup": text("One shell command that installs all that the checks need.."), "checks": list("Shell commands, each run alone after setup.") }),
             ),
             Self::Status => object(
                 &["done", "open", "next_step"],

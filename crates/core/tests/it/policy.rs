@@ -1,6 +1,6 @@
 //! Which shell commands and addresses a role's fences let through.
 
-use rota_core::policy::{Call, Grants, Permit, Policy, PolicyInputs};
+use rota_core::policy::{Call, Destinations, Grants, Policy, PolicyInputs, Public, Route};
 
 use crate::board::role;
 
@@ -17,9 +17,9 @@ fn policy(keys: &str) -> Policy {
 }
 
 #[track_caller]
-fn sorts(keys: &str, verdict: Option<Permit>, commands: &[&str]) {
+fn sorts(keys: &str, is_allowed: bool, commands: &[&str]) {
     for command in commands {
-        assert_eq!(policy(keys).judge(&Call::Shell { command }).ok(), verdict, "{command}");
+        assert_eq!(policy(keys).judge(&Call::Shell { command }).is_ok(), is_allowed, "{command}");
     }
 }
 
@@ -28,7 +28,7 @@ fn an_allow_list_holds_every_part_of_a_command() {
     let keys = "tools: Bash(git diff:*), Bash(npm run test *), Bash(ls)";
     sorts(
         keys,
-        Some(Permit::Plain),
+        true,
         &[
             "git diff",
             "git  'diff' HEAD~ -- \"a b\" 2>&1",
@@ -55,17 +55,13 @@ fn an_allow_list_holds_every_part_of_a_command() {
         "git diff ${x:-$(rm x)}",
         "ls 2>&1 -R",
     ];
-    sorts(keys, None, &tricks);
+    sorts(keys, false, &tricks);
 }
 
 #[test]
 fn a_deny_list_sees_through_wrappers() {
     let keys = "disallowedTools: Bash(rm:*), Bash(git fetch:*)";
-    sorts(
-        keys,
-        Some(Permit::Plain),
-        &["echo rm x", "rmdir x", "for f in *; do cat $f; done", "sh build.sh"],
-    );
+    sorts(keys, true, &["echo rm x", "rmdir x", "for f in *; do cat $f; done", "sh build.sh"]);
     let tricks = [
         "rm x",
         "/bin/rm x",
@@ -81,32 +77,44 @@ fn a_deny_list_sees_through_wrappers() {
         "git -C . fetch",
         "timeout 5 sh -c \"rm x\"",
     ];
-    sorts(keys, None, &tricks);
+    sorts(keys, false, &tricks);
 }
 
 #[test]
-fn only_a_plain_install_gets_the_network() {
-    sorts(
-        "",
-        Some(Permit::Install),
-        &[
-            "npm i left-pad",
-            "cd web && pnpm add -D x 2>&1 | tail -5",
-            ".venv/bin/pip install 'a>=1'",
-            "cargo add x && cargo fetch",
-        ],
-    );
-    let others = [
-        "npm test",
-        "npm i && ./x",
-        "npm i $(cat x)",
-        "pip install http://host/x",
-        "X=1 npm i",
-        "npm info x",
-        "./npm i",
-        "npm i > x",
+fn a_denied_command_is_matched_as_written_and_as_a_whole_line() {
+    let keys = "disallowedTools: Bash(./deploy.sh:*), Bash(echo * | sh)";
+    sorts(keys, false, &["./deploy.sh", "make && ./deploy.sh now", "echo ls  |  sh", "git push"]);
+    sorts(keys, true, &["cat deploy.sh", "echo a | sort", "git stash", "git checkout -- a"]);
+}
+
+#[test]
+fn commands_reach_the_registries_the_mirrors_and_what_was_granted() {
+    let list = |items: &[&str]| items.iter().map(|item| item.to_string()).collect();
+    let grants = Grants {
+        hosts: list(&["*.Corp.example", "api.example:8443"]),
+        services: list(&["db:5432"]),
+        ..Grants::default()
+    };
+    let mut open = Destinations::new(&grants, list(&["localhost:4873"]));
+    let table = [
+        ("pypi.org", 443, Route::Open),
+        ("git.corp.example", 22, Route::Open),
+        ("api.example", 8443, Route::Open),
+        ("localhost", 4873, Route::Open),
+        ("pypi.org.example", 443, Route::Closed),
+        ("notcorp.example", 443, Route::Closed),
+        ("api.example", 443, Route::Closed),
+        ("localhost", 3000, Route::Closed),
     ];
-    sorts("", Some(Permit::Plain), &others);
+    for (host, port, route) in table {
+        assert_eq!(open.route(host, port), route, "{host}:{port}");
+    }
+    assert_eq!(open.services(), ["db:5432", "localhost:4873"]);
+    open.public = Public::Only(list(&["cdn.example"]));
+    assert_eq!(
+        ["cdn.example", "other.example"].map(|host| open.route(host, 443)),
+        [Route::IfPublic, Route::Closed]
+    );
 }
 
 #[test]

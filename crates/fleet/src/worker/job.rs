@@ -8,6 +8,7 @@ use async_nats::RequestErrorKind;
 use async_nats::jetstream::Message;
 use rota_core::Advice;
 use rota_core::fleet::{Needs, conversation_on};
+use rota_core::hooks::{Hook, Origin};
 use rota_core::job::{Answer, Checked, Conversation, Job, Outcome, Signal, Work};
 use rota_runner::Link;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
@@ -151,8 +152,12 @@ impl FleetWorker {
         let Work::Agent(work) = &mut job.work else { return };
         work.system_prompt = work.system_prompt.replace(there, here);
         work.opening.text = work.opening.text.replace(there, here);
-        // A person's own hooks run unconfined only on their own machine.
-        work.hooks.iter_mut().for_each(|hook| hook.is_projects = true);
+        let is_plugins = |hook: &mut Hook| matches!(hook.origin, Origin::Plugin(_));
+        if work.hooks.extract_if(.., is_plugins).count() > 0 {
+            link.note("the hooks of plugins do not run on a fleet");
+        }
+        // Any other origin would let a hook's command name files of this machine for it to read.
+        work.hooks.iter_mut().for_each(|hook| hook.origin = Origin::Project);
         let name = &self.setup.offer.name;
         let mut text = format!("runs on worker {name}");
         work.conversation = match work.conversation.keeper() {

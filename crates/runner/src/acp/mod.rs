@@ -12,12 +12,14 @@ use agent_client_protocol::v1::schema::{
 use agent_client_protocol::{ByteStreams, Client};
 use rota_core::job::Ending;
 use rota_core::runners::Agent;
+use rota_sandbox::ShellCommand;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use self::relay::Relay;
 use self::session::{News, Session};
-use crate::{Error, JobContext, capture};
+use crate::capture::{Output, Piped};
+use crate::{Error, JobContext};
 
 const AUTHENTICATION_REQUIRED: i32 = -32000;
 
@@ -31,12 +33,10 @@ pub fn find(agent: &Agent) -> Result<String, Error> {
 
 pub async fn run(agent: &Agent, context: &JobContext<'_>) -> Result<Ending, Error> {
     find(agent)?;
-    let errors = context.control.join("stderr");
-    let mut command =
-        context.keeper.command(context.sandbox.launcher(&context.control.join("shell"))?);
-    command.arg(agent.command.as_deref().unwrap_or_default()).current_dir(&context.folder);
-    let (mut child, stdin, stdout) =
-        capture::spawn(command, fs_err::File::create(&errors)?.into_file())?;
+    let command = ShellCommand::new(agent.command.as_deref().unwrap_or_default(), &context.folder);
+    let Piped { mut running, stdin, stdout, stderr } =
+        Piped::spawn(context.sandbox, command).await?;
+    let mut errors = Output::new(stderr);
 
     let (tell, news) = mpsc::unbounded_channel();
     let (relay, on_update) = (Relay::start(tell.clone()).await?, tell.clone());
@@ -67,18 +67,18 @@ pub async fn run(agent: &Agent, context: &JobContext<'_>) -> Result<Ending, Erro
         );
     let result = tokio::select! {
         result = talk => result.map_err(Some),
-        _ = child.wait() => Err(None),
+        _ = running.wait() => Err(None),
+        never = async { errors.follow().await; std::future::pending().await } => never,
     };
     // Some agents keep running after their input is closed.
-    capture::terminate(&child);
-    child.wait().await?;
+    running.stop().await;
     match result {
         Ok(ending) => Ok(ending),
         Err(Some(error)) if i32::from(error.code) == AUTHENTICATION_REQUIRED => {
             Err(Error::Refused(error.message))
         }
         Err(error) => {
-            let errors = fs_err::read_to_string(errors).unwrap_or_default();
+            let errors = errors.finish().await?;
             let mut lines = errors.lines().filter(|line| !line.trim().is_empty());
             // A runtime's last line is often just its version.
             let cause = lines.clone().rfind(|line| line.to_lowercase().contains("error"));

@@ -121,12 +121,15 @@ impl<'a> Session<'a> {
 
         let goes_on = is_loaded && matches!(context.job.conversation, Conversation::Continue(_));
         let role = if is_loaded { "" } else { &context.job.system_prompt };
-        let mut message = [
-            role,
-            &context.first_message(goes_on.then_some(&history)),
-            &prompt::working_directory(&context.folder),
-        ]
-        .join("\n\n");
+        let first = match self
+            .referee
+            .greet(context.first_message(goes_on.then_some(&history)), goes_on)
+            .await
+        {
+            Ok(message) => message,
+            Err(ending) => return Ok(ending),
+        };
+        let mut message = [role, &first, &prompt::working_directory(&context.folder)].join("\n\n");
         loop {
             context.link.show(Activity::Told { text: message.clone() });
             let stop = match self.turn(message.trim()).await? {
@@ -259,7 +262,9 @@ impl<'a> Session<'a> {
         let mut is_allowed = true;
         for (tool, input) in &calls {
             let call = ToolCall { id: &id, tool, input, cwd: &self.context.folder };
-            is_allowed &= self.referee.judge(&call, false).await.is_ok();
+            // The agent cannot be given a call that a hook has rewritten.
+            let verdict = self.referee.judge(&call, false).await;
+            is_allowed &= verdict.is_ok_and(|allowed| allowed["command"] == input["command"]);
         }
         let wanted = if is_allowed {
             PermissionOptionKind::AllowOnce
@@ -285,8 +290,9 @@ impl<'a> Session<'a> {
             Ok(_) => self.referee.team_call(&id, &tool, arguments.clone(), false).await,
             Err(refusal) => Err(refusal),
         };
+        let response = said.as_ref().map(|text| json!(text));
         let extra =
-            self.referee.after(&call, said.as_ref().ok().map(|text| json!(text)).as_ref()).await;
+            self.referee.after(&call, response.as_ref().map_err(|error| error.as_str())).await;
         let with_extra = |text: String| format!("{text}\n\n{extra}").trim_end().to_owned();
         rpc_result(message, &said.map(with_extra).map_err(with_extra))
     }

@@ -10,8 +10,13 @@ use rota_core::prompt;
 use serde::{Deserialize, Serialize};
 
 use super::content::{self, Part};
+use super::tools::Image;
 
 const BYTES_PER_TOKEN: u64 = 3;
+const IMAGE_TOKENS: u64 = 2_000;
+/// A request with more images, or more bytes of them, would be refused.
+const MAX_IMAGES: usize = 20;
+const MAX_IMAGE_BYTES: usize = 20 << 20;
 const DROPPED: &str = "[Removed to save room. Make the call again if you need it.]";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +33,8 @@ pub enum Entry {
         text: String,
         is_error: bool,
     },
+    /// It follows all the results of a reply, since only one API takes an image within a result.
+    Image(Image),
     /// The agent has seen this version of a file.
     Saw {
         path: String,
@@ -44,6 +51,8 @@ pub struct History {
     /// What the model is sent.
     entries: Vec<Entry>,
     seen: HashMap<String, String>,
+    /// The images that the latest reply has read, until all its calls have their results.
+    attached: Vec<Image>,
 }
 
 impl History {
@@ -69,7 +78,8 @@ impl History {
         }
 
         let text = String::from_utf8_lossy(&bytes).into_owned();
-        let mut history = Self { id, file, entries: Vec::new(), seen: HashMap::new() };
+        let mut history =
+            Self { id, file, entries: Vec::new(), seen: HashMap::new(), attached: Vec::new() };
         for (number, line) in (1..).zip(text.lines()) {
             let unreadable = |error| {
                 io::Error::other(format!(
@@ -111,6 +121,29 @@ impl History {
         Ok(())
     }
 
+    pub fn attach(&mut self, image: Image) {
+        self.attached.push(image);
+    }
+
+    pub fn push_attached(&mut self) -> io::Result<()> {
+        std::mem::take(&mut self.attached)
+            .into_iter()
+            .try_for_each(|it| self.push(Entry::Image(it)))
+    }
+
+    /// Keeps the newest images that fit into a request.
+    fn drop_old_images(&mut self) {
+        let (mut count, mut bytes) = (0, 0);
+        for entry in self.entries.iter_mut().rev() {
+            if let Entry::Image(image) = entry {
+                (count, bytes) = (count + 1, bytes + image.base64.len());
+                if count > MAX_IMAGES || bytes > MAX_IMAGE_BYTES {
+                    *entry = Entry::Told(DROPPED.to_owned());
+                }
+            }
+        }
+    }
+
     fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Saw { path, hash } => drop(self.seen.insert(path, hash)),
@@ -129,10 +162,15 @@ impl History {
                 for entry in &mut self.entries {
                     match entry {
                         Entry::Result { text, .. } => DROPPED.clone_into(text),
+                        Entry::Image(_) => *entry = Entry::Told(DROPPED.to_owned()),
                         Entry::Replied { context, .. } => *context = 0,
                         _ => {}
                     }
                 }
+            }
+            Entry::Image(_) => {
+                self.entries.push(entry);
+                self.drop_old_images();
             }
             entry => self.entries.push(entry),
         }
@@ -169,6 +207,7 @@ impl History {
         let size = |entry: &Entry| match entry {
             Entry::Replied { context, .. } => *context,
             Entry::Told(text) | Entry::Result { text, .. } => text.len() as u64 / BYTES_PER_TOKEN,
+            Entry::Image(_) => IMAGE_TOKENS,
             _ => 0,
         };
         self.entries[self.last_reply().unwrap_or(0)..].iter().map(size).sum()

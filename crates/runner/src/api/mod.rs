@@ -31,6 +31,7 @@ struct Job<'a> {
     history: History,
     model: Model<'a>,
     servers: Servers,
+    shell: tools::Shell,
 }
 
 /// The route for a role's model, and its key.
@@ -50,7 +51,8 @@ pub async fn run(config: &Runners, context: &JobContext<'_>) -> Result<Ending, E
     let client = model::client(&route.url)?;
     let (history, text) = History::open(&context.conversations, &context.job.conversation)?;
     let mut referee = Referee::new(context);
-    (referee.conversation, referee.transcript) = (history.id.clone(), history.path());
+    referee.conversation.clone_from(&history.id);
+    referee.set_transcript(history.path());
 
     let Some(servers) = context.cancel.run_until_cancelled(Servers::start(context)).await else {
         return Ok(Ending::Yielded);
@@ -62,15 +64,17 @@ pub async fn run(config: &Runners, context: &JobContext<'_>) -> Result<Ending, E
     });
     let tools = tools::offered(&context.job.policy).chain(team).chain(servers.tools()).collect();
     let model = Model { client, route, key, tools, has_long_cache: config.has_long_cache, context };
-    let mut job = Job { context, referee, history, model, servers };
+    let shell = tools::Shell::new(referee.deadline);
+    let mut job = Job { context, referee, history, model, servers, shell };
 
     let goes_on = matches!(context.job.conversation, Conversation::Continue(_)) && !text.is_empty();
     let files = if text.is_empty() { job.small_files() } else { String::new() };
-    job.say(format!(
-        "{}{files}\n\n{}",
-        context.first_message(goes_on.then_some(&text)),
-        prompt::working_directory(&context.folder)
-    ))?;
+    let message =
+        match job.referee.greet(context.first_message(goes_on.then_some(&text)), goes_on).await {
+            Ok(message) => message,
+            Err(ending) => return Ok(ending),
+        };
+    job.say(format!("{message}{files}\n\n{}", prompt::working_directory(&context.folder)))?;
     context.link.tell(Signal::Conversation(job.history.id.clone()));
     let ending = job.converse().await;
     job.servers.stop().await;
@@ -179,16 +183,19 @@ impl Job<'_> {
                 Ok(_) if !input.is_object() && !input.is_null() && input != "" => {
                     Err("The arguments are not a JSON object.".to_owned())
                 }
-                Ok(_) if is_team_tool => {
+                Ok(input) if is_team_tool => {
                     let id = format!("{}-{id}", self.history.entries().len());
-                    self.referee.team_call(&id, name, input.clone(), name == REPORT).await
+                    self.referee.team_call(&id, name, input, name == REPORT).await
                 }
-                Ok(_) if name.starts_with("mcp__") => {
-                    self.servers.call(name, input, context, deadline).await
+                Ok(input) if name.starts_with("mcp__") => {
+                    self.servers.call(name, &input, context, deadline).await
                 }
-                Ok(permit) => tools::run(&call, permit, context, &mut self.history, deadline).await,
+                Ok(input) => {
+                    let call = ToolCall { input: &input, ..call };
+                    tools::run(&call, context, &mut self.history, &mut self.shell).await
+                }
             };
-            let response = said.as_ref().ok().map(|text| Value::from(text.as_str()));
+            let response = said.clone().map(Value::from);
             let is_error = said.is_err();
             let (Ok(text) | Err(text)) = said;
             self.history.push(Entry::Result {
@@ -196,8 +203,9 @@ impl Job<'_> {
                 text: tools::cut(text, self.context),
                 is_error,
             })?;
-            extras.push(self.referee.after(&call, response.as_ref()).await);
+            extras.push(self.referee.after(&call, response.as_ref().map_err(String::as_str)).await);
         }
+        self.history.push_attached()?;
         extras.into_iter().filter(|extra| !extra.is_empty()).try_for_each(|extra| self.say(extra))
     }
 }

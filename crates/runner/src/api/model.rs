@@ -119,6 +119,14 @@ impl Model<'_> {
         for entry in entries.iter().chain(&question.map(|text| Entry::Told(text.to_owned()))) {
             let (role, parts) = match entry {
                 Entry::Told(text) => (ChatRole::User, vec![ContentPart::Text(text.clone())]),
+                Entry::Image(image) => {
+                    let part = ContentPart::from_binary_base64(
+                        &image.media_type,
+                        image.base64.as_str(),
+                        None,
+                    );
+                    (ChatRole::User, vec![part])
+                }
                 Entry::Replied { content, .. } => {
                     // The API refuses a message with nothing in it, and a blank text.
                     let is_blank =

@@ -10,12 +10,15 @@ use rota_core::job::Conversation;
 use serde_json::json;
 
 use super::Claude;
+use super::managed::Managed;
 use crate::JobContext;
 
 /// In this mode, Claude Code asks Rota about every call that needs permission.
 pub const PERMISSION_MODE: &str = "default";
 
-const FIXED: [&str; 13] = [
+pub const LAUNCHER_VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
+
+const FIXED: [&str; 12] = [
     "--print",
     "--input-format",
     "stream-json",
@@ -26,7 +29,6 @@ const FIXED: [&str; 13] = [
     // Only the user's settings load, for the sign-in. The repository's could widen access.
     "--setting-sources",
     "user",
-    "--strict-mcp-config",
     "--permission-prompt-tool",
     "stdio",
     "--permission-mode",
@@ -61,7 +63,11 @@ pub fn build(
     command.arg("--system-prompt-file").arg(write("system.md", job.system_prompt.clone())?);
     command.args(job.model.iter().map(|model| format!("--model={model}")));
     command.args(job.effort.iter().map(|effort| format!("--effort={effort}")));
-    if !context.mcp_servers.is_empty() {
+    let managed = Managed::read();
+    if !managed.has_mcp_servers {
+        command.arg("--strict-mcp-config");
+    }
+    if !context.mcp_servers.is_empty() && managed.allows_other_servers {
         command
             .arg("--mcp-config")
             .arg(write("mcp.json", json!({ "mcpServers": context.mcp_servers }).to_string())?);
@@ -89,16 +95,14 @@ fn environment(context: &JobContext<'_>, launcher: &Path) -> BTreeMap<&'static s
         // Rota gives each role its own part of CLAUDE.md, from the person's checkout.
         "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
-        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
         "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     ];
     let values = [
-        ("CLAUDE_CODE_SHELL_PREFIX", path(launcher)),
+        (LAUNCHER_VARIABLE, path(launcher)),
         ("CLAUDE_CODE_TMPDIR", path(&context.temp)),
-        // Claude Code runs git unconfined, so git must not find a `.git` that an agent wrote.
-        ("GIT_DIR", path(&context.git_view)),
-        ("GIT_WORK_TREE", path(&context.tree)),
+        // Claude Code runs git unconfined, so git must not find the repository that an agent writes.
+        ("GIT_DIR", "/dev/null".to_owned()),
         // Longer outages are waited out by the board, with no process held.
         ("CLAUDE_CODE_MAX_RETRIES", "2".to_owned()),
         // Bounds what one reply can spend past a cap.

@@ -1,12 +1,14 @@
 //! The `claude` runner: the person's own Claude Code, driven over its stream-JSON protocol.
 
 mod command;
+mod managed;
 mod meter;
 mod process;
 mod protocol;
 mod session;
 mod transcript;
 mod warm;
+mod workplace;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -15,6 +17,7 @@ use rota_core::job::{Conversation, Ending};
 use rota_core::text::headline;
 use semver::Version;
 
+pub use self::managed::Managed;
 use self::session::{Session, Stop};
 use crate::{Error, JobContext};
 

@@ -21,10 +21,12 @@ pub struct Process {
     input: Option<UnboundedSender<String>>,
     output: Split<BufReader<ChildStdout>>,
     errors: PathBuf,
+    /// The id of the conversation that it holds.
+    pub conversation: String,
 }
 
 impl Process {
-    pub fn spawn(command: Command, errors: PathBuf) -> io::Result<Self> {
+    pub fn spawn(command: Command, errors: PathBuf, conversation: String) -> io::Result<Self> {
         let (child, mut stdin, stdout) =
             capture::spawn(command, fs_err::File::create(&errors)?.into_file())?;
         // A separate task writes the input, so that reading and writing cannot block each other.
@@ -35,7 +37,13 @@ impl Process {
             }
             io::Result::Ok(())
         });
-        Ok(Self { child, input: Some(input), output: BufReader::new(stdout).split(b'\n'), errors })
+        Ok(Self {
+            child,
+            input: Some(input),
+            output: BufReader::new(stdout).split(b'\n'),
+            errors,
+            conversation,
+        })
     }
 
     /// Ignores a failure to send, since a dead process is noticed when its output ends.
@@ -69,21 +77,23 @@ impl Process {
         capture::terminate(&self.child);
     }
 
-    /// Tells Claude Code to forget the conversation `id`, and returns whether it did.
-    pub async fn clear(&mut self, id: &str) -> bool {
+    /// Tells Claude Code to begin a new conversation, and returns whether it did.
+    pub async fn clear(&mut self) -> bool {
         self.send(&super::protocol::clear());
         let cleared = async {
             loop {
                 if let Incoming::Result(end) = self.next().await? {
-                    return Some(
-                        !end.is_error
-                            && end.num_turns == 0
-                            && end.session_id.is_some_and(|new| new != id),
-                    );
+                    return end.session_id.filter(|_| !end.is_error && end.num_turns == 0);
                 }
             }
         };
-        tokio::time::timeout(EXIT_TIME, cleared).await == Ok(Some(true))
+        match tokio::time::timeout(EXIT_TIME, cleared).await {
+            Ok(Some(new)) if new != self.conversation => {
+                self.conversation = new;
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Ends the process, and returns once it and all its descendants are gone.

@@ -72,6 +72,8 @@ pub enum System {
         error_status: Option<u16>,
         error: Option<String>,
     },
+    /// A command has gone to the background.
+    TaskStarted,
     #[serde(other)]
     Other,
 }
@@ -209,6 +211,8 @@ pub struct Hook {
     pub tool_use_id: String,
     pub cwd: PathBuf,
     pub transcript_path: PathBuf,
+    /// Why the call failed, after one that did.
+    pub error: Option<String>,
     /// The call's result. It is set only after a call that succeeded.
     pub tool_response: Option<Value>,
 }
@@ -271,6 +275,10 @@ pub fn initialize(has_team_tools: bool, timeout_seconds: u64) -> Value {
             "PostToolUseFailure": [{ "hookCallbackIds": ["failed"] }],
         },
     })
+}
+
+pub fn get_settings() -> Value {
+    json!({ "subtype": "get_settings" })
 }
 
 pub fn clear() -> Value {

@@ -13,12 +13,19 @@ use crate::JobContext;
 
 /// Claude Code keeps a transcript under the folder in which its conversation began.
 pub fn path(context: &JobContext<'_>, id: &str) -> PathBuf {
-    let projects = context.host.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects");
-    let folders = std::fs::read_dir(projects).into_iter().flatten().flatten();
-    folders
-        .map(|folder| folder.path().join(format!("{id}.jsonl")))
-        .find(|file| file.exists())
-        .unwrap_or_default()
+    let folders = std::fs::read_dir(projects(context)).into_iter().flatten().flatten();
+    let mut files = folders.map(|folder| folder.path().join(format!("{id}.jsonl")));
+    files.find(|file| file.exists()).unwrap_or_else(|| new_path(context, id))
+}
+
+/// Where the transcript of a conversation that begins in this job will be.
+pub fn new_path(context: &JobContext<'_>, id: &str) -> PathBuf {
+    let name = context.folder.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    projects(context).join(name).join(format!("{id}.jsonl"))
+}
+
+fn projects(context: &JobContext<'_>) -> PathBuf {
+    context.host.folder("CLAUDE_CONFIG_DIR", ".claude").join("projects")
 }
 
 /// The first message of a job that goes on with the conversation `id`.

@@ -27,7 +27,7 @@ struct Idle {
 /// The options that are fixed when a process starts. `None` if it must end with its job.
 pub fn start_options(context: &JobContext<'_>) -> Option<String> {
     let (job, folder) = (context.job, std::fs::metadata(&context.folder).ok()?);
-    (context.sandbox.ends_stragglers() && context.mcp_servers.is_empty()).then(|| {
+    context.mcp_servers.is_empty().then(|| {
         json!([
             job.system_prompt,
             job.model,
@@ -35,6 +35,7 @@ pub fn start_options(context: &JobContext<'_>) -> Option<String> {
             job.policy.advertised(),
             job.team_tools,
             job.limits,
+            job.policy.unreadable,
             folder.ino()
         ])
         .to_string()

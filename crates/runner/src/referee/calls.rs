@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rota_core::hooks::{Moment, Say};
 use rota_core::job::{Activity, Ending};
-use rota_core::policy::{Call, Permit, Place};
-use rota_core::prompt::{REPORT, REQUEST_ACCESS, WAIT};
+use rota_core::policy::{self, Call, Place};
+use rota_core::prompt::{self, REPORT, REQUEST_ACCESS, WAIT};
 use rota_core::text::head;
 use serde_json::{Value, json};
 
@@ -33,8 +33,9 @@ impl ToolCall<'_> {
 }
 
 impl Referee<'_> {
-    /// Decides whether a call may run. `is_alone` means that it is the only call of its reply.
-    pub async fn judge(&mut self, call: &ToolCall<'_>, is_alone: bool) -> Result<Permit, String> {
+    /// Decides whether a call may run, and returns the input to run it with. `is_alone` means that
+    /// it is the only call of its reply.
+    pub async fn judge(&mut self, call: &ToolCall<'_>, is_alone: bool) -> Result<Value, String> {
         let ToolCall { tool, input, cwd, .. } = *call;
         let team_tool = tool.strip_prefix(TEAM_PREFIX);
         let seen = (tool.to_owned(), input.clone());
@@ -50,15 +51,9 @@ impl Referee<'_> {
             )));
             Err("You have made this same call many times running, so it was not run.".to_owned())
         } else {
-            self.apply_policy(tool, input, cwd)
+            self.apply_rules(call).await
         };
-        if verdict.is_ok()
-            && let Say::Block(reason) =
-                self.run_hooks(Moment::PreToolUse, tool, call.for_hooks()).await
-        {
-            verdict = Err(reason);
-        }
-        if verdict.is_ok()
+        if let Ok(input) = &verdict
             && matches!(tool, "Edit" | "Write")
             && let Place::Tree(path) =
                 self.place(cwd, input["file_path"].as_str().unwrap_or_default())
@@ -77,21 +72,99 @@ impl Referee<'_> {
         verdict
     }
 
-    /// What goes to the agent beside a call's result: a hook's objection, and mail. `response` is
-    /// `None` if the call failed.
-    pub async fn after(&mut self, call: &ToolCall<'_>, response: Option<&Value>) -> String {
-        let mut objection = String::new();
-        if let Some(response) = response {
-            let mut fields = call.for_hooks();
-            fields["tool_response"] = response.clone();
-            if let Say::Block(reason) = self.run_hooks(Moment::PostToolUse, call.tool, fields).await
+    /// The policy and the hooks. What a hook rewrites must pass the policy too.
+    async fn apply_rules(&mut self, call: &ToolCall<'_>) -> Result<Value, String> {
+        self.apply_policy(call.tool, call.input, call.cwd)?;
+        let result = self.run_hooks(Moment::PreToolUse, call.tool, call.for_hooks()).await;
+        if let Some(objection) = self.objection(result.say) {
+            return Err(objection);
+        }
+        self.pending_notes.extend(result.context);
+        if let Some(input) = &result.input {
+            self.apply_policy(call.tool, input, call.cwd)?;
+        }
+        let mut input = result.input.unwrap_or_else(|| call.input.clone());
+        // File tools run outside the sandbox, where its `/tmp` has another path.
+        for key in ["file_path", "notebook_path", "path"] {
+            if let Some(path) = input[key]
+                .as_str()
+                .filter(|path| path.starts_with("/tmp") && !call.tool.starts_with("mcp__"))
             {
-                objection = reason;
+                input[key] = json!(self.context.absolute(call.cwd, path));
             }
-        } else {
+        }
+        Ok(input)
+    }
+
+    /// The text of a hook's objection. One that stops the agent ends the job.
+    pub(super) fn objection(&mut self, say: Say) -> Option<String> {
+        match say {
+            Say::Block(reason) => Some(reason),
+            Say::Stop(reason) => {
+                self.ending = Some(Ending::Failed(reason.clone()));
+                Some(reason)
+            }
+            Say::Pass | Say::Broken(_) => None,
+        }
+    }
+
+    /// What goes to the agent beside a call's result: what hooks say, instructions, refused hosts
+    /// and mail.
+    pub async fn after(&mut self, call: &ToolCall<'_>, result: Result<&Value, &str>) -> String {
+        let mut notes = std::mem::take(&mut self.pending_notes);
+        if result.is_err() {
             self.note_failure(call.id, call.tool);
         }
-        if self.is_over() { objection } else { self.with_mail(objection).await }
+        if self.refused.iter().all(|refused| refused != call.id) {
+            let mut fields = call.for_hooks();
+            let moment = match result {
+                Ok(response) => {
+                    fields["tool_response"] = response.clone();
+                    Moment::PostToolUse
+                }
+                Err(error) => {
+                    fields["error"] = error.into();
+                    Moment::PostToolUseFailure
+                }
+            };
+            let result = self.run_hooks(moment, call.tool, fields).await;
+            notes.extend(self.objection(result.say).into_iter().chain(result.context));
+            notes.extend([self.guidance_for(call), self.newly_refused_hosts()]);
+        }
+        notes.retain(|note| !note.is_empty());
+        if self.is_over() { notes.join("\n\n") } else { self.with_mail(notes.join("\n\n")).await }
+    }
+
+    /// The instructions about the call's files, the first time that one of those is touched.
+    fn guidance_for(&mut self, call: &ToolCall<'_>) -> String {
+        if self.unread_guidance.is_empty() {
+            return String::new();
+        }
+        let files = self.files_of(call.tool, call.input, call.cwd);
+        let due = self
+            .unread_guidance
+            .extract_if(.., |it| files.iter().any(|file| it.paths.contains(file)));
+        prompt::local_guidance(due)
+    }
+
+    /// The files in the worktree that a call is seen to read or write, from the root.
+    fn files_of(&self, tool: &str, input: &Value, cwd: &Path) -> Vec<String> {
+        let named = match (tool, input["command"].as_str()) {
+            ("Bash", Some(command)) => policy::files_read(command),
+            _ => Vec::from_iter(input["file_path"].as_str().map(str::to_owned)),
+        };
+        let in_tree = |path: &String| match self.place(cwd, path) {
+            Place::Tree(path) if self.context.tree.join(&path).exists() => Some(path),
+            _ => None,
+        };
+        named.iter().filter_map(in_tree).collect()
+    }
+
+    /// Most programs show little of a proxy's refusal, so it is said again, once for each host.
+    fn newly_refused_hosts(&mut self) -> String {
+        let mut hosts = self.context.sandbox.take_traffic().refused;
+        hosts.retain(|host| self.refused_hosts.insert(host.clone()));
+        if hosts.is_empty() { String::new() } else { prompt::refused_hosts(&hosts) }
     }
 
     /// Notes a failed edit, which blocks a report in the same reply: the agent has not seen the
@@ -109,13 +182,13 @@ impl Referee<'_> {
         }) && self.apply_policy("Read", &json!({ "file_path": path }), &self.context.folder).is_ok()
     }
 
-    fn apply_policy(&self, tool: &str, input: &Value, cwd: &Path) -> Result<Permit, String> {
+    fn apply_policy(&self, tool: &str, input: &Value, cwd: &Path) -> Result<(), String> {
         let policy = &self.context.job.policy;
         let text = |key: &str| input[key].as_str().unwrap_or_default();
         let judge_path =
             |path: &str| policy.judge(&Call::File { tool, path, place: self.place(cwd, path) });
         match tool {
-            _ if tool.starts_with(TEAM_PREFIX) => Ok(Permit::Plain),
+            _ if tool.starts_with(TEAM_PREFIX) => Ok(()),
             "Read" | "Edit" | "Write" => judge_path(text("file_path")),
             "NotebookEdit" => judge_path(text("notebook_path")),
             "Grep" => judge_path(text("path")),
@@ -131,7 +204,14 @@ impl Referee<'_> {
             "Bash" if input["dangerouslyDisableSandbox"] == true => Err(format!(
                 "The sandbox stays on. Run the command in it, or ask for what it lacks with {REQUEST_ACCESS}."
             )),
-            "Bash" => policy.judge(&Call::Shell { command: text("command") }),
+            "Bash" => {
+                if !policy.unreadable.patterns().is_empty() {
+                    self.files_of(tool, input, cwd)
+                        .iter()
+                        .try_for_each(|file| policy.judge_reading(file))?;
+                }
+                policy.judge(&Call::Shell { command: text("command") })
+            }
             _ => policy.judge(&Call::Other { tool }),
         }
     }
@@ -139,14 +219,11 @@ impl Referee<'_> {
     pub(super) fn place(&self, cwd: &Path, path: &str) -> Place {
         let path = self.context.absolute(cwd, path);
         // A tool may drop `..` before it follows links, or after; both must lead to one place.
-        let place = self.context.sandbox.place(&path);
         let resolve = rota_sandbox::files::resolve;
-        let is_in_spill = |spill: &PathBuf| resolve(&path).starts_with(resolve(spill));
-        match place {
-            _ if resolve(&without_dots(&path)) != resolve(&path) => Place::Outside,
-            Place::Outside if self.spill.as_ref().is_some_and(is_in_spill) => Place::Readable,
-            place => place,
+        if resolve(&without_dots(&path)) != resolve(&path) {
+            return Place::Outside;
         }
+        self.context.sandbox.spec().place(&path)
     }
 
     /// The part of a call's input that tells a person what it does.

@@ -49,7 +49,9 @@ impl Referee<'_> {
             if self.has_unseen_failure && arguments["status"] == "done" {
                 return Next::Say(format!("The report was not accepted: {}", prompt::FAILED_EDIT));
             }
-            if let Some(objection) = self.complete(arguments["status"] != "blocked").await {
+            let summary = arguments["summary"].as_str().unwrap_or_default();
+            if let Some(objection) = self.complete(arguments["status"] != "blocked", summary).await
+            {
                 return Next::Say(objection);
             }
             return match self.ask(Signal::Report { arguments, is_final: true }).await {
@@ -66,7 +68,7 @@ impl Referee<'_> {
                 evidence::check_text(&mut text, job.cites, self.context)
             });
             let objection = match self.objection_to(&faults) {
-                None => self.complete(true).await,
+                None => self.complete(true, &text).await,
                 objection => objection,
             };
             return objection.map_or(Next::End(Ending::Text(text)), Next::Say);
@@ -83,23 +85,29 @@ impl Referee<'_> {
     }
 
     /// Runs the hooks for the end of a task, and returns what one of them objects.
-    async fn complete(&mut self, is_done: bool) -> Option<String> {
+    async fn complete(&mut self, is_done: bool, last_words: &str) -> Option<String> {
         let job = self.context.job;
         let fields = json!({ "task_id": job.task, "task_subject": headline(&job.brief, 200), "task_description": job.brief });
-        let may_block = self.hook_blocks < MAX_HOOK_BLOCKS;
+        let (may_block, has_blocked) = (self.hook_blocks < MAX_HOOK_BLOCKS, self.hook_blocks > 0);
         self.hook_blocks += 1;
         if is_done {
-            match self.run_hooks(Moment::TaskCompleted, "", fields).await {
+            match self.run_hooks(Moment::TaskCompleted, "", fields).await.say {
                 Say::Block(reason) if may_block => return Some(reason),
-                Say::Block(reason) | Say::Broken(reason) => {
+                Say::Block(reason) | Say::Broken(reason) | Say::Stop(reason) => {
                     self.context.link.tell(Signal::Doubt(reason))
                 }
                 Say::Pass => {}
             }
         }
-        match self.run_hooks(Moment::TeammateIdle, "", json!({})).await {
-            Say::Block(reason) if may_block => Some(reason),
-            _ => None,
+        for moment in [Moment::Stop, Moment::TeammateIdle] {
+            let fields =
+                json!({ "stop_hook_active": has_blocked, "last_assistant_message": last_words });
+            if let Say::Block(reason) = self.run_hooks(moment, "", fields).await.say
+                && may_block
+            {
+                return Some(reason);
+            }
         }
+        None
     }
 }

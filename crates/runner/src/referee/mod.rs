@@ -2,14 +2,16 @@
 
 mod calls;
 mod ending;
+mod hook_scripts;
 mod hooks;
 mod mcp;
 mod team;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rota_core::guidance::Section;
 use rota_core::job::{Activity, Answer, Ending, Signal};
 use rota_core::price::{Cost, Tokens};
 use rota_core::text::head;
@@ -43,6 +45,13 @@ pub struct Referee<'a> {
     repeats: u32,
     was_reminded: bool,
     was_told_of_citations: bool,
+    was_told_of_repository: bool,
+    /// The hosts whose refusal the agent has been told of.
+    refused_hosts: BTreeSet<String>,
+    /// The instructions about files that the agent has not touched yet.
+    unread_guidance: Vec<&'a Section>,
+    /// What hooks have said before a call, for the agent to read with its result.
+    pending_notes: Vec<String>,
     hook_blocks: u32,
     /// The board has said that the tools of the latest reply must not run.
     is_halted: bool,
@@ -59,9 +68,7 @@ pub struct Referee<'a> {
     answers: HashMap<String, Said>,
     /// The conversation's id. Hooks are given this and `transcript`.
     pub conversation: String,
-    pub transcript: PathBuf,
-    /// The folder where the runner saves long tool output. The agent may read it.
-    pub spill: Option<PathBuf>,
+    transcript: PathBuf,
 }
 
 impl<'a> Referee<'a> {
@@ -74,6 +81,10 @@ impl<'a> Referee<'a> {
             repeats: 0,
             was_reminded: false,
             was_told_of_citations: false,
+            was_told_of_repository: false,
+            refused_hosts: BTreeSet::new(),
+            unread_guidance: context.job.local_guidance.iter().collect(),
+            pending_notes: Vec::new(),
             hook_blocks: 0,
             is_halted: false,
             is_waiting: false,
@@ -85,7 +96,6 @@ impl<'a> Referee<'a> {
             answers: HashMap::new(),
             conversation: String::new(),
             transcript: PathBuf::new(),
-            spill: None,
         }
     }
 
@@ -135,7 +145,9 @@ impl<'a> Referee<'a> {
             Some(Answer::Text(text)) => Ok(text),
             Some(Answer::Go) => Ok("Received.".to_owned()),
             Some(Answer::Refused(reason)) => Err(reason),
-            Some(Answer::Stop) | None => Err("This job is over.".to_owned()),
+            Some(Answer::Stop) | None => {
+                Err("The run is pausing, so this call had no effect.".to_owned())
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use fs_err as fs;
 use rota_core::hooks::{Moment, Say};
 use rota_core::job::{Activity, Ending, Signal};
-use rota_core::policy::{Access, Place};
+use rota_core::policy::{self, Access, Place};
 use rota_core::prompt::{
     self, ADD_TASKS, BOARD, DELETE, FETCH, MOVE, RECALL, REMEMBER, REPORT, REQUEST_ACCESS, SEND,
     WAIT,
@@ -105,6 +105,14 @@ impl Referee<'_> {
             self.has_unseen_failure = false;
             return Err(prompt::FAILED_EDIT.to_owned());
         }
+        if self.context.job.policy.writes.is_some()
+            && !self.was_told_of_repository
+            && self.limit().is_none()
+            && let Some(state) = (self.context.unsettled_state)()
+        {
+            self.was_told_of_repository = true;
+            return Err(prompt::unsettled_repository(state));
+        }
         if !matches!(contract, Contract::Change | Contract::Plan | Contract::Status) {
             let faults =
                 tokio::task::block_in_place(|| evidence::check(&mut arguments, self.context));
@@ -113,8 +121,7 @@ impl Referee<'_> {
             }
         }
         let mut moments = self.context.job.hooks.iter().map(|hook| hook.moment);
-        let is_final =
-            is_last && moments.all(|at| matches!(at, Moment::PreToolUse | Moment::PostToolUse));
+        let is_final = is_last && !moments.any(|at| at.ends_a_task() || at == Moment::TaskCreated);
         let said = self.ask(Signal::Report { arguments: arguments.clone(), is_final }).await?;
         if contract == Contract::Plan {
             self.announce_tasks(&arguments["tasks"]).await?;
@@ -142,7 +149,9 @@ impl Referee<'_> {
             let id = task["id"].as_str().map_or_else(|| task["id"].to_string(), str::to_owned);
             let brief = task["brief"].as_str().unwrap_or_default();
             let fields = json!({ "task_id": id, "task_subject": headline(brief, 200), "task_description": brief });
-            if let Say::Block(reason) = self.run_hooks(Moment::TaskCreated, "", fields).await {
+            if let Say::Block(reason) | Say::Stop(reason) =
+                self.run_hooks(Moment::TaskCreated, "", fields).await.say
+            {
                 return Err(format!("No task was added, because of `{id}`. {reason}"));
             }
         }
@@ -154,6 +163,8 @@ impl Referee<'_> {
         struct Request {
             access: String,
             #[serde(default)]
+            host: String,
+            #[serde(default)]
             path: String,
             reason: String,
         }
@@ -162,8 +173,13 @@ impl Referee<'_> {
             &self.context.absolute(&self.context.folder, &request.path),
         );
         let shown = path.display().to_string();
-        let access = match (request.access.as_str(), self.context.sandbox.place(&path)) {
-            ("network", _) => Access::Network,
+        let place = self.context.sandbox.spec().place(&path);
+        let access = match (request.access.as_str(), place) {
+            ("network", _) if request.host.is_empty() => Access::Network,
+            ("network", _) if policy::is_host(&request.host) => Access::Host(request.host),
+            ("network", _) => {
+                return Err("Give `host` as a bare name, such as example.com.".to_owned());
+            }
             ("read" | "write", _) if request.path.is_empty() => {
                 return Err("Name the `path`.".to_owned());
             }

@@ -1,55 +1,108 @@
-//! Finds the hooks and the denied tools of Claude Code's settings files.
+//! Reads the hooks and the denied tools of Claude Code's settings and plugins.
 
 use std::io;
 use std::path::Path;
 
 use fs_err as fs;
-use rota_core::Problem;
-use rota_core::hooks::{self, Hook};
+use rota_core::hooks::{self, Hook, Origin};
 use rota_core::permissions::{self, Anchors};
+use rota_core::text::some_of;
 use serde_json::Value;
 
-use super::{Project, text};
+use super::Project;
+use super::claude_settings::{Scope, SettingsFile};
+use super::plugins::Plugin;
 
 impl Project {
-    pub(super) fn read_guards(&mut self) {
-        let files = ["settings.json", "settings.local.json"]
-            .into_iter()
-            .flat_map(|name| self.claude_folders(name));
-        for (file, is_projects) in files.filter(|(file, _)| file.is_file()).collect::<Vec<_>>() {
-            match read_settings(&file) {
-                Ok(settings) => {
-                    let (home, root) = (&self.host.home, &self.checkout.root);
-                    let level = file
-                        .ancestors()
-                        .nth(2)
-                        .and_then(|level| level.strip_prefix(root).ok()?.to_str());
-                    let anchors = Anchors {
-                        home,
-                        root,
-                        settings: level.unwrap_or_default(),
-                        project: &self.folder,
-                    };
-                    self.denied.extend(permissions::denied(&settings, &anchors));
-                    if settings["disableAllHooks"] != true {
-                        let hooks = self.parse_hooks(&settings["hooks"], &file, is_projects);
-                        self.hooks.extend(hooks);
-                    }
-                }
-                Err(problem) => self.unread_guards = Some(problem.in_file(file.display())),
+    pub(super) fn read_denied(&mut self, settings: &[SettingsFile]) {
+        for file in settings {
+            let (home, root) = (&self.host.home, &self.checkout.root);
+            let anchors = Anchors { home, root, settings: &file.level, project: &self.folder };
+            let denied = permissions::denied(&file.keys, &anchors);
+            self.denied.extend(denied.rules);
+            if !denied.unenforced.is_empty() {
+                let rules = some_of(denied.unenforced);
+                self.unhonoured
+                    .push(format!("{}: Rota cannot enforce {rules}", file.path.display()));
             }
         }
     }
 
-    pub(super) fn parse_hooks(
-        &mut self,
-        table: &Value,
-        file: &Path,
-        is_projects: bool,
-    ) -> Vec<Hook> {
-        let (hooks, problems) = hooks::parse(table, is_projects);
-        self.problems.extend(problems.into_iter().map(|problem| problem.in_file(file.display())));
-        hooks
+    pub(super) fn read_hooks(&mut self, settings: &[SettingsFile], plugins: &[Plugin]) {
+        // A repository's files can switch off its own hooks, and not the person's guards.
+        let is_off = |scopes: &[Scope], key: &str| {
+            let files = settings.iter().filter(|file| scopes.contains(&file.scope));
+            files.filter_map(|file| file.keys[key].as_bool()).next_back().unwrap_or(false)
+        };
+        let only_managed = is_off(&[Scope::Managed], "allowManagedHooksOnly");
+        let is_on = |origin: &Origin| match origin {
+            Origin::Organisation => !is_off(&[Scope::Managed], "disableAllHooks"),
+            _ if only_managed => false,
+            Origin::Project => !is_off(
+                &[Scope::User, Scope::Project, Scope::Local, Scope::Managed],
+                "disableAllHooks",
+            ),
+            Origin::Person | Origin::Plugin(_) => {
+                !is_off(&[Scope::User, Scope::Managed], "disableAllHooks")
+            }
+        };
+        let mut tables = Vec::new();
+        for file in settings {
+            let origin = match file.scope {
+                Scope::User => Origin::Person,
+                Scope::Project | Scope::Local => Origin::Project,
+                Scope::Managed => Origin::Organisation,
+            };
+            tables.push((file.path.clone(), file.keys["hooks"].clone(), origin));
+        }
+        for plugin in plugins {
+            let origin = Origin::Plugin(plugin.folder.display().to_string());
+            match plugin.hook_tables() {
+                Ok(own) => tables
+                    .extend(own.into_iter().map(|(file, table)| (file, table, origin.clone()))),
+                Err(problem) => self.unread_guards = Some(problem),
+            }
+        }
+        for (file, table, origin) in tables.into_iter().filter(|(.., origin)| is_on(origin)) {
+            for hook in self.parse_hooks(&table, &file, &origin) {
+                if !self.hooks.contains(&hook) {
+                    self.hooks.push(hook);
+                }
+            }
+        }
+        if self.hooks.iter().any(|hook| hook.origin != Origin::Project) {
+            self.unhonoured.push(
+                "every hook runs in the sandbox, so yours lack your files, variables and network unless the config grants them".to_owned(),
+            );
+        }
+    }
+
+    pub(super) fn parse_hooks(&mut self, table: &Value, file: &Path, origin: &Origin) -> Vec<Hook> {
+        let parsed = hooks::parse(table, origin);
+        self.problems
+            .extend(parsed.problems.into_iter().map(|problem| problem.in_file(file.display())));
+        if !parsed.other_events.is_empty() {
+            let events = some_of(parsed.other_events);
+            self.unhonoured.push(format!("{}: the hooks for {events} are not run", file.display()));
+        }
+        let named =
+            parsed.hooks.iter().filter(|_| *origin == Origin::Project).flat_map(Hook::named_paths);
+        let is_closed = |path: &String| {
+            let path = self.host.expand(path);
+            let is_granted =
+                self.settings.grants.read.iter().any(|it| path.starts_with(self.host.expand(it)));
+            (path.starts_with(&self.host.home) || path.starts_with(&self.checkout.root))
+                && !is_granted
+        };
+        let closed: Vec<String> = named.filter(is_closed).collect();
+        if !closed.is_empty() {
+            let paths = some_of(closed);
+            self.unhonoured.push(format!(
+                "{}: a hook cannot read {paths}, unless `read` in Rota's config names it",
+                file.display()
+            ));
+        }
+        parsed.hooks
     }
 
     /// Copies the project's `.claude/hooks`, less any link that leads out of the project.
@@ -76,13 +129,4 @@ impl Project {
         }
         Ok(())
     }
-}
-
-fn read_settings(file: &Path) -> Result<Value, Problem> {
-    let text = text::read(file)?;
-    if text.trim().is_empty() {
-        return Ok(Value::Null);
-    }
-    let hint = "mend it; no run starts without the hooks and denied tools that it may hold";
-    text::json(&text).map_err(|problem| problem.hint(hint))
 }

@@ -50,6 +50,10 @@ impl Project {
         if users.is_empty() {
             return;
         }
+        if !rota_runner::Managed::read().allows_other_servers {
+            let why = "your organisation's settings allow no MCP servers but its own, so roles lack theirs";
+            return self.unhonoured.push(why.to_owned());
+        }
         let mut own = self.read_own_servers();
         let local = own.projects.remove(&*root.to_string_lossy()).unwrap_or_default();
         for role in users {

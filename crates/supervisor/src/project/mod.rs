@@ -1,6 +1,7 @@
 //! Reads a project and the person's own files: config, roles, instructions, skills and MCP servers.
 //! This happens once, from the person's checkout, when a run starts.
 
+mod claude_settings;
 mod commands;
 mod guards;
 mod guidance;
@@ -8,10 +9,12 @@ mod init;
 mod lint;
 mod mcp;
 mod playbooks;
+mod plugins;
 mod roles;
 mod skills;
 mod text;
 mod trust;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -23,6 +26,7 @@ use rota_core::guidance::Section;
 use rota_core::hooks::Hook;
 use rota_core::role::Roles;
 use rota_sandbox::Host;
+use rota_worker::Variables;
 use rota_workspace::Checkout;
 
 use self::skills::Skills;
@@ -49,6 +53,9 @@ pub struct Project {
     pub(crate) hooks: Vec<Hook>,
     /// What Claude Code's settings deny to every agent.
     denied: Vec<rota_core::role::ToolRule>,
+    pub(crate) variables: Variables,
+    /// What Claude Code would do here and Rota does not, a clause each.
+    pub unhonoured: Vec<String>,
     /// Why a settings file cannot be read.
     pub unread_guards: Option<Problem>,
     /// The schemas of the config's contracts, by name.
@@ -119,6 +126,8 @@ impl Project {
             skills: Skills::default(),
             hooks: Vec::new(),
             denied: Vec::new(),
+            variables: Variables::default(),
+            unhonoured: Vec::new(),
             unread_guards: None,
             contracts: BTreeMap::new(),
             mcp_servers: serde_json::Map::new(),
@@ -136,9 +145,13 @@ impl Project {
             .iter()
             .try_for_each(|level| project.read_config(&level.join(CONFIG), true))?;
         project.read_roles();
-        project.read_guidance();
-        project.read_guards();
-        project.read_skills();
+        let settings = project.read_claude_settings();
+        let plugins = project.read_plugins(&settings);
+        project.read_guidance(&settings);
+        project.read_denied(&settings);
+        project.read_hooks(&settings, &plugins);
+        project.read_variables(&settings);
+        project.read_skills(&plugins);
         project.read_mcp_servers();
         Ok(project)
     }

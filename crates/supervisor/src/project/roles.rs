@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rota_core::Problem;
+use rota_core::hooks::Origin;
 use rota_core::role::front_matter::FrontMatter;
 use rota_core::role::{Role, Roles, ToolRule};
 
@@ -30,7 +31,8 @@ impl Project {
             return Ok(());
         }
         let mut role = Role::parse(&text, &file.to_string_lossy())?;
-        role.hooks = self.parse_hooks(&role.hook_table, file, is_repositorys);
+        let origin = if is_repositorys { Origin::Project } else { Origin::Person };
+        role.hooks = self.parse_hooks(&role.hook_table, file, &origin);
         self.problems.extend(role.fault.clone());
         if is_repositorys && !self.trust.allows(file, &text, widening(&role)) {
             self.wide_roles.push(role.source.clone());

@@ -9,6 +9,7 @@ use rota_core::Problem;
 use rota_core::guidance::Skill;
 use rota_core::role::front_matter::FrontMatter;
 
+use super::plugins::Plugin;
 use super::{Project, text};
 
 /// The skills by name, each with its files: where they are, and their paths within the skill.
@@ -16,13 +17,17 @@ use super::{Project, text};
 pub(crate) struct Skills(BTreeMap<String, (Skill, Vec<(PathBuf, PathBuf)>)>);
 
 impl Project {
-    pub(super) fn read_skills(&mut self) {
-        for (folder, is_repositorys) in self.claude_folders("skills") {
+    pub(super) fn read_skills(&mut self, plugins: &[Plugin]) {
+        let of_plugins =
+            plugins.iter().map(|it| (it.folder.join("skills"), false, format!("{}:", it.name)));
+        let others = self.claude_folders("skills").into_iter();
+        let others = others.map(|(folder, is_repositorys)| (folder, is_repositorys, String::new()));
+        for (folder, is_repositorys, prefix) in of_plugins.chain(others) {
             let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
             let mut entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
             entries.sort();
             for skill in entries.iter().filter(|skill| skill.join("SKILL.md").is_file()) {
-                if let Err(problem) = self.read_skill(skill, is_repositorys) {
+                if let Err(problem) = self.read_skill(skill, is_repositorys, &prefix) {
                     self.problems.push(problem);
                 }
             }
@@ -37,7 +42,13 @@ impl Project {
         }
     }
 
-    fn read_skill(&mut self, folder: &Path, is_repositorys: bool) -> Result<(), Problem> {
+    /// `prefix` goes before the name of a plugin's skill.
+    fn read_skill(
+        &mut self,
+        folder: &Path,
+        is_repositorys: bool,
+        prefix: &str,
+    ) -> Result<(), Problem> {
         let file = folder.join("SKILL.md");
         if is_repositorys && !self.trust.allows_reading(&file, &file) {
             return Ok(());
@@ -53,17 +64,23 @@ impl Project {
             .and_then(|front| front.keys.get("disable-model-invocation"))
             .is_some_and(|flag| *flag == true);
         let skill = Skill {
-            name: key("name").unwrap_or_else(|| folder_name.clone()),
+            name: format!("{prefix}{}", key("name").as_ref().unwrap_or(&folder_name)),
             description: key("description").unwrap_or_else(|| rota_core::text::headline(body, 200)),
-            folder: folder_name,
+            folder: format!("{prefix}{folder_name}"),
             body: body.to_owned(),
-            offered: is_repositorys && !is_for_people,
+            offered: !is_for_people,
         };
         if skill.offered || self.roles.iter().any(|role| role.skills.contains(&skill.name)) {
             let entries =
                 walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
             let entries = entries.filter_entry(|entry| {
-                !is_repositorys || self.trust.allows_reading(&file, entry.path())
+                let name = entry.file_name().to_string_lossy();
+                if is_repositorys {
+                    self.trust.allows_reading(&file, entry.path())
+                } else {
+                    // The person's own skills may keep a key or a history beside their text.
+                    entry.depth() == 0 || !name.starts_with('.')
+                }
             });
             let files = entries.flatten().filter(|entry| entry.file_type().is_file());
             let files = files.filter_map(|entry| {

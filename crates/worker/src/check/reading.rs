@@ -27,8 +27,7 @@ pub(super) fn thorough(command: &str) -> String {
     if let Some((first, last)) = split_last(&command) {
         command = format!("{first} && echo '{LAST_COMMAND}' && {last}");
     }
-    let pytest =
-        r#"--junitxml='$TMPDIR/pytest-report.xml' --continue-on-collection-errors --maxfail=0"#;
+    let pytest = r#"--junitxml='$ROTA_RESULTS/pytest-report.xml' --continue-on-collection-errors --maxfail=0"#;
     format!(
         "export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" GOFLAGS=\"-v $GOFLAGS\" UV_NO_SYNC=1\n{command}"
     )

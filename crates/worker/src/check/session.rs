@@ -141,15 +141,9 @@ impl<'a> CheckSession<'a> {
             let finished = match worker.hang_of(key) {
                 Some(known) => known,
                 None => {
+                    let sandbox = worker.setup_sandbox(&sandbox, site, setup)?;
                     worker
-                        .shell(
-                            &setup.command,
-                            worktree,
-                            site,
-                            &sandbox.with_network(),
-                            log(attempt),
-                            self.cancel,
-                        )
+                        .shell(&setup.command, worktree, site, &sandbox, log(attempt), self.cancel)
                         .await?
                 }
             };

@@ -1,25 +1,25 @@
 //! The `api` runner's own tools. They keep Claude Code's names and arguments.
 
 mod files;
+mod images;
 mod search;
-
-use std::time::Duration;
+mod shell;
 
 use genai::chat::Tool;
-use rota_core::policy::{Permit, Policy};
+use rota_core::policy::{Policy, STOP_COMMAND};
 use rota_core::report::{object, text};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::Instant;
 
 pub use self::files::{Read, read};
+pub use self::images::Image;
+pub use self::shell::Shell;
 use super::history::History;
+use crate::JobContext;
 use crate::referee::{Said, ToolCall};
-use crate::{Captured, JobContext};
 
 /// How much of a result goes to the model.
 const SHOWN_BYTES: usize = 30_000;
-const SHELL_TIME: Duration = Duration::from_secs(30 * 60);
 
 pub fn offered(policy: &Policy) -> impl Iterator<Item = Tool> {
     let (string, integer, boolean) =
@@ -27,7 +27,7 @@ pub fn offered(policy: &Policy) -> impl Iterator<Item = Tool> {
     let all = [
         (
             "Read",
-            "Read a file, with line numbers. Paths may be relative to your working directory.",
+            "Read an image, or a file with line numbers. Paths may be relative to your working directory.",
             object(
                 &["file_path"],
                 json!({ "file_path": string, "offset": { "type": "integer", "description": "First line, from 1." }, "limit": integer }),
@@ -68,11 +68,19 @@ pub fn offered(policy: &Policy) -> impl Iterator<Item = Tool> {
             "Run a command. Each starts afresh in your working directory, with no input.",
             object(
                 &["command"],
-                json!({ "command": string, "timeout": { "type": "integer", "description": "In ms." } }),
+                json!({ "command": string, "timeout": { "type": "integer", "description": "In ms." }, "run_in_background": boolean }),
             ),
         ),
+        (
+            STOP_COMMAND,
+            "Stop a background command.",
+            object(&["task_id"], json!({ "task_id": string })),
+        ),
     ];
-    all.into_iter().filter(|(name, ..)| policy.advertised().contains(name)).map(
+    // A shell can search, but this runner brings no `rg` with it.
+    let is_offered =
+        |name| policy.advertised().contains(&name) || (name == "Grep" && policy.offers(name));
+    all.into_iter().filter(move |(name, ..)| is_offered(*name)).map(
         |(name, description, schema)| {
             Tool::new(name).with_description(description).with_schema(schema)
         },
@@ -82,16 +90,23 @@ pub fn offered(policy: &Policy) -> impl Iterator<Item = Tool> {
 /// Runs a call that the referee has allowed.
 pub async fn run(
     call: &ToolCall<'_>,
-    permit: Permit,
     context: &JobContext<'_>,
     history: &mut History,
-    deadline: Instant,
+    shell: &mut Shell,
 ) -> Said {
-    if call.tool == "Bash" {
-        return shell(arguments(call)?, permit, context, deadline).await;
+    match call.tool {
+        "Bash" => return shell.run(arguments(call)?, context).await,
+        STOP_COMMAND => {
+            return shell.stop(call.input["task_id"].as_str().unwrap_or_default()).await;
+        }
+        _ => {}
     }
     tokio::task::block_in_place(|| match call.tool {
-        "Read" => files::read(&arguments(call)?, context, history),
+        "Read" => {
+            let read: Read = arguments(call)?;
+            images::read(&read.file_path, context, history)
+                .unwrap_or_else(|| files::read(&read, context, history))
+        }
         "Edit" => files::edit(&arguments(call)?, context, history),
         "Write" => files::write(&arguments(call)?, context, history),
         "Grep" => search::grep(&arguments(call)?, context),
@@ -104,37 +119,13 @@ fn arguments<'a, T: Deserialize<'a>>(call: &ToolCall<'a>) -> Result<T, String> {
     T::deserialize(call.input).map_err(|error| format!("The arguments are wrong: {error}."))
 }
 
-#[derive(Deserialize)]
-struct Shell {
-    command: String,
-    timeout: Option<u64>,
+fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..8].to_owned()
 }
 
-async fn shell(
-    Shell { command: script, timeout }: Shell,
-    permit: Permit,
-    context: &JobContext<'_>,
-    deadline: Instant,
-) -> Said {
-    // Some models fill in a zero for what they mean to leave out.
-    let time = timeout
-        .filter(|ms| *ms > 0)
-        .map_or(SHELL_TIME, Duration::from_millis)
-        .min(deadline - Instant::now());
-    let sandbox =
-        if permit == Permit::Install { &context.sandbox.with_network() } else { &context.sandbox };
-    let run = async {
-        let mut command = context.keeper.command(sandbox.launcher(&context.control.join("shell"))?);
-        command.arg(format!("exec 2>&1\n{script}")).current_dir(&context.folder);
-        Captured::of(command, Vec::new(), time, context.cancel).await
-    };
-    let ran = run.await.map_err(|error| format!("The command could not be run: {error}"))?;
-    let output = ran.plain_text();
-    match ran.code {
-        Some(0) => Ok(output),
-        Some(code) => Err(format!("Exit code {code}\n{output}")),
-        None => Err(format!("The command was stopped after {} s.\n{output}", time.as_secs())),
-    }
+/// A free place for output, where the agent's tools and commands can read it.
+fn output_file(id: &str, context: &JobContext<'_>) -> std::io::Result<std::path::PathBuf> {
+    rota_sandbox::files::vacate(&context.temp, format!("output-{id}.txt").as_ref())
 }
 
 /// Keeps both ends of a long result, and saves the whole where the agent can read it.
@@ -142,9 +133,8 @@ pub fn cut(text: String, context: &JobContext<'_>) -> String {
     if text.len() <= SHOWN_BYTES {
         return if text.is_empty() { "(no output)".to_owned() } else { text };
     }
-    let name = format!("output-{}.txt", &uuid::Uuid::new_v4().simple().to_string()[..8]);
-    let saved = rota_sandbox::files::vacate(&context.temp, name.as_ref())
-        .and_then(|file| fs_err::write(&file, &text).map(|()| file));
+    let saved =
+        output_file(&new_id(), context).and_then(|file| fs_err::write(&file, &text).map(|()| file));
     let place =
         saved.map(|file| format!("; the whole is in {}", file.display())).unwrap_or_default();
     let start = text.floor_char_boundary(SHOWN_BYTES / 3);

@@ -2,7 +2,7 @@
 
 mod requests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ use uuid::Uuid;
 use super::meter::Meter;
 use super::process::Process;
 use super::protocol::{self, Block, Hook, Incoming, RateLimit, Reply, Stream, System, TurnEnd};
-use super::{Claude, command, transcript, warm};
+use super::workplace::{self, SavedOutput};
+use super::{Claude, Managed, command, transcript, warm};
 use crate::referee::{Next, Referee, SERVER, TEAM_PREFIX, stalled};
 use crate::{Error, JobContext};
 
@@ -42,6 +43,14 @@ pub struct Session<'a> {
     referee: Referee<'a>,
     meter: Meter,
     launcher: PathBuf,
+    saved_output: Vec<SavedOutput>,
+    /// By the id of Rota's question about the launcher: the request and the call that wait for it.
+    awaiting_settings: HashMap<String, (String, Hook)>,
+    has_background_commands: bool,
+    /// The answer to a team tool has told Claude Code to end this turn.
+    ends_at_team_call: bool,
+    /// What must stop the run, found while a call was being checked.
+    fault: Option<Error>,
     is_resumed: bool,
     has_begun: bool,
     /// The ids and tools of the latest reply's calls, in order.
@@ -63,21 +72,41 @@ impl<'a> Session<'a> {
         context: &'a JobContext<'a>,
         conversation: &Conversation,
     ) -> Result<Ending, Stop> {
-        let launcher = context.sandbox.launcher(&context.control.join("shell"))?;
+        let launcher = context.sandbox.launcher(&context.control.join("shell")).await?;
         let is_resumed = *conversation != Conversation::New;
         let start_options = if is_resumed { None } else { warm::start_options(context) };
         let (is_warm, process) = match claude.warm.take(context, start_options.as_deref()).await {
             Some(process) => (true, process),
             None => {
-                let id = Uuid::new_v4().to_string();
+                let id = match conversation {
+                    Conversation::Continue(own) => own.clone(),
+                    _ => Uuid::new_v4().to_string(),
+                };
                 let command = command::build(claude, context, conversation, &id, &launcher)?;
-                (false, Process::spawn(command, context.control.join("stderr"))?)
+                (false, Process::spawn(command, context.control.join("stderr"), id)?)
             }
         };
+        let mut referee = Referee::new(context);
+        referee.conversation.clone_from(&process.conversation);
+        let mut transcripts = vec![transcript::new_path(context, &process.conversation)];
+        if is_resumed {
+            transcripts.insert(0, transcript::path(context, &process.conversation));
+        }
+        let open = |transcript: &PathBuf| SavedOutput::open(context, transcript);
+        let saved_output = transcripts.iter().map(open).collect::<Result<_, _>>()?;
+        referee.set_transcript(transcripts.remove(0));
+        if context.job.policy.has_shell() {
+            workplace::offer_ripgrep(claude, context)?;
+        }
         let mut session = Self {
             context,
             process,
-            referee: Referee::new(context),
+            referee,
+            saved_output,
+            awaiting_settings: HashMap::new(),
+            has_background_commands: false,
+            ends_at_team_call: false,
+            fault: None,
             meter: Meter::default(),
             launcher,
             is_resumed,
@@ -97,15 +126,18 @@ impl<'a> Session<'a> {
         if let Some((model, tokens)) = session.meter.close() {
             context.link.tell(Signal::Usage { model, tokens, cost: Cost::Listed });
         }
-        let is_spare = matches!(result, Ok(Ending::Yielded | Ending::Text(_)))
+        // The end of a background command would start another turn, so the process must go first.
+        let is_idle = result.is_ok() && !session.has_background_commands;
+        let is_spare = is_idle
+            && matches!(result, Ok(Ending::Yielded | Ending::Text(_)))
             && !context.cancel.is_cancelled();
         if is_spare
             && let Some(start_options) = start_options
-            && session.process.clear(&session.referee.conversation).await
+            && session.process.clear().await
         {
             claude.warm.keep(context, start_options, session.process);
         } else {
-            session.process.end(result.is_ok()).await;
+            session.process.end(is_idle).await;
         }
         if result.is_ok() {
             transcript::release(context, &session.referee.conversation)?;
@@ -117,21 +149,44 @@ impl<'a> Session<'a> {
         let has_team_tools = !self.context.job.team_tools.is_empty();
         let ready = self
             .ask(protocol::initialize(has_team_tools, self.context.job.limits.time.as_secs() + 1))
-            .await?;
+            .await
+            .map_err(|stop| self.explain_failed_start(stop))?;
         if ready["hooks_applied"] != true || ready["hook_on_failure_supported"] != true {
             return Err(
                 Error::Unconfined("it will not have its tool calls checked".to_owned()).into()
             );
         }
+        let settings = self.ask(protocol::get_settings()).await?;
+        self.verify_launcher(&settings)?;
         self.withhold_mcp_tools().await
+    }
+
+    /// A Claude Code that refuses to start would do so for every task. One that was killed may not.
+    fn explain_failed_start(&self, stop: Stop) -> Stop {
+        match stop {
+            Stop::Ended(Ending::Crashed(words))
+                if !self.is_resumed && words.starts_with("exit status: 1:") =>
+            {
+                Error::WillNotStart(words).into()
+            }
+            other => other,
+        }
+    }
+
+    /// Managed settings outrank Rota's, and can change while Claude Code runs.
+    fn verify_launcher(&self, settings: &Value) -> Result<(), Error> {
+        let in_force = settings["effective"]["env"][command::LAUNCHER_VARIABLE].as_str();
+        if in_force == self.launcher.to_str() { Ok(()) } else { Err(Error::NoLauncher) }
     }
 
     async fn converse(&mut self, message: &str, is_warm: bool) -> Result<Ending, Stop> {
         if !is_warm {
             self.initialize().await?;
         }
-        self.say(message);
+        let message = self.referee.greet(message.to_owned(), self.is_resumed).await;
+        self.say(&message.map_err(Stop::Ended)?);
         loop {
+            self.fault.take().map_or(Ok(()), Err)?;
             let incoming = self.next().await?;
             if let Some(end) = self.handle(incoming).await? {
                 match self.end_turn(end).await? {
@@ -167,18 +222,19 @@ impl<'a> Session<'a> {
 
     /// A server's tools are known only once it runs. Those that the role lacks are then denied.
     async fn withhold_mcp_tools(&mut self) -> Result<(), Stop> {
-        if self.context.mcp_servers.is_empty() {
+        let managed = Managed::read();
+        let has_own = !self.context.mcp_servers.is_empty() && managed.allows_other_servers;
+        if !has_own && !managed.has_mcp_servers {
             return Ok(());
         }
         let servers = loop {
             let status = self.ask(json!({ "subtype": "mcp_status" })).await?;
             let servers = status["mcpServers"].as_array().cloned().unwrap_or_default();
-            let is_up = |name: &String| {
-                servers
-                    .iter()
-                    .any(|server| server["name"] == **name && server["status"] != "pending")
-            };
-            if self.context.mcp_servers.keys().all(is_up) {
+            let is_listed = |name: &String| servers.iter().any(|server| server["name"] == **name);
+            let is_pending =
+                |server: &Value| server["name"] != SERVER && server["status"] == "pending";
+            let are_listed = !has_own || self.context.mcp_servers.keys().all(is_listed);
+            if are_listed && !servers.iter().any(is_pending) {
                 break servers;
             }
             tokio::time::sleep(Duration::from_millis(25)).await;
@@ -186,7 +242,7 @@ impl<'a> Session<'a> {
         let mut denied = command::denied_reads(self.context);
         for server in servers.iter().filter(|server| server["name"] != SERVER) {
             let name = server["name"].as_str().unwrap_or_default();
-            if server["status"] != "connected" {
+            if server["status"] != "connected" && self.context.mcp_servers.contains_key(name) {
                 let status = &server["status"];
                 self.context.link.note(format!("the MCP server {name} is not available: {status}"));
             }
@@ -234,8 +290,11 @@ impl<'a> Session<'a> {
                 self.has_begun = true;
                 self.verify(&cwd, &tools, &permission_mode)?;
                 self.referee.conversation.clone_from(&session_id);
+                self.process.conversation.clone_from(&session_id);
                 self.context.link.ask(Signal::Conversation(session_id)).await;
             }
+            Incoming::System(System::TaskStarted) => self.has_background_commands = true,
+            Incoming::ControlResponse { response } => self.take_settings(response).await,
             Incoming::System(System::ApiRetry { error_status, error }) => {
                 self.close_reply().await;
                 let status =
@@ -323,7 +382,7 @@ impl<'a> Session<'a> {
             self.referee.bill(model, tokens, Cost::Listed).await;
         }
         for (id, hook) in std::mem::take(&mut self.held) {
-            self.check_call(&id, hook).await;
+            self.check_call(id, hook).await;
         }
     }
 
@@ -359,15 +418,14 @@ impl<'a> Session<'a> {
     async fn end_turn(&mut self, end: TurnEnd) -> Result<Next, Stop> {
         self.close_reply().await;
         self.running.clear();
-        if !self.context.job.hooks.is_empty() && self.referee.transcript.as_os_str().is_empty() {
-            self.referee.transcript = transcript::path(self.context, &self.referee.conversation);
-        }
+        let ended_at_team_call = std::mem::take(&mut self.ends_at_team_call);
         for (model, tokens) in self.meter.remainder(&end.model_usage_since_last_result) {
             self.context.link.tell(Signal::SideUsage { model, tokens });
         }
         let text = end.result.unwrap_or_else(|| end.errors.join("; "));
         if !end.is_error {
-            let is_final = end.terminal_reason.as_deref() != Some("hook_stopped");
+            let is_final =
+                !ended_at_team_call && end.terminal_reason.as_deref() != Some("hook_stopped");
             return Ok(self.referee.end_of_turn(if is_final { text } else { String::new() }).await);
         }
         let cause = headline(&text, 400);

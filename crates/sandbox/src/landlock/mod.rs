@@ -1,31 +1,36 @@
-//! Confinement by Landlock, with seccomp for the sockets that it does not cover.
+//! Confinement by Landlock. What that cannot judge, seccomp refuses or hands to the `Warden`.
 
-use std::collections::HashSet;
+mod calls;
+mod sockets;
+mod warden;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
-use rota_core::policy::Grants;
 
+use self::warden::Warden;
 use crate::SandboxSpec;
-use crate::seccomp::{self, Internet, Sockets};
+use crate::seccomp::{self, Internet, Sockets, Unix};
 use crate::spec::Reach;
 
 /// The newest version whose rules this module knows.
 const KNOWN: ABI = ABI::V9;
 
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// The sandbox has no terminal but those that its commands make, so `/dev/tty` is one of those.
+const DEVICES: [&str; 7] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/ptmx", "/dev/tty"];
+/// Semaphores and shared memory are files here. Other programs' names cannot be listed.
+const SHARED_MEMORY: &str = "/dev/shm";
 
 /// What this kernel's Landlock can restrict.
 pub(crate) struct Abilities {
     /// Whether it has version 3 or later. Before that, any file could be truncated.
     pub files: bool,
-    pub tcp: bool,
     pub scopes: bool,
-    pub unix_paths: bool,
 }
 
 impl Abilities {
@@ -35,44 +40,41 @@ impl Abilities {
             |ruleset: Result<Ruleset, RulesetError>| ruleset.and_then(Ruleset::create).is_ok();
         Self {
             files: works(strict().handle_access(AccessFs::from_all(ABI::V3))),
-            tcp: works(strict().handle_access(AccessNet::ConnectTcp)),
             scopes: works(strict().scope(Scope::from_all(ABI::V6))),
-            unix_paths: works(strict().handle_access(AccessFs::ResolveUnix)),
         }
     }
 }
 
-/// Confines this process. That cannot be undone.
-pub(crate) fn confine(spec: &SandboxSpec) -> io::Result<()> {
-    let abilities = Abilities::of_kernel();
-    let filters_ports = abilities.tcp && !spec.network;
-    let status = restrict(spec, filters_ports).map_err(io::Error::other)?;
-    if !abilities.files || status == RulesetStatus::NotEnforced {
+/// Confines this thread and all that it starts. That cannot be undone.
+pub(crate) fn confine(spec: &SandboxSpec, proxy_port: Option<u16>) -> io::Result<()> {
+    drop_capabilities()?;
+    // The warden connects sockets for commands, so this limit must hold for it too.
+    let has_scopes = scope_abstract_sockets()?;
+    let warden = Warden::new(spec, proxy_port, has_scopes);
+    let (hand_over, listener) = std::sync::mpsc::channel();
+    let watched = warden.watched_calls().map_err(io::Error::other)?;
+    std::thread::spawn(move || listener.recv().map(|listener| warden.watch(listener)));
+
+    let status = restrict(spec).map_err(io::Error::other)?;
+    if !Abilities::of_kernel().files || status == RulesetStatus::NotEnforced {
         return Err(io::Error::other("this kernel does not enforce Landlock"));
     }
-    drop_capabilities()?;
-    seccomp::apply(Sockets {
-        unix: abilities.scopes && abilities.unix_paths,
-        internet: match (spec.network, filters_ports) {
-            (true, _) => Internet::All,
-            (false, true) => Internet::Tcp,
-            (false, false) => Internet::None,
-        },
-    })
+    let internet = if spec.network { Internet::All } else { Internet::Tcp };
+    seccomp::apply(&Sockets { unix: Unix::Connected, internet })?;
+    hand_over.send(calls::Listener::install(watched)?).map_err(io::Error::other)
 }
 
-fn restrict(spec: &SandboxSpec, filters_ports: bool) -> Result<RulesetStatus, RulesetError> {
-    let mut ruleset = Ruleset::default()
+fn restrict(spec: &SandboxSpec) -> Result<RulesetStatus, RulesetError> {
+    let ruleset = Ruleset::default()
         .handle_access(AccessFs::from_all(KNOWN))?
         .scope(Scope::from_all(KNOWN))?;
-    if filters_ports {
-        ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
-    }
+    let use_files = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate;
     let mut ruleset = (ruleset.create()?)
         .add_rules(path_beneath_rules(["/proc"], AccessFs::from_read(KNOWN)))?
+        .add_rules(path_beneath_rules(DEVICES, use_files | AccessFs::IoctlDev))?
         .add_rules(path_beneath_rules(
-            DEVICES,
-            AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
+            [SHARED_MEMORY],
+            use_files | AccessFs::MakeReg | AccessFs::RemoveFile,
         ))?;
     let layers = spec.layers();
     let hidden: Vec<&Path> =
@@ -84,11 +86,6 @@ fn restrict(spec: &SandboxSpec, filters_ports: bool) -> Result<RulesetStatus, Ru
             Reach::Write => AccessFs::from_all(KNOWN) & !(AccessFs::MakeBlock | AccessFs::MakeChar),
         };
         ruleset = ruleset.add_rules(path_beneath_rules(around(path, &hidden), access))?;
-    }
-    if filters_ports {
-        let rules = open_ports(spec)
-            .map(|port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp)));
-        ruleset = ruleset.add_rules(rules)?;
     }
     Ok(ruleset.restrict_self()?.ruleset)
 }
@@ -104,22 +101,6 @@ fn around(path: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
     entries.flat_map(|entry| around(&entry, hidden)).collect()
 }
 
-/// Landlock knows ports, not hosts. A test's own server needs some, so all are open except the
-/// privileged ones, which the web uses, and those on which this machine is listening.
-fn open_ports(spec: &SandboxSpec) -> impl Iterator<Item = u16> {
-    const LISTEN: &str = "0A";
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
-        .map(|table| std::fs::read_to_string(table).unwrap_or_default());
-    let listening = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTEN, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
-        _ => None,
-    };
-    let taken: HashSet<u16> =
-        tables.iter().flat_map(|table| table.lines()).filter_map(listening).collect();
-    let services = spec.services.iter().filter_map(|service| Grants::service_port(service));
-    (1024..=u16::MAX).filter(move |port| !taken.contains(port)).chain(services)
-}
-
 /// Drops all capabilities. `no_new_privs` is set, so root does not regain them at an exec.
 fn drop_capabilities() -> io::Result<()> {
     use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
@@ -132,8 +113,11 @@ fn drop_capabilities() -> io::Result<()> {
 
 /// Cuts this process off from abstract Unix sockets made outside it. False if the kernel cannot.
 pub(crate) fn scope_abstract_sockets() -> io::Result<bool> {
+    // Each set of rules forbids moves between folders, unless it grants them.
     let status = Ruleset::default()
         .scope(Scope::AbstractUnixSocket)
-        .and_then(|ruleset| ruleset.create()?.restrict_self());
+        .and_then(|ruleset| ruleset.handle_access(AccessFs::Refer)?.create())
+        .and_then(|ruleset| ruleset.add_rules(path_beneath_rules(["/"], AccessFs::Refer)))
+        .and_then(|ruleset| ruleset.restrict_self());
     Ok(status.map_err(io::Error::other)?.ruleset == RulesetStatus::FullyEnforced)
 }
