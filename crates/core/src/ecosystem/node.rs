@@ -281,7 +281,10 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
             &format!("{dashes} {}", if tests.contains("mocha") { "--no-bail" } else { "--bail=0" });
     }
     if let Some(mut parts) = separate_suites(&manifest["scripts"], manager) {
-        checks.retain(|check| check.name != "tests");
+        let built = |check: &Check| format!("{} && {}", manager.run("build"), check.command);
+        checks.retain(|check| {
+            check.name != "tests" && parts.iter().all(|part| part.command != built(check))
+        });
         parts.retain(|part| checks.iter().all(|check| check.command != part.command));
         checks.splice(0..0, parts);
     }
@@ -353,7 +356,18 @@ fn separate_suites(table: &Value, manager: Manager) -> Option<Vec<Check>> {
             _ => None,
         }
     };
-    let checks: Vec<Check> = script.split(" && ").map(check).collect::<Option<_>>()?;
+    let (build, mut is_built, mut checks) = (scripts.expanded("build"), false, Vec::new());
+    for part in script.split(" && ") {
+        let mut check = check(part)?;
+        let body = script_of(part, table).map(|name| scripts.expanded(name)).unwrap_or_default();
+        let builds = !build.trim().is_empty() && body.contains(build.trim());
+        // A step may use what an earlier one has built, and each check starts from a clean tree.
+        if is_built && !builds {
+            check.command = format!("{} && {}", manager.run("build"), check.command);
+        }
+        is_built |= builds;
+        checks.push(check);
+    }
     checks.iter().any(|check| check.name == "tests").then_some(checks)
 }
 

@@ -109,6 +109,12 @@ fn chained_suites_run_apart_and_built_code_is_built_first() {
         commands(&[("package.json", tools)])[1..],
         ["npx --no-install ava", "npx --no-install xo?"]
     );
+    let after_build = r#"{"scripts": {"test": "npm run test:dist && npm run lint", "build": "tsup",
+        "test:dist": "npm run build && jest", "lint": "publint"}}"#;
+    assert_eq!(
+        commands(&[("package.json", after_build)])[1..],
+        ["npm run test:dist", "npm run build && npm run lint?"]
+    );
     let prepared = r#"{"scripts": {"test": "node seed.js && mocha"}}"#;
     assert_eq!(commands(&[("package.json", prepared)])[1..], ["npm test"]);
     let built = r#"{"scripts": {"test": "mocha", "build": "tsc"}}"#;

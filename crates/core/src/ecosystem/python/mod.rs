@@ -85,6 +85,8 @@ pub(crate) fn is_requirements(path: &str) -> bool {
     path.contains("requirements") && path.ends_with(".txt")
 }
 
+const VENV: &str = "python3 -m venv";
+
 /// The files of tox and nox.
 const RUNNER_FILES: [&str; 3] = ["tox.ini", "tox.toml", "noxfile.py"];
 
@@ -137,9 +139,22 @@ fn detect(folder: &Folder<'_>) -> Commands {
                 && (root.path() == folder.path()
                     || root.text("pyproject.toml").contains("tool.uv.workspace"))
         });
+    let runner = environments.program();
     let (mut setup, run) = match uv_root {
-        Some(root) => (project.uv(&root.text("uv.lock"), &wanted), "uv run --no-sync "),
-        None => (venv(environments.program()) + &project.in_venv(&wanted), ".venv/bin/"),
+        Some(root) => {
+            // uv makes `.venv` by itself, at the top of its workspace.
+            let runner = runner.filter(|_| root.path() == folder.path());
+            let link =
+                runner.map(|runner| linked_venv("uv venv --allow-existing", runner) + " && ");
+            (
+                link.unwrap_or_default() + &project.uv(&root.text("uv.lock"), &wanted),
+                "uv run --no-sync ",
+            )
+        }
+        None => {
+            let venv = runner.map_or(format!("{VENV} .venv"), |runner| linked_venv(VENV, runner));
+            (venv + &project.in_venv(&wanted), ".venv/bin/")
+        }
     };
     // With hashed names for static files, Django renders no page until they have been collected.
     let mut settings =
@@ -156,13 +171,10 @@ fn detect(folder: &Folder<'_>) -> Commands {
     commands
 }
 
-/// Makes `.venv`. A linter that tox or nox runs on the whole project knows to pass over only their
-/// folder, so there `.venv` is a link into that.
-fn venv(runner: Option<&str>) -> String {
-    match runner {
-        Some(runner) => format!("python3 -m venv .{runner}/.venv && ln -sfn .{runner}/.venv .venv"),
-        None => "python3 -m venv .venv".to_owned(),
-    }
+/// Makes `.venv` as a link into the folder of tox or nox. A linter that they run on the whole
+/// project may know to pass over only that folder.
+fn linked_venv(make: &str, runner: &str) -> String {
+    format!("{make} .{runner}/.venv && ln -sfn .{runner}/.venv .venv")
 }
 
 fn keys(table: &Value) -> Vec<&str> {
