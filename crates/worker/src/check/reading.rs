@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use rota_core::detect::CODE;
 use rota_core::obstacle::Withheld;
+use rota_core::text::decode;
 use rota_sandbox::{Host, SandboxSpec};
 
 /// A larger report is passed over, and the check's own output is read instead.
@@ -28,8 +29,12 @@ pub(super) fn thorough(command: &str) -> String {
         command = format!("{first} && echo '{LAST_COMMAND}' && {last}");
     }
     let pytest = r#"--junitxml='$ROTA_RESULTS/pytest-report.xml' --continue-on-collection-errors --maxfail=0"#;
+    // tox hands on only the variables that it is told to. Each kind of its files has its own key.
+    let tox = ["testenv", "env_run_base", "tool.tox.env_run_base"]
+        .map(|section| format!("{section}.pass_env+=PYTEST_ADDOPTS"))
+        .join(";");
     format!(
-        "export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" GOFLAGS=\"-v $GOFLAGS\" UV_NO_SYNC=1\n{command}"
+        "export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" TOX_OVERRIDE=\"${{TOX_OVERRIDE:-{tox}}}\" GOFLAGS=\"-v $GOFLAGS\" UV_NO_SYNC=1\n{command}"
     )
 }
 
@@ -62,7 +67,7 @@ pub(super) fn junit_files(folders: &[&Path], start: SystemTime) -> Vec<String> {
     fn is_searched(entry: &walkdir::DirEntry) -> bool {
         let name = entry.file_name().to_string_lossy();
         // A suite's own temporary folders may hold the reports of nested runs.
-        !["node_modules", ".venv", ".git", "deps", "incremental"].contains(&&*name)
+        !["node_modules", ".venv", "site-packages", ".git", "deps", "incremental"].contains(&&*name)
             && !name.starts_with("pytest-of-")
     }
     let entries = folders
@@ -79,7 +84,8 @@ pub(super) fn junit_files(folders: &[&Path], start: SystemTime) -> Vec<String> {
     let texts = entries
         .flatten()
         .filter(is_report)
-        .filter_map(|file| std::fs::read_to_string(file.path()).ok());
+        .filter_map(|file| std::fs::read(file.path()).ok())
+        .map(|bytes| decode(&bytes).0);
     texts.filter(|text| text.contains("<testsuite")).collect()
 }
 
