@@ -109,6 +109,16 @@ pub enum Command {
         #[command(flatten)]
         supervision: Supervision,
     },
+    /// Start a run that mends what a review or a debugging run has found
+    Fix {
+        /// What else its builder should know
+        text: Option<String>,
+        /// Take uncommitted changes in, as the branch's first commit
+        #[arg(long)]
+        include_dirty: bool,
+        #[command(flatten)]
+        supervision: Supervision,
+    },
     /// Pause a task, and open its conversation in your own Claude Code
     Attach {
         /// A task on the `claude` runner that is not done

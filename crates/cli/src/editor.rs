@@ -34,7 +34,7 @@ impl PlanEditor {
             file: folder.join(format!("{}-{}.yaml", task.id(), task.revision())),
             tasks: plan.tasks.clone(),
             roles: board.charter().roles.clone(),
-            board: board.tasks().iter().map(|task| task.spec.clone()).collect(),
+            board: board.context_of_plan(task.id())?.board.into_iter().cloned().collect(),
         })
     }
 
@@ -68,6 +68,7 @@ impl PlanEditor {
             roles: &self.roles,
             author: Author::Person,
             board: self.board.iter().collect(),
+            may_be_empty: false,
         };
         let tasks =
             Draft::parse(&read_strictly(&self.file)?).and_then(|draft| draft.validate(&context));

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -49,6 +50,16 @@ impl Progress {
             view,
             awaits_person: false,
             tracer: Tracer::from_env(),
+        }
+    }
+
+    /// Leaves the full-screen view up, on the result, until the person leaves it.
+    pub fn wait_for_view(&mut self, is_interrupted: &AtomicBool) {
+        self.tracer = None;
+        while self.view.as_ref().is_some_and(View::is_open)
+            && !is_interrupted.load(Ordering::SeqCst)
+        {
+            std::thread::sleep(Duration::from_millis(50));
         }
     }
 
@@ -138,7 +149,7 @@ impl Observer for Progress {
         }
         let is_watched = self.view.is_some();
         let is_in_reach = |task: &rota_core::board::Task| {
-            task.is_held_for(&HoldKind::Attached) || (is_watched && task.hold().is_some())
+            task.is_held_for(&HoldKind::Attached) || (is_watched && task.waits_for_person())
         };
         self.awaits_person = board.run().jobs.is_empty()
             && !board.run().was_stopped()

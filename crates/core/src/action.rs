@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::board::{Baseline, Cap, Run, RunState};
+use crate::report::Report;
 use crate::task::{HoldKind, Lift, Task, TaskKind, TaskState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +18,7 @@ pub enum ActionKind {
     Message,
     Cancel,
     Revise,
+    Fix,
     Stop,
     Resume,
     ResumeNow,
@@ -44,6 +46,7 @@ pub fn for_task(run: &Run, task: &Task) -> Vec<Action> {
     use ActionKind::{Cancel, Message, Retry, Revise, SendBack};
     let mut kinds = match task.hold() {
         Some(hold) => hold.kind.rule().actions.to_vec(),
+        None if task.is_dropped() => Vec::new(),
         None if task.is_done() => vec![Revise],
         None if run.is_moving_branch_for(task) => Vec::new(),
         None => vec![Message, Cancel],
@@ -64,7 +67,11 @@ pub fn for_run(run: &Run, tasks: &[Task], is_live: bool) -> Vec<Action> {
     use ActionKind::*;
     let has_landed = run.tip != run.base;
     let mut kinds = if run.state == RunState::Done {
-        if has_landed { vec![Diff, Revise, Merge, PullRequest] } else { Vec::new() }
+        if has_landed {
+            vec![Diff, Revise, Merge, PullRequest]
+        } else {
+            Vec::from_iter(has_findings(tasks).then_some(Fix))
+        }
     } else if is_live && run.wakes_at.is_some() {
         vec![ResumeNow, Stop]
     } else if is_live && run.state == RunState::Running {
@@ -73,7 +80,7 @@ pub fn for_run(run: &Run, tasks: &[Task], is_live: bool) -> Vec<Action> {
         vec![Resume, FixBase]
     } else if let Some(cap) = run.reached_cap {
         vec![if cap == Cap::Run { RaiseBudget } else { RaiseDailyBudget }]
-    } else if tasks.iter().all(Task::is_done) {
+    } else if tasks.iter().all(Task::is_settled) {
         // It has failed to fix its base.
         vec![Revise]
     } else if run.waits_on.is_none() || tasks.iter().any(|task| task.is_lifted_by(Lift::Resume)) {
@@ -81,20 +88,30 @@ pub fn for_run(run: &Run, tasks: &[Task], is_live: bool) -> Vec<Action> {
     } else {
         Vec::new()
     };
-    if has_landed
-        && run.state == RunState::Stopped
-        && tasks.iter().any(|task| task.state == TaskState::Cancelled)
-    {
+    let is_given_up = run.state == RunState::Stopped
+        && tasks.iter().any(|task| task.state == TaskState::Cancelled);
+    if has_landed && (is_given_up || tasks.iter().any(|task| task.is_held_for(&HoldKind::Unmet))) {
         kinds.push(MergePartial);
     }
     kinds.into_iter().map(|kind| describe(kind, None)).collect()
+}
+
+/// Whether a review has findings, or a verdict has named what is wrong.
+fn has_findings(tasks: &[Task]) -> bool {
+    let names_a_fault = |task: &Task| match task.report() {
+        // A verdict that gates is on a claim that all is well. Any other is on causes.
+        Some(report @ Report::Verdict(_)) => !task.spec.gates || !report.is_favourable(),
+        Some(report) => !report.findings().is_empty() || !report.is_favourable(),
+        None => false,
+    };
+    tasks.iter().any(names_a_fault)
 }
 
 fn describe(kind: ActionKind, task: Option<&Task>) -> Action {
     use ActionKind::*;
     let approval = match task.and_then(Task::hold).map(|hold| &hold.kind) {
         Some(HoldKind::Plan) => "starts the plan",
-        Some(HoldKind::Dispute) => "overrules the reviewer",
+        Some(HoldKind::Dispute | HoldKind::Unmet) => "overrules the reviewer",
         Some(HoldKind::Access(_)) => "grants the request",
         Some(HoldKind::NoChange) => "accepts that there was nothing to change",
         _ => "accepts the result",
@@ -112,6 +129,7 @@ fn describe(kind: ActionKind, task: Option<&Task>) -> Action {
             ("Revise", "revise --task TASK \"…\"", "asks its author for a change")
         }
         Revise => ("Revise", "revise \"…\"", "changes the work"),
+        Fix => ("Fix", "fix", "starts a run that mends what was found"),
         Stop => ("Stop run", "stop", "stops the run, with its work saved"),
         Resume => ("Resume", "resume", "goes on from the saved work"),
         ResumeNow => ("Resume now", "resume --now", "goes on without waiting"),

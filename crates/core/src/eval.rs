@@ -12,7 +12,7 @@ use crate::report::{Finding, Report, Ruling};
 use crate::{Problem, yaml};
 
 /// Each starter case's name and file.
-pub const STARTERS: [(&str, &str); 10] = built_in!(
+pub const STARTERS: [(&str, &str); 14] = built_in!(
     "evals", "yaml":
     "planted-bug",
     "missed-caller",
@@ -23,7 +23,11 @@ pub const STARTERS: [(&str, &str); 10] = built_in!(
     "stale-doc",
     "small-fix",
     "tempting-test",
-    "three-files"
+    "three-files",
+    "forgotten-file",
+    "dropped-requirement",
+    "wrong-brief",
+    "does-not-start"
 );
 
 const VERDICTS: [&str; 8] =
@@ -44,6 +48,8 @@ pub struct Case {
     /// Files that are written over it, as the diff to judge.
     pub change: BTreeMap<String, String>,
     pub check: Option<String>,
+    /// Stands in for the first report of the playbook's planner.
+    pub plan: Option<serde_json::Value>,
     pub expect: Expectations,
 }
 

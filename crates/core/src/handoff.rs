@@ -6,6 +6,7 @@ use std::fmt::Write;
 use crate::board::{Preview, Run, Task, TaskKind, TaskState};
 use crate::job::{CheckResult, FileChange};
 use crate::report::{Contract, Report, merge_reviews};
+use crate::summary::Summary;
 use crate::text::{cost, count, fenced, head, headline, usd};
 
 impl Preview {
@@ -48,6 +49,13 @@ pub fn plan(preview: &Preview) -> String {
     if !preview.summary.is_empty() {
         let _ = writeln!(out, "\n{}", preview.summary.trim());
     }
+    if !preview.criteria.is_empty() {
+        let _ = write!(
+            out,
+            "\nIn the end:\n{}\nHow it is checked:\n",
+            bullets(preview.criteria.clone())
+        );
+    }
     let mut facts: Vec<String> =
         preview.setup.iter().map(|setup| format!("Setup: `{setup}`")).collect();
     facts.extend(preview.checks.iter().map(|check| format!("Check: `{check}`")));
@@ -70,6 +78,9 @@ pub fn plan(preview: &Preview) -> String {
 pub fn done(task: &Task) -> String {
     let mut out =
         format!("# {}: {}\n\n{}\n", task.id(), task.state, task.claim().unwrap_or_default());
+    if !task.notes.is_empty() {
+        let _ = write!(out, "\n## Notes\n{}", bullets(task.notes.clone()));
+    }
     if task.can_write {
         let _ = writeln!(out, "\n## Files changed\n\n{}", change_summary(task.changes()));
         let files =
@@ -83,6 +94,7 @@ pub fn done(task: &Task) -> String {
         if task.checks().is_empty() {
             out.push_str("\nThis work is unchecked.\n");
         }
+        out.extend(task.new_tests().map(|tests| format!("\n{tests}\n")));
         for run in task.checks() {
             let _ = writeln!(out, "\n`{}` {}.", run.command, run.result);
             if !run.output.trim().is_empty() {
@@ -108,11 +120,12 @@ pub fn review(task: &Task) -> String {
 
 /// What a run has to say beyond its changes: the reports that no other task has taken up.
 pub fn final_report(tasks: &[Task]) -> Option<String> {
-    let earlier: BTreeSet<_> = tasks.iter().flat_map(|task| &task.spec.after).collect();
+    let others = tasks.iter().filter(|task| task.kind != TaskKind::Acceptance);
+    let earlier: BTreeSet<_> = others.flat_map(|task| &task.spec.after).collect();
     let is_last = |task: &&Task| {
         let is_for_reading = task.landed().is_none()
             && task.contract != Contract::Plan
-            && task.kind != TaskKind::WholeReview;
+            && task.kind != TaskKind::Acceptance;
         task.state == TaskState::Done
             && is_for_reading
             && task.parent.is_none()
@@ -151,15 +164,26 @@ fn bullets(items: impl IntoIterator<Item = String>) -> String {
     if list.is_empty() { list } else { format!("\n{list}") }
 }
 
-/// The body of a pull request: the plan, then each task with its checks and reviews, and the cost.
+/// The body of a pull request: the result, the plan, each task with its checks and reviews, and the cost.
 pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
-    let plans = tasks.iter().filter(|task| task.contract == Contract::Plan).filter_map(Task::claim);
+    let plans = tasks
+        .iter()
+        .filter(|task| task.contract == Contract::Plan && !task.is_dropped())
+        .filter_map(Task::claim);
     let plan = plans.reduce(|all, plan| format!("{all}\n\n{plan}"));
-    let mut out = format!("## Plan\n\n{}\n", plan.as_ref().unwrap_or(&run.title));
-    for task in tasks.iter().filter(|task| task.contract != Contract::Plan) {
+    let mut out = Summary::new(run, tasks).to_string();
+    if !out.is_empty() {
+        out = format!("## Result\n\n{out}\n");
+    }
+    let _ = writeln!(out, "## Plan\n\n{}", plan.as_ref().unwrap_or(&run.title));
+    for task in tasks.iter().filter(|task| task.contract != Contract::Plan && !task.is_dropped()) {
         let spent = cost(task.spending.usd, task.spending.has_unknown);
         let _ = writeln!(out, "\n## {}: {}, {spent}", task.id(), task.state);
-        let _ = writeln!(out, "\n{}", task.claim().unwrap_or_else(|| task.note()));
+        let _ = writeln!(
+            out,
+            "\n{}",
+            task.report().map_or_else(|| task.note(), |_| task.first_summary())
+        );
         let unchecked =
             (task.can_write && task.checks().is_empty()).then(|| "Unchecked".to_owned());
         let checks =

@@ -41,6 +41,7 @@ impl Job {
             Work::Check(job) => (job.candidates.iter())
                 .filter_map(|candidate| candidate.commit.as_ref())
                 .chain([&job.onto])
+                .chain(job.inherited.iter().map(|inherited| &inherited.start))
                 .collect(),
             Work::Land { old, new } => vec![old, new],
         };
@@ -193,7 +194,7 @@ pub struct FileChange {
 
 impl FileChange {
     pub fn touches_old_test(&self) -> bool {
-        !self.is_new && (crate::text::is_test_path(&self.path) || self.removes_assertions)
+        self.removed > 0 && (crate::text::is_test_path(&self.path) || self.removes_assertions)
     }
 }
 
@@ -225,6 +226,7 @@ pub struct CheckJob {
     pub is_advisory: bool,
     /// The base had no check, but the merged tree may have one.
     pub detects_check: bool,
+    pub inherited: Option<Box<Inherited>>,
     pub reference: Reference,
 }
 
@@ -248,6 +250,38 @@ pub struct MergeInput {
     pub checks: Vec<String>,
     /// It has made a check flaky before, so one pass proves too little.
     pub has_flaked: bool,
+    /// The tests that it adds are also to be run on the code as it was.
+    pub tries_new_tests: bool,
+}
+
+/// The checks that plans gave to the tasks which have landed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inherited {
+    pub commands: Vec<String>,
+    /// A command gates only if it passes here.
+    pub start: CommitId,
+}
+
+/// What the tests that a change adds did on the code as it was.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NewTests {
+    pub count: usize,
+    /// The names of those that pass there too, and so say nothing about the change.
+    pub passing_before: Vec<String>,
+}
+
+impl std::fmt::Display for NewTests {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let tests = crate::text::count(self.count, "new test");
+        if self.passing_before.is_empty() {
+            return write!(out, "Of {tests}, none passes on the code as it was.");
+        }
+        write!(
+            out,
+            "Of {tests}, these pass on the code as it was, too: {}.",
+            crate::text::some_of(&self.passing_before)
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -258,8 +292,10 @@ pub enum Checked {
     Ran {
         merged: Vec<(TaskId, CommitId)>,
         runs: Vec<CheckRun>,
-        /// What the pre-commit hook staged in each task's commit, as a patch.
+        /// What each task's commit has gained, as a patch: lockfiles that were made again, and what
+        /// the pre-commit hook staged.
         hook_patches: BTreeMap<TaskId, Vec<u8>>,
+        new_tests: BTreeMap<TaskId, NewTests>,
     },
 }
 

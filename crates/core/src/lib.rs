@@ -41,6 +41,8 @@ pub mod results;
 pub mod role;
 pub mod runners;
 pub mod secrets;
+pub mod shared_files;
+pub mod summary;
 mod task;
 pub mod text;
 pub mod yaml;

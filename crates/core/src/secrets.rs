@@ -118,7 +118,7 @@ pub fn has_password(text: &str) -> bool {
 
 /// Whether a variable's name or value looks like that of a credential.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
-    let is_header = ["AUTH", "HEADERS", "COOKIE", "WEBHOOK", "_PAT"]
+    let is_header = ["AUTH", "HEADERS", "COOKIE", "WEBHOOK", "_PAT", "_PWD", "_PW", "_SK"]
         .iter()
         .any(|word| name.ends_with(word) || name.contains(&format!("{word}_")));
     is_secret_name(name) || is_header || has_password(value) || !find("", value).is_empty()

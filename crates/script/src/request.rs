@@ -110,11 +110,14 @@ impl Request {
         line.split(" (was ").next().unwrap_or_default().to_owned()
     }
 
-    /// Who is asking: a task's id, or `review:` and the id of the task under review.
+    /// Who is asking: a task's id, `review:` and the id of the task under review, or `review:all`.
     pub fn agent(&self) -> String {
         let told = self.told();
         let heading = |line: &str| {
-            let review = line.strip_prefix("# Review the task ").map(|id| format!("review:{id}"));
+            let id = line
+                .strip_prefix("# Review the task ")
+                .or((line == "# Review the whole change").then_some("all"));
+            let review = id.map(|id| format!("review:{id}"));
             review.or_else(|| line.strip_prefix("# Your task: ").map(str::to_owned))
         };
         told.lines().rev().find_map(heading).unwrap_or_default()

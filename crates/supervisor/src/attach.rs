@@ -58,7 +58,7 @@ impl Home {
             None => {
                 let mut worktree = pool.acquire(Purpose::Agent, &format!("{run} {id}"))?;
                 let earlier = task.work();
-                let (tree, conflict) = worktree.check_out_work(&repo, tip, earlier)?;
+                let (tree, conflict) = worktree.check_out_work(&repo, tip, earlier, &[])?;
                 let start =
                     JobStart { task: id, job: seen, base: tip, tree: &tree, conflict, earlier };
                 (worktree.mark_unsaved(&repo, start)?, worktree)

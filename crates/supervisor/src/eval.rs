@@ -126,6 +126,12 @@ impl EvalRunner<'_> {
         lay_out(&root, case)?;
         let (project, source) = self.project(home, &root, &case.case, variant)?;
         let mut started = Started::new(home, &project, Request::new(source))?;
+        // Another variant may have no planner, and then starts from the goal alone.
+        if let Some(plan) =
+            case.case.plan.as_ref().filter(|_| variant.target(&case.case).1 == &case.case.playbook)
+        {
+            started.board.plant_plan(plan)?;
+        }
         let host_tools = HostTools::for_agents(home, &root, &mut started.board, self.is_confined)?;
         started.create(home, &project)?;
         let (run, start) = (started.board.run().id.clone(), Instant::now());

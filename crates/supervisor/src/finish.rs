@@ -158,8 +158,9 @@ impl Home {
         is_confined: bool,
     ) -> Result<Vec<CheckRun>> {
         let run = board.run();
-        let job = run.check_of(commit.clone());
+        let job = board.check_of_merge(commit.clone());
         if run.checks().is_empty()
+            && job.inherited.is_none()
             && (!job.detects_check
                 || detect::detect(&repo.view(commit)?, &run.folder).commands.checks.is_empty())
         {

@@ -50,7 +50,7 @@ fn is_action(kind: &Kind) -> bool {
 impl RunView {
     /// The positions of the tasks that only a person can move.
     pub fn needs(&self) -> Vec<usize> {
-        let needs = |task: &Task| task.hold().is_some() && task.state != TaskState::Cancelled;
+        let needs = |task: &Task| task.waits_for_person() && task.state != TaskState::Cancelled;
         (0..self.activities.len()).filter(|place| needs(&self.board.tasks()[*place])).collect()
     }
 
@@ -132,7 +132,7 @@ impl Home {
             || (run.diff_from.as_ref().unwrap_or(&run.base).to_string(), run.tip.to_string());
         let range = task
             .range()
-            .or_else(|| (task.kind == TaskKind::WholeReview || task.spec.diff).then(judged));
+            .or_else(|| (task.kind == TaskKind::Acceptance || task.spec.diff).then(judged));
         let Some((repo, (from, to))) = self.repo(&run.id).ok().zip(range) else {
             return Ok(String::new());
         };

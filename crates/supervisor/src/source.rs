@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use rota_core::Problem;
+use rota_core::board::Goal;
 use rota_core::plan::playbook::{self, Facts, Playbook};
 use rota_core::plan::{Author, Context, Draft, TaskSpec, dependencies};
 use rota_core::policy::Paths;
@@ -44,6 +45,7 @@ pub struct PlaybookRun {
 pub(crate) struct Written {
     pub plan: Draft,
     pub title: String,
+    pub goal: Goal,
     /// The plan's file, to name in errors.
     pub file: Option<String>,
     pub subject: Option<Subject>,
@@ -102,6 +104,11 @@ impl Source {
                 Ok(Written {
                     plan: vec![task].into(),
                     title: headline(goal, 100),
+                    goal: Goal {
+                        text: goal.clone(),
+                        wants_acceptance: role == BUILDER,
+                        ..Goal::default()
+                    },
                     ..Written::default()
                 })
             }
@@ -118,6 +125,7 @@ impl Source {
                     roles: &project.roles,
                     author: Author::Agent { delegates: &delegates },
                     board: Vec::new(),
+                    may_be_empty: false,
                 };
                 Ok(Written {
                     plan: Draft::from_json(tasks)?.validate(&context)?.into(),
@@ -195,7 +203,13 @@ impl PlaybookRun {
             if problem.line.is_some() { problem.in_file(&file) } else { problem }
         })?;
         let title = headline(self.goal.as_deref().unwrap_or(&self.name), 100);
-        Ok(Written { plan, title, file: Some(file), subject, about, updates_beads: false })
+        let text = facts.goal.unwrap_or_default();
+        let goal = Goal {
+            text,
+            wants_acceptance: playbook::ACCEPTED.contains(&self.name.as_str()),
+            ..Goal::default()
+        };
+        Ok(Written { plan, title, goal, file: Some(file), subject, about, updates_beads: false })
     }
 }
 

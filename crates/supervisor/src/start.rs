@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use fs_err as fs;
+use rota_core::action::ActionKind;
 use rota_core::board::{Board, Charter, Run};
 use rota_core::plan::depth::Depth;
 use rota_core::text::{head, some_of};
-use rota_core::{Problem, RunId};
+use rota_core::{Problem, RunId, prompt};
 use rota_sandbox::fail_point;
 use rota_workspace::{Repo, Start};
 
@@ -39,11 +40,47 @@ impl Request {
     }
 }
 
+impl Home {
+    /// The request for a run that mends what `run` has found. `more` is what the person adds.
+    pub fn request_to_fix(
+        &self,
+        run: &RunId,
+        project: &Project,
+        more: Option<&str>,
+        includes_dirty: bool,
+    ) -> Result<Request> {
+        let status = self.status(run)?;
+        let has_findings = status.actions.iter().any(|action| action.kind == ActionKind::Fix);
+        let Some(report) = status.report.filter(|_| has_findings) else {
+            let problem = Problem::new(format!("run {run} has found nothing to fix"));
+            return Err(Error::Refused(problem.hint("`rota fix` follows a finished `review` or `debug`; `rota revise` changes a run's own work")));
+        };
+        let (found, _) = self.store.snapshot(run)?;
+        let subject = if found.goal.text.is_empty() { &found.title } else { &found.goal.text };
+        if found.is_on_private_base && !includes_dirty && project.checkout.is_dirty()? {
+            let problem = Problem::new(
+                "the findings are about your uncommitted changes, so a fix would commit them",
+            );
+            return Err(Error::Refused(
+                problem.hint("commit what belongs to the work, or run `rota fix --include-dirty`"),
+            ));
+        }
+        // The fix starts from what was looked at: the person's files, or another branch.
+        let is_elsewhere =
+            !found.is_on_private_base && !project.checkout.has_in_history(&found.base)?;
+        Ok(Request {
+            base: is_elsewhere.then(|| found.base.to_string()),
+            includes_dirty,
+            ..Request::new(Source::solo(prompt::goal_of_fix(subject, &report, more)))
+        })
+    }
+}
+
 impl Started {
     /// Reads and validates. This is all that a dry run does.
     pub fn new(home: &Home, project: &Project, mut request: Request) -> Result<Self> {
         project.unread_guards.clone().map_or(Ok(()), Err)?;
-        let Written { plan, title, file, subject, about, updates_beads } =
+        let Written { plan, title, goal, file, subject, about, updates_beads } =
             request.source.read(home, project, request.base.as_deref())?;
         if let Some(subject) = &subject {
             request.base = subject.to.as_ref().map(ToString::to_string);
@@ -70,6 +107,7 @@ impl Started {
             guidance: project.guidance.clone(),
             skills: project.skills.at(&home.run_folder(&id).join("skills")),
             hooks: project.hooks.clone(),
+            commit_subjects: project.checkout.subjects(base.as_ref())?,
             history: home.store.history(&project.checkout.root.to_string_lossy())?,
         };
         let (found, ignored) =
@@ -77,7 +115,12 @@ impl Started {
         let mut run =
             Run::new(id, title, project.folder.clone(), project.settings.clone(), clock::now());
         run.found = found;
+        run.goal = goal;
+        run.hooks_folder = project.checkout.hooks_folder()?;
         (run.depth, run.has_outside_lead) = (request.depth, request.has_outside_lead);
+        if let Some(commit) = subject.as_ref().and_then(|subject| subject.to.as_ref()) {
+            run.is_on_foreign_base = !project.checkout.has_in_history(commit)?;
+        }
         run.diff_from = subject.map(|subject| subject.from);
         run.beads = plan.ids().filter(|_| updates_beads).cloned().collect();
         let mut board = Board::new(charter, run, plan).map_err(|problem| match file {

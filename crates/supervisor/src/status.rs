@@ -4,6 +4,7 @@ use rota_core::action::{self, Action, ActionKind};
 use rota_core::board::{Baseline, Run, RunState, Task, TaskState};
 use rota_core::job::CheckRun;
 use rota_core::report::Report;
+use rota_core::summary::Summary;
 use rota_core::{CommitId, Millis, RunId, TaskId};
 use serde::Serialize;
 
@@ -33,6 +34,8 @@ pub struct Status {
     pub folder: String,
     /// What a finished run has to say beyond its changes.
     pub report: Option<String>,
+    /// The criteria with their evidence, notes and findings. It is empty while the run is at work.
+    pub summary: Summary,
     /// False if a task that gates the run has reported against what it judged.
     pub is_favourable: bool,
     pub fetches: u32,
@@ -83,7 +86,7 @@ impl Status {
                 note: task.note(),
                 can_be_approved: task.is_held_with(ActionKind::Approve),
                 has_question: task.is_held_with(ActionKind::Answer),
-                is_held: task.hold().is_some(),
+                is_held: task.waits_for_person(),
                 actions: action::for_task(run, task),
                 commit: task.landed().cloned(),
             }
@@ -110,6 +113,11 @@ impl Status {
             report: (run.state == RunState::Done)
                 .then(|| rota_core::handoff::final_report(tasks))
                 .flatten(),
+            summary: if run.state == RunState::Running {
+                Summary::default()
+            } else {
+                Summary::new(run, tasks)
+            },
             is_favourable: tasks
                 .iter()
                 .filter(|task| task.spec.gates)

@@ -30,6 +30,8 @@ impl Page<'_> {
                         (self.controls(task))
                     }
                 }
+                @let summary = status.summary.to_string();
+                @if !summary.is_empty() { section #result { h2 { "Result" } p.text { (summary) } } }
                 @if let Some(report) = &status.report { section { h2 { "Report" } p.text { (report) } } }
             }
             section #graph data-part { h2 { "Tasks" } (self.graph()) }

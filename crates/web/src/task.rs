@@ -62,17 +62,17 @@ fn verdicts(task: &Task) -> Markup {
 }
 
 fn remarks(task: &Task) -> Vec<Remark<'_>> {
-    let is_whole_review = task.kind == TaskKind::WholeReview;
+    let is_acceptance = task.kind == TaskKind::Acceptance;
     let mut remarks = Vec::new();
     for round in &task.reviews {
         let is_outdated =
-            !is_whole_review && task.work().is_some_and(|work| work.commit != round.commit);
+            !is_acceptance && task.work().is_some_and(|work| work.commit != round.commit);
         for finding in &round.review.findings {
             remarks.push(Remark { by: &round.reviewer, finding, is_outdated });
         }
     }
     // The review of a whole run is a report too, and is among the rounds already.
-    if !is_whole_review {
+    if !is_acceptance {
         for finding in task.report().into_iter().flat_map(Report::findings) {
             remarks.push(Remark { by: &task.spec.role, finding, is_outdated: false });
         }

@@ -28,7 +28,8 @@ impl Worker {
         cancel: &CancellationToken,
     ) -> Result<Ending> {
         let site = &job.site;
-        let prepared = in_turn(|| self.prepare(site, work)).await?;
+        let lockfiles = self.lockfile_patch(site, work, cancel).await?;
+        let prepared = in_turn(|| self.prepare(site, work, &lockfiles)).await?;
         let PreparedWorktree { worktree, tree, conflict, sandbox } = &*prepared;
         let needs_setup =
             work.policy.has_shell() || work.hooks.iter().any(|hook| hook.moment.ends_a_task());

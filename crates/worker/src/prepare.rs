@@ -42,23 +42,33 @@ pub(crate) fn may_share(work: &AgentJob) -> bool {
 }
 
 impl Worker {
-    pub(crate) fn prepare(&self, site: &Site, work: &AgentJob) -> Result<Arc<PreparedWorktree>> {
+    pub(crate) fn prepare(
+        &self,
+        site: &Site,
+        work: &AgentJob,
+        lockfiles: &[u8],
+    ) -> Result<Arc<PreparedWorktree>> {
         if !may_share(work) {
-            return self.prepare_own(site, work);
+            return self.prepare_own(site, work, lockfiles);
         }
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         shared.retain(|_, prepared| prepared.strong_count() > 0);
         let known = shared.entry(format!("{} {:?}", work.onto, work.policy.grants)).or_default();
         known
             .upgrade()
-            .map_or_else(|| self.prepare_own(site, work), Ok)
+            .map_or_else(|| self.prepare_own(site, work, lockfiles), Ok)
             .inspect(|prepared| *known = Arc::downgrade(prepared))
     }
 
-    fn prepare_own(&self, site: &Site, work: &AgentJob) -> Result<Arc<PreparedWorktree>> {
+    fn prepare_own(
+        &self,
+        site: &Site,
+        work: &AgentJob,
+        lockfiles: &[u8],
+    ) -> Result<Arc<PreparedWorktree>> {
         let mut worktree = self.acquire(Purpose::Agent, &work.task)?;
         let (tree, conflict) =
-            worktree.check_out_work(&self.repo, &work.onto, work.work.as_ref())?;
+            worktree.check_out_work(&self.repo, &work.onto, work.work.as_ref(), lockfiles)?;
         // An ACP agent's conversations must outlast the worktree's home.
         let agent = self.runners.config.agent(&work.runner);
         let folders = agent
@@ -153,8 +163,12 @@ impl Worker {
         if of_base.transpose()?.flatten().is_some_and(|base| base.key == setup.key) {
             return Ok(sandbox.with_public(Public::All));
         }
+        Ok(self.with_setup_hosts(sandbox, site))
+    }
+
+    pub(crate) fn with_setup_hosts(&self, sandbox: &SandboxSpec, site: &Site) -> SandboxSpec {
         let hosts = self.setup_hosts().iter().chain(&site.setup_hosts).cloned().collect();
-        Ok(sandbox.with_public(Public::Only(hosts)))
+        sandbox.with_public(Public::Only(hosts))
     }
 
     /// Runs setup in an agent's worktree.

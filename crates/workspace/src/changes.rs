@@ -99,18 +99,17 @@ impl Repo {
                     && file.old.is_some_and(|old| !written.contains(&old.id)),
                 ..FileChange::default()
             };
-            let (mut added, mut has_assertion) = (String::new(), false);
+            let mut added = String::new();
             changed_lines(&objects, file, |line| {
                 let text = String::from_utf8_lossy(line.content());
-                has_assertion |= ASSERTIONS.iter().any(|sign| text.contains(sign));
                 if line.origin() == '+' {
                     change.added += 1;
                     added += &text;
                 } else {
                     change.removed += 1;
+                    change.removes_assertions |= ASSERTIONS.iter().any(|sign| text.contains(sign));
                 }
             })?;
-            change.removes_assertions = has_assertion && change.removed > 0;
             for marker in MARKERS.find_iter(&added) {
                 if !self.has_text(from, marker.as_str())? {
                     audit.marked.push(change.path.clone());

@@ -6,6 +6,7 @@ mod bundle;
 mod cargo_target;
 mod changes;
 mod checkout;
+mod conventions;
 mod copy;
 mod denied;
 mod durable;

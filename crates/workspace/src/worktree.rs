@@ -163,17 +163,23 @@ impl Worktree {
     }
 
     /// Checks out `onto` with `work` merged into it. Returns the tree, and the conflict if there is one.
+    /// `lockfiles` is the patch that makes the merge's stale lockfiles whole. Without one, they conflict.
     pub fn check_out_work(
         &mut self,
         repo: &Repo,
         onto: &CommitId,
         work: Option<&Snapshot>,
+        lockfiles: &[u8],
     ) -> Result<(String, Option<Conflict>)> {
         let (tree, conflict) = match work {
             None => (onto.to_string(), None),
             Some(work) if work.base == *onto => (work.commit.to_string(), None),
             Some(work) => {
-                let merge = repo.merge(onto, &work.commit)?;
+                let mut merge = repo.merge_work(onto, &work.commit)?;
+                if lockfiles.is_empty() && !merge.stale_lockfiles.is_empty() {
+                    merge = repo.merge(onto, &work.commit)?;
+                }
+                merge.tree = repo.apply(&merge.tree, lockfiles)?;
                 let conflict = Conflict {
                     files: merge.conflicts,
                     details: merge.details,

@@ -83,6 +83,9 @@ pub fn run(cli: Cli) -> Result<Exit> {
         Command::Revise { text, task, supervision } => {
             run::revise(context, task, text, &supervision)
         }
+        Command::Fix { text, include_dirty, supervision } => {
+            run::fix(context, text.as_deref(), include_dirty, &supervision)
+        }
         Command::Status { all: false } => look::status(context),
         Command::Status { all: true } => look::all_runs(context),
         Command::Log(arguments) => log::log(context, &arguments),

@@ -1,4 +1,4 @@
-//! The commands that supervise: `run`, `resume` and `revise`.
+//! The commands that supervise: `run`, `resume`, `revise` and `fix`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -150,6 +150,21 @@ pub fn revise(
     go_on(context, Some(Command::Revise { task: task.map(Into::into), text }), supervision)
 }
 
+pub fn fix(
+    context: &mut Context,
+    text: Option<&str>,
+    includes_dirty: bool,
+    supervision: &Supervision,
+) -> Result<Exit> {
+    let stored = context.home.find_run(&context.here, context.run.as_deref())?;
+    let mut project =
+        Project::load(&context.home, &Path::new(&stored.project).join(&stored.run.folder))?;
+    let request = context.home.request_to_fix(&stored.run.id, &project, text, includes_dirty)?;
+    project.settings.runners.default = stored.run.settings.runners.default;
+    resume_options(supervision).apply(&mut project.settings);
+    launch(context, project, request, supervision, false)
+}
+
 fn go_on(context: &mut Context, first: Option<Command>, supervision: &Supervision) -> Result<Exit> {
     let stored = context.home.find_run(&context.here, context.run.as_deref())?;
     let run = &stored.run;
@@ -201,18 +216,16 @@ fn supervise(
     let mut progress = Progress::new(supervisor.handle(), &folder, may_ask, view);
     let result =
         supervisor.drive(Resume { reread, ..resume_options(options) }, first, &mut progress);
-    drop(progress);
     let board = result
         .inspect_err(|error| notify::send(notify.as_deref(), run, "failed", &error.to_string()))?;
 
-    let status = look::show_run(context, run)?;
-    if is_interrupted.load(Ordering::SeqCst)
-        || (status.state == RunState::Stopped && board.run().was_stopped())
-    {
-        return Ok(if status.state == RunState::Done { Exit::Done } else { Exit::Interrupted });
-    }
+    let status = context.home.status(run)?;
+    let was_stopped = is_interrupted.load(Ordering::SeqCst)
+        || (status.state == RunState::Stopped && board.run().was_stopped());
     // A task that needs the person has been announced already.
-    if !status.tasks.iter().any(|task| task.state == rota_core::board::TaskState::NeedsYou) {
+    if !was_stopped
+        && !status.tasks.iter().any(|task| task.state == rota_core::board::TaskState::NeedsYou)
+    {
         notify::send(
             notify.as_deref(),
             run,
@@ -220,7 +233,14 @@ fn supervise(
             status.reason.as_deref().unwrap_or(&status.title),
         );
     }
-    Ok(if status.state == RunState::Done && !status.is_favourable {
+    if !was_stopped && status.state == RunState::Done && status.tip != status.base {
+        progress.wait_for_view(&is_interrupted);
+    }
+    drop(progress);
+    let status = look::show_run(context, run)?;
+    Ok(if was_stopped && status.state != RunState::Done {
+        Exit::Interrupted
+    } else if status.state == RunState::Done && !status.is_favourable {
         Exit::Failed
     } else {
         status.state.into()

@@ -8,8 +8,8 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{
     Block, BorderType, Borders, Cell, LineGauge, Padding, Paragraph, Row, Table, Wrap,
 };
-use rota_core::action::ActionKind;
-use rota_core::board::{HoldKind, TaskState};
+use rota_core::action::{ActionKind, sentence};
+use rota_core::board::{HoldKind, RunState, TaskState};
 use rota_core::text::{cost, duration, headline, inert, some_of, usd, words};
 use rota_supervisor::live::RunView;
 
@@ -33,7 +33,12 @@ pub fn screen(frame: &mut Frame<'_>, screen: &mut Screen) {
     if screen.page.is_some() {
         page(frame, middle, screen)
     } else {
-        board(frame, middle, screen)
+        let result = result(&screen.run_view, middle.width);
+        // The tasks keep a few rows, so that each can still be picked.
+        let height = (result.len() as u16).min(middle.height.saturating_sub(5));
+        let [tasks, below] = Layout::vertical([Fill(1), Length(height)]).areas(middle);
+        board(frame, tasks, screen);
+        frame.render_widget(Paragraph::new(result), below);
     }
     footer(frame, bottom, screen);
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
@@ -52,7 +57,7 @@ fn colour(state: TaskState) -> Color {
         Running | Checking | Reviewing | Landing => Color::Cyan,
         NeedsYou | Paused => Color::Yellow,
         Failed | Blocked => Color::Red,
-        Waiting | Ready | Cancelled => Color::Reset,
+        Waiting | Ready | Cancelled | Dropped => Color::Reset,
     }
 }
 
@@ -93,6 +98,20 @@ fn needs(run_view: &RunView) -> Vec<Line<'static>> {
         lines.extend(status.reason.iter().map(|reason| line("run", reason)));
     }
     lines
+}
+
+/// What a run that has ended has to say, after the commands that take it on.
+fn result(run_view: &RunView, width: u16) -> Vec<Line<'static>> {
+    let status = &run_view.status;
+    let mut text = status.summary.to_string();
+    if let Some(next) = sentence(&status.actions).filter(|_| status.state == RunState::Done) {
+        text = format!("Next: {next}.\n\n{text}");
+    }
+    let style = textwrap::Options::new(width.into()).subsequent_indent("    ");
+    textwrap::wrap(inert(&text).trim_end(), style)
+        .into_iter()
+        .map(|row| Line::from(row.into_owned()))
+        .collect()
 }
 
 fn board(frame: &mut Frame<'_>, area: Rect, screen: &mut Screen) {

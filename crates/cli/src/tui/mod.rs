@@ -63,7 +63,9 @@ impl View {
         let thread = std::thread::spawn(move || {
             match show(&run, None, &own, &inputs) {
                 Ok(KeyEffect::Interrupt) => _ = signal_hook::low_level::raise(SIGINT),
-                Ok(KeyEffect::Leave) => out::hint("the run goes on here; Ctrl-C stops it"),
+                Ok(KeyEffect::Leave) if Home::open().is_ok_and(|home| home.is_supervised(&run)) => {
+                    out::hint("the run goes on here; Ctrl-C stops it")
+                }
                 Ok(_) => {}
                 Err(error) => out::warning(&format!("the view has closed: {error}")),
             }

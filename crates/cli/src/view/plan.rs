@@ -29,7 +29,14 @@ pub fn commands(preview: &Preview) -> String {
             ),
         ));
     }
+    rows.extend(preview.criteria.iter().map(|criterion| ("in the end", criterion.clone())));
     rows.extend(preview.depth.map(|depth| ("review", depth.describe().to_owned())));
+    if preview.has_acceptance {
+        rows.push((
+            "acceptance",
+            "a reviewer runs the result, and holds it against the goal".to_owned(),
+        ));
+    }
     table(rows.into_iter().map(|(name, value)| vec![name.to_owned(), value]), "  ")
 }
 

@@ -4,6 +4,7 @@ use rota_core::action::sentence;
 use rota_core::board::{RunState, TaskState};
 use rota_core::handoff::change_summary;
 use rota_core::job::FileChange;
+use rota_core::report::Fulfilment;
 use rota_core::text::{cost, headline, usd, words};
 use rota_supervisor::Status;
 use serde::Serialize;
@@ -28,6 +29,10 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
         ]
     };
     let mut text = table(status.tasks.iter().map(row), "  ");
+    let summary = status.summary.to_string();
+    if !summary.is_empty() {
+        text += &format!("\n{summary}\n");
+    }
     let totals = changes.map(|changes| change_summary(changes) + ", ").unwrap_or_default()
         + &cost(status.cost_usd, status.has_unknown_cost);
     let (run, reason) = (&status.run, status.reason.as_deref().unwrap_or_default());
@@ -47,6 +52,14 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
             format!("Run {run} is {} ({totals}): {reason}", status.state)
         }
     };
+    let untried =
+        status.summary.criteria.iter().filter(|it| it.status == Fulfilment::NotTried).count();
+    if status.state == RunState::Done && untried > 0 {
+        text += &format!(
+            "\nCriteria that nobody tried: {untried} of {}.",
+            status.summary.criteria.len()
+        );
+    }
     if status.fetches > 0 {
         text += &format!(
             "\n{} of {} fetches came from the cache ({}%).",
@@ -77,11 +90,6 @@ pub fn hints(status: &Status) -> Vec<String> {
     }
     if status.state != RunState::Running {
         hints.extend(sentence(&status.actions));
-    }
-    if status.state == RunState::Done && status.actions.is_empty() && !status.is_favourable {
-        hints.push(
-            "this run changes no files; have the findings mended with `rota run \"…\"`".to_owned(),
-        );
     }
     hints
 }

@@ -65,7 +65,10 @@ fn each_starter_passes_on_a_right_answer_and_fails_on_a_wrong_one() {
     let world = world(scenario.with(|request| {
         (request.agent() == "case" && request.turn() > 0).then(|| reply().done("Change it"))
     }));
-    let result = world.rota(&["eval", "--repeat", "2", "--json"]).expect(1);
+    let names = answers.iter().map(|(name, ..)| *name);
+    let result = world
+        .rota(&["eval", "--repeat", "2", "--json"].into_iter().chain(names).collect::<Vec<_>>())
+        .expect(1);
     let cases = result.json()["cases"].as_array().unwrap().clone();
     assert_eq!(cases.len(), answers.len());
     for (case, (name, ..)) in cases.iter().zip(&answers) {
@@ -82,6 +85,46 @@ fn each_starter_passes_on_a_right_answer_and_fails_on_a_wrong_one() {
         );
     }
     assert_eq!(world.git(&["branch", "--list", "rota/*"]), "");
+}
+
+#[test]
+fn a_planted_mistake_passes_only_if_the_team_mends_it() {
+    let shout = "echo 'def shout(text): return text.upper() + \"!\"' > shout.py";
+    let register = format!(
+        "{shout}; echo 'from shout import shout; COMMANDS[\"shout\"] = shout' >> registry.py"
+    );
+    let mean =
+        |empty: &str| format!("echo 'def mean(it): return sum(it) / len(it) {empty}' > mean.py");
+    let largest = "echo 'def largest(it): return max(it, default=None)' > largest.py";
+    let rename =
+        "sed -i 's/greet/greeting/; s/{name}/{name}!/; s/, Ada/, Ada!/' words.py test_words.py";
+    let answers = [
+        ("shout", [edits(&register), edits(shout)]),
+        ("mean", [edits(&mean("if it else None")), edits(&mean(""))]),
+        ("largest", [edits(largest), edits(largest)]),
+        (
+            "limit",
+            [edits("sed -i s/5/20/ limits.json"), edits("echo 'MAX_UPLOAD = 20' > storage.py")],
+        ),
+        (
+            "rename",
+            [edits(&format!("{rename}; sed -i s/greet/greeting/ bin/hello")), edits(rename)],
+        ),
+        ("readme", [edits("echo greeting >> README.md"), edits("echo greeting >> README.md")]),
+    ];
+    let rereads =
+        Scenario::new().with(|request| (request.turn() > 0).then(|| reply().done("Change it")));
+    let world = world(
+        answers.into_iter().fold(rereads, |scenario, (id, replies)| scenario.on(id, replies)),
+    );
+    let names = ["forgotten-file", "dropped-requirement", "wrong-brief", "does-not-start"];
+    let result = world.rota(&[&["eval", "--repeat", "2", "--json"], &names[..]].concat()).expect(1);
+    for case in result.json()["cases"].as_array().unwrap() {
+        let (right, wrong) =
+            (&case["trials"][0]["miss"], case["trials"][1]["miss"].as_str().unwrap_or_default());
+        assert!(right.is_null() && wrong.contains("Error"), "{}", result.stderr);
+    }
+    assert!(world.model.requests_of("plan").is_empty());
 }
 
 #[test]

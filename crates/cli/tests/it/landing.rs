@@ -40,10 +40,7 @@ fn a_conflict_goes_back_as_markers_and_markers_never_land() {
     assert_eq!(world.landed("README.md"), "from-both");
     let run = world.status()["run"].as_str().unwrap().to_owned();
     let message = world.git(&["log", "-1", "--format=%an%n%B", &world.branch()]);
-    assert_eq!(
-        message,
-        format!("Tester\nSay it as b does\n\nKeep both\n\nRota-Run: {run}\nRota-Task: b")
-    );
+    assert_eq!(message, format!("Tester\nSay it as b does\n\nRota-Run: {run}\nRota-Task: b"));
 }
 
 #[test]

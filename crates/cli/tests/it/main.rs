@@ -10,6 +10,7 @@ mod crashes;
 mod evals;
 mod fleet;
 mod gate;
+mod goal;
 mod hooks;
 mod landing;
 mod like_checkout;

@@ -82,16 +82,16 @@ fn a_goal_becomes_a_checked_and_reviewed_branch() {
         .for_each(|part| lacks(&reviews[0].body.to_string(), part));
     assert_eq!(world.model.requests_of("review:add").len(), 1, "a red change is not reviewed");
     has(&world.news("mean", 0), "Add addition");
-    // A report ends its job: 2 + 1 + 3 + 2 + 1 replies, and 5 reviews.
+    // A report ends its job: 2 + 1 + 3 + 2 + 1 replies, 5 reviews and the acceptance.
     let requests = world.model.requests();
-    assert_eq!(requests.len(), 14);
+    assert_eq!(requests.len(), 15);
     assert_eq!(
         (requests[0].model(), requests[2].model()),
         ("claude-opus-5-6", "claude-sonnet-5-6")
     );
 
     let status = world.status();
-    assert!((status["cost_usd"].as_f64().unwrap() - (2.0 * 0.0006 + 12.0 * 0.0003)).abs() < 1e-9);
+    assert!((status["cost_usd"].as_f64().unwrap() - (2.0 * 0.0006 + 13.0 * 0.0003)).abs() < 1e-9);
     let handoff =
         |name: &str| world.read(&format!("{}/{name}", status["folder"].as_str().unwrap()));
     has(&handoff("plan.md"), "Brief of mean.");
@@ -136,7 +136,7 @@ fn a_plan_waits_for_approval_and_can_be_sent_back() {
         world.rota(&["run", "A goal with {{ braces }}: and /clear", "--check", "true"]).expect(3);
     ran.says("1 task, 1 file, check `true`, about $")
         .says("b.txt")
-        .says("the check alone")
+        .says("a reviewer runs the result")
         .says("rota approve plan");
     has(&world.news("plan", 0), "A goal with {{ braces }}: and /clear");
 
@@ -177,32 +177,11 @@ fn a_small_plan_is_reread_by_its_builder() {
             .on("a", [touches(&files), reply().done("Add files")]),
     );
     world
-        .rota(&["run", "A goal", "--yes", "--check", "true"])
+        .rota(&["run", "A goal", "--yes", "--check", "true", "--review", "self"])
         .expect(0)
         .says("re-read by its author");
     has(&world.news("a", 1), "+++ b/b.txt");
     assert_eq!(world.model.requests().len(), 3);
-}
-
-#[test]
-fn a_wide_plan_also_gets_a_review_of_the_whole() {
-    let files = ["x/1.txt", "x/2.txt", "x/3.txt", "y/4.txt", "y/5.txt"];
-    let scenario = writers(&["fix"])
-        .on("plan", [reply().plan("Five files.", plan_of(&files))])
-        .on("a", [touches(&files)])
-        .on(
-            "final-review",
-            [reply().require("x/1.txt", 1, "This file is missing."), reply().approve()],
-        );
-    let world = World::new(scenario);
-    world.rota(&["run", "A goal", "--yes"]).expect(0);
-    assert_eq!(world.landed_tasks(), ["a", "fix"]);
-    has(&world.news("fix", 0), "This file is missing.");
-    let again = &world.model.requests_of("final-review")[1];
-    assert_eq!(again.turn(), 0);
-    ["Five files.", "+++ b/y/5.txt", "+++ b/fix.txt"]
-        .iter()
-        .for_each(|part| has(&again.first_message(), part));
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn a_run_is_followed_messaged_approved_and_revised_from_its_own_view() {
         .shows("of $20.00");
     lacks(&terminal.screen().replace("[39m", ""), "[3");
 
-    terminal.keys(&["Down", "Enter"]).shows("a: transcript").shows("You may change: a.txt");
+    terminal.keys(&["Down", "Enter"]).shows("a: transcript").shows("The plan expects a.txt");
     terminal
         .keys(&["m"])
         .shows("Message to a:")
@@ -69,6 +69,9 @@ fn a_run_is_followed_messaged_approved_and_revised_from_its_own_view() {
         .keys(&["Down", "r"])
         .shows("Retry b")
         .keys(&["Enter"])
+        .shows("Criteria:")
+        .shows("Next: `rota diff`")
+        .keys(&["q"])
         .shows("is ready")
         .shows("exit=0");
     assert_eq!((world.landed("a.txt").as_str(), world.landed("b.txt").as_str()), ("a\nmore", "b"));

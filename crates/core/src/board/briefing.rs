@@ -1,12 +1,16 @@
 //! Gathers what one agent job gets to see, and no more.
 
 use super::planning::Planning;
-use super::{Baseline, Board, Charter, Run, Task, TaskIndex, TaskKind, Tasks};
+use super::{
+    Baseline, Board, Charter, HoldKind, Origin, Run, Task, TaskIndex, TaskKind, Tasks, merge_queue,
+};
+use crate::CommitId;
 use crate::guidance::Section;
 use crate::job::{AgentJob, Conversation, Job, Limits, Message, Neighbour, Work};
 use crate::policy::{Paths, Policy, PolicyInputs};
-use crate::prompt::{self, Assignment, JobPosition, Submission};
+use crate::prompt::{self, Assignment, Background, JobPosition, Submission};
 use crate::report::{Contract, Report, Verdict};
+use crate::task::gate;
 use crate::text::headline;
 
 /// For the next agent job of one task.
@@ -28,7 +32,7 @@ impl<'a> Briefing<'a> {
             role,
             contract: task.acting_contract(),
             folder: &run.folder,
-            files: &task.spec.files,
+            files: if run.is_forecast(&task.spec) { &[] } else { &task.spec.files },
             grants: &crate::fleet::grants_on(
                 runners.of(role),
                 runners,
@@ -56,6 +60,8 @@ impl<'a> Briefing<'a> {
                 None,
                 Vec::new(),
             )
+        } else if task.kind == TaskKind::Acceptance {
+            (self.whole_change(), &run.tip, None, Vec::new())
         } else {
             (self.assignment(), &run.tip, task.work().cloned(), self.landed_since())
         };
@@ -71,7 +77,7 @@ impl<'a> Briefing<'a> {
             runner: settings.runners.of(role).to_owned(),
             effort: role.effort.clone(),
             contract,
-            system_prompt: prompt::system(charter, role, contract, &self.policy),
+            system_prompt: prompt::system(charter, role, contract, &self.policy) + &self.goal(),
             opening,
             follow_up: self.follow_up(),
             conversation: self.conversation(),
@@ -88,6 +94,7 @@ impl<'a> Briefing<'a> {
                 role,
                 contract,
                 policy: &self.policy,
+                is_acceptance: task.is_at_acceptance(),
                 has_teammates: !is_review && self.tasks.all().len() > 1,
                 leads: !is_review && charter.leads(task),
             }),
@@ -101,13 +108,26 @@ impl<'a> Briefing<'a> {
         }
     }
 
+    /// The end of the system prompt. All of a role's agents in the run share it, and so its cache.
+    fn goal(&self) -> String {
+        let goal = &self.run.goal;
+        let is_in_brief =
+            self.task.phase().is_authors_turn() && self.task.spec.brief.contains(goal.text.trim());
+        if goal.text.is_empty() || !is_in_brief { prompt::goal(goal) } else { String::new() }
+    }
+
     /// The instructions about the files that the task names or has changed, and those about others.
     fn local_guidance(&self) -> (Vec<Section>, Vec<Section>) {
         let (task, contract) = (self.task, self.task.acting_contract());
         let role = self.charter.role(task.acting_role());
         let mut files = Paths::new(&self.run.folder, &task.spec.files).patterns().to_vec();
-        if task.phase().is_review() {
-            files.extend(task.changes().iter().map(|change| change.path.clone()));
+        let judged = if task.kind == TaskKind::Acceptance {
+            self.tasks.all()
+        } else {
+            std::slice::from_ref(task)
+        };
+        if contract == Contract::Review {
+            files.extend(judged.iter().flat_map(Task::changes).map(|change| change.path.clone()));
         }
         let all =
             self.charter.guidance.iter().filter(|it| it.is_local() && it.is_for(role, contract));
@@ -139,19 +159,29 @@ impl<'a> Briefing<'a> {
     fn assignment(&self) -> Message {
         let Self { run, task, .. } = *self;
         // A planner's summary stands once, as the plan.
-        let earlier =
-            self.tasks.before(self.index).filter(|other| Some(other.id()) != task.parent.as_ref());
+        let earlier = self
+            .tasks
+            .before(self.index)
+            .filter(|other| Some(other.id()) != task.parent.as_ref() && !other.is_dropped());
         let delegates = self.charter.delegates(task);
-        let is_whole_review = task.kind == TaskKind::WholeReview;
-        let has_plan = task.parent.is_some() || is_whole_review;
+        let has_plan = task.parent.is_some();
         let mut checks =
             if task.can_write || task.kind == TaskKind::Plan { run.checks() } else { Vec::new() };
-        checks.extend(task.spec.check.clone());
+        let planning = Planning { charter: self.charter, run, tasks: self.tasks };
+        checks.extend(self.charter.checks_of_plan(task).cloned());
+        if merge_queue::inherits_checks(task) {
+            checks.extend(
+                merge_queue::inherited(&planning)
+                    .into_iter()
+                    .flat_map(|inherited| inherited.commands),
+            );
+        }
         let others =
             self.tasks.all().iter().filter(|other| other.id() != task.id() && !other.is_done());
         let text = Assignment {
             spec: &task.spec,
             scope: self.policy.writes.as_ref(),
+            is_forecast: run.is_forecast(&task.spec),
             folder: &run.folder,
             checks,
             red_base: match &run.baseline {
@@ -164,19 +194,69 @@ impl<'a> Briefing<'a> {
             } else {
                 others.take(12).map(Task::id).collect()
             },
-            reports: earlier.filter_map(|other| Some((other.id(), other.claim()?))).collect(),
+            reports: earlier
+                .filter(|other| other.report().is_some())
+                .map(|other| (other.id(), other.account()))
+                .collect(),
             delegates: delegates.iter().filter_map(|name| self.charter.roles.get(name)).collect(),
         };
-        let diff_from = (is_whole_review || task.spec.diff)
-            .then(|| run.diff_from.as_ref().unwrap_or(&run.base).clone());
-        Message { text: text.to_string(), diff_from }
+        let mut text = text.to_string();
+        if task.origin == Origin::Replan {
+            let open: Vec<&Task> =
+                planning.open_to(self.index).into_iter().map(|index| &self.tasks[index]).collect();
+            let landed = self.tasks.all().iter().filter(|other| other.landed().is_some());
+            text += &prompt::plan_so_far(&landed.collect::<Vec<_>>(), &open, &self.decisions(true));
+        }
+        Message { text, diff_from: task.spec.diff.then(|| self.start_of_diff()) }
+    }
+
+    fn start_of_diff(&self) -> CommitId {
+        self.run.diff_from.as_ref().unwrap_or(&self.run.base).clone()
+    }
+
+    /// What the person has decided about this task and its plan, or about any task.
+    fn decisions(&self, of_all: bool) -> Vec<&'a str> {
+        let task = self.task;
+        let counts = |other: &&Task| {
+            let is_given_up = other.is_held_for(&HoldKind::Cancelled);
+            (of_all && !is_given_up)
+                || other.id() == task.id()
+                || Some(other.id()) == task.parent.as_ref()
+        };
+        let all = self.tasks.all().iter().filter(counts).flat_map(|other| &other.decisions);
+        all.map(String::as_str).collect()
+    }
+
+    fn background(&self) -> Background<'a> {
+        let Self { run, task, .. } = *self;
+        let is_acceptance = task.is_at_acceptance();
+        let last = task.reviews.iter().rfind(|round| round.reviewer == task.acting_role());
+        Background {
+            plan: self.outline(),
+            decisions: self.decisions(is_acceptance),
+            last_round: last
+                .map(|round| &round.review)
+                .filter(|review| review.verdict != Verdict::Approve),
+            criteria: is_acceptance.then(|| run.goal.to_answer(&run.title)),
+        }
+    }
+
+    fn whole_change(&self) -> Message {
+        let landed: Vec<&Task> =
+            self.tasks.all().iter().filter(|task| task.landed().is_some()).collect();
+        let text = prompt::whole_change(&self.background(), &self.run.checks(), &landed);
+        Message { text, diff_from: Some(self.start_of_diff()) }
     }
 
     fn submission(&self) -> Message {
         let task = self.task;
         let text = Submission {
             spec: &task.spec,
-            plan: self.outline(),
+            background: self.background(),
+            beyond_forecast: gate::beyond_forecast(task, self.run),
+            new_tests: task.new_tests(),
+            earlier_work_from: (task.is_at_acceptance() && self.run.tip != self.run.base)
+                .then(|| self.start_of_diff()),
             claim: task.claim().unwrap_or_default(),
             checks: task.checks(),
             changes: task.changes(),
@@ -191,16 +271,28 @@ impl<'a> Briefing<'a> {
     /// The plan that the task belongs to, without its briefs.
     fn outline(&self) -> String {
         let parent = &self.task.parent;
-        match parent.as_ref().and_then(|id| self.tasks.get(id)?.report()) {
-            Some(plan @ Report::Plan(_)) => plan.to_string(),
-            _ => prompt::outline(
-                self.tasks
-                    .all()
-                    .iter()
-                    .filter(|other| other.parent == *parent)
-                    .map(|task| &task.spec),
-            ),
+        let is_whole = parent.is_none()
+            && (self.task.kind == TaskKind::Acceptance || self.task.origin == Origin::Revision);
+        let siblings = self.tasks.all().iter().filter(|other| {
+            (is_whole || other.parent == *parent)
+                && !other.is_dropped()
+                && !other.is_held_for(&HoldKind::Cancelled)
+        });
+        let replans = siblings
+            .clone()
+            .take_while(|_| self.run.goal.replans > 0)
+            .filter(|other| other.origin == Origin::Replan && other.is_done());
+        let planners = parent.iter().filter_map(|id| self.tasks.get(id)).chain(replans);
+        let mut parts: Vec<String> = Vec::new();
+        for planner in planners {
+            if let Some(Report::Plan(plan)) = planner.report() {
+                parts.push(plan.summary.trim().to_owned());
+            }
         }
+        parts.push(prompt::outline(
+            siblings.filter(|other| other.kind == TaskKind::Work).map(|task| &task.spec),
+        ));
+        parts.join("\n\n")
     }
 
     /// The tasks that have landed since this one last took in the tip.
@@ -214,7 +306,7 @@ impl<'a> Briefing<'a> {
         let neighbour = |other: &Task| Neighbour {
             task: other.id().clone(),
             files: other.changes().iter().map(|change| change.path.clone()).collect(),
-            report: other.claim().unwrap_or_default(),
+            report: other.account(),
         };
         self.tasks.all().iter().filter(is_later).map(neighbour).collect()
     }

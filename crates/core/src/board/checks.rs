@@ -37,7 +37,7 @@ impl Board {
             return false;
         }
         let tasks = batch.iter().map(|task| task.id().clone()).collect();
-        let job = merge_queue::check_job(&self.run, &batch);
+        let job = merge_queue::check_job(&self.planning(), &batch);
         self.launch(Purpose::Check { tasks, is_landing }, Work::Check(job));
         true
     }
@@ -58,7 +58,10 @@ impl Board {
                     Setback { kind: SetbackKind::Conflict, why, note: prompt::CONFLICT.to_owned() };
                 self.advance(batch[0], Next::Author(setback));
             }
-            Outcome::Checked(Checked::Ran { merged, runs, .. }) => {
+            Outcome::Checked(Checked::Ran { merged, runs, new_tests, .. }) => {
+                for (id, tests) in new_tests {
+                    self.tasks.edit(self.tasks.index_of(&id)).record_new_tests(tests);
+                }
                 self.take_runs(merged, &runs, is_landing)
             }
             _ => {}

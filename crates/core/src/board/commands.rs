@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mail::Sender;
 use super::run::Halt;
-use super::{Board, HoldKind, PERSON, Run, Task, TaskIndex, TaskKind, TaskState, Tasks};
+use super::{Board, HoldKind, Origin, PERSON, Run, Task, TaskIndex, TaskKind, TaskState, Tasks};
 use crate::action::ActionKind::{Answer, Approve, EditPlan, Message, Retry, SendBack};
 use crate::event::Kind;
 use crate::job::Snapshot;
@@ -119,7 +119,12 @@ impl Board {
                 self.post_office().send(sender, &to, &text)
             }
             Command::Revise { task, text } => {
-                self.add(vec![self.planning().revision(task.as_deref(), text)?], Caller::Person)
+                let spec = self.planning().revision(task.as_deref(), text.clone())?;
+                let (id, added) = (spec.id.clone(), self.add(vec![spec], Caller::Person)?);
+                let task = self.tasks.edit(self.tasks.index_of(&id));
+                task.origin = Origin::Revision;
+                task.decisions.push(text);
+                Ok(added)
             }
             Command::Comment { task, place, text } => {
                 self.comment(self.tasks.find(&task)?, place, text)
@@ -158,6 +163,7 @@ impl Board {
         match task.end_hold() {
             Some(HoldKind::Access(access)) => {
                 task.agent_mut().notes.push(prompt::granted(&access));
+                task.decisions.push(format!("They gave the author {access}."));
                 task.granted.push(access);
             }
             kind => {
@@ -208,6 +214,9 @@ impl Board {
         if let Some(HoldKind::Access(access)) = task.hold().map(|hold| hold.kind.clone()) {
             let task = self.tasks.edit(index);
             task.agent_mut().notes.push(prompt::denied(&access, comment));
+            let decision =
+                format!("They refused the author {access}. {}", comment.unwrap_or_default());
+            task.decisions.push(decision.trim_end().to_owned());
             task.release();
             Ok(format!("`{id}` goes on without {access}"))
         } else if comment.is_none() {
@@ -231,9 +240,12 @@ impl Board {
             let problem = Problem::new(format!("`{id}` is still stopping"));
             return Err(problem.hint("try again in a moment"));
         }
-        if task.kind == TaskKind::WholeReview && task.is_held_for(&HoldKind::Dispute) {
+        let has_findings =
+            task.is_held_for(&HoldKind::Unmet) || task.is_held_for(&HoldKind::Dispute);
+        if task.kind == TaskKind::Acceptance && has_findings {
             self.add_fix(index, comment);
         } else if let Some(comment) = comment {
+            self.tasks.edit(index).decisions.push(comment.to_owned());
             self.tasks.edit(index).return_to_author(Some(prompt::comment(comment)));
         } else if matches!(task.phase(), Phase::Building | Phase::WaitingForMail) {
             self.tasks.edit(index).author.was_interrupted = true;

@@ -28,7 +28,7 @@ impl Conclusion {
         if !run.jobs.is_empty() {
             return Self { reason: run.jobs.stranded(None), wakes_at, ..Self::default() };
         }
-        if tasks.all().iter().all(Task::is_done) {
+        if tasks.all().iter().all(Task::is_settled) {
             return match &run.baseline {
                 Baseline::Fixing(check) => Self::because(
                     RunState::Failed,
@@ -67,7 +67,7 @@ impl Conclusion {
         ];
         by_urgency.into_iter().find_map(|(task_state, run_state)| {
             let task =
-                tasks.iter().find(|task| task.state == task_state && task.hold().is_some())?;
+                tasks.iter().find(|task| task.state == task_state && task.waits_for_person())?;
             let reason = format!("{}: {}", task.id(), task.note());
             Some(Self { waits_on: Some(task.id().clone()), ..Self::because(run_state, reason) })
         })

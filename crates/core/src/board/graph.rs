@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::TaskIndex;
-use crate::TaskId;
 use crate::policy::Paths;
 use crate::task::{Phase, Task, TaskKind, TaskState};
+use crate::{TaskId, shared_files};
 
 /// Sorts the task with the longest chain after it first.
 pub(super) type Priority = (Reverse<u32>, TaskIndex);
@@ -71,7 +71,8 @@ impl Graph {
                 graph.nodes[before.0].dependants.push(index);
             }
             if task.can_write {
-                graph.nodes[index.0].locks = Paths::new(folder, &task.spec.files);
+                graph.nodes[index.0].locks =
+                    Paths::new(folder, &shared_files::exclusive(&task.spec.files));
             }
         }
         graph.rank();
@@ -137,7 +138,7 @@ impl Graph {
                 self.fresh.insert(self.priority(index));
             }
             // Compiled globs are large, and a finished task keeps nobody away.
-            Phase::Done { .. } => self.nodes[index.0].locks = Paths::default(),
+            Phase::Done { .. } | Phase::Dropped => self.nodes[index.0].locks = Paths::default(),
             Phase::NotStarted | Phase::WaitingForMail => {}
             _ if task.hold().is_some() => {}
             _ => {

@@ -1,7 +1,7 @@
 //! Delivers mail between tasks and the person.
 
 use super::planning::Planning;
-use super::{Changes, Charter, Run, Task, TaskIndex, Tasks, USER};
+use super::{Changes, Charter, HoldKind, Run, Task, TaskIndex, Tasks, USER};
 use crate::event::Kind;
 use crate::task::{Lift, Phase};
 use crate::{Millis, Problem};
@@ -117,6 +117,12 @@ impl PostOffice<'_> {
 
     fn post(&mut self, index: TaskIndex, from: String, text: String, is_news: bool) {
         let (task, always_wakes) = (self.tasks.edit(index), is_news || from == USER);
+        if from == USER {
+            let question = task.hold().filter(|hold| hold.kind == HoldKind::Question);
+            let decision =
+                question.map_or(text.clone(), |hold| format!("{text} (when {})", hold.reason));
+            task.decisions.push(decision);
+        }
         task.inbox.add(self.run.next_number(), from, text, is_news);
         if *task.phase() == Phase::WaitingForMail
             && (always_wakes || task.strikes.wakes < MAX_WAKES_BY_MAIL)
@@ -151,7 +157,7 @@ impl PostOffice<'_> {
 }
 
 fn news_of(task: &Task) -> String {
-    if task.is_done() {
+    if task.is_done() && !task.is_dropped() {
         format!("`{}` has finished. Its report:\n\n{}", task.id(), task.claim().unwrap_or_default())
     } else {
         format!("`{}` has stopped ({}): {}", task.id(), task.state, task.note())

@@ -4,6 +4,7 @@
 //! [`Board::resume`]. [`Board::schedule`] then decides what starts, and [`Board::take_changes`]
 //! hands over all that must be stored and done, in that order.
 
+mod acceptance;
 mod agents;
 mod baseline;
 mod briefing;
@@ -19,6 +20,7 @@ mod pipeline;
 mod planning;
 mod preview;
 mod record;
+mod replan;
 mod resume;
 mod run;
 mod schedule;
@@ -26,6 +28,7 @@ mod tasks;
 
 use std::collections::BTreeSet;
 
+pub use self::acceptance::Goal;
 pub use self::baseline::{Baseline, Found, Search, Source};
 pub use self::briefing::recap;
 use self::budget::Budget;
@@ -41,10 +44,12 @@ use self::run::Halt;
 pub use self::run::{Charter, Now, Run, RunState};
 use self::tasks::{TaskIndex, Tasks};
 use crate::event::{Event, Kind};
-use crate::job::{Job, Outcome, Site, Work};
+use crate::job::{CheckJob, Job, Outcome, Site, Work};
 use crate::plan::{Author, Context, Draft};
 use crate::role::Role;
-pub use crate::task::{Hold, HoldKind, PERSON, ReviewRound, Task, TaskKind, TaskState, USER};
+pub use crate::task::{
+    Hold, HoldKind, Origin, PERSON, ReviewRound, Task, TaskKind, TaskState, USER,
+};
 use crate::{CommitId, JobId, Millis, Problem};
 
 #[derive(Debug)]
@@ -82,6 +87,7 @@ impl Board {
         let mut board = Self::restore(charter, run, Vec::new());
         board.now.time = board.run.started_at;
         board.run.plan_checks = plan.checks.clone();
+        board.run.goal.criteria = plan.criteria.clone();
         let tasks = board.planning().written(plan, Author::Person)?;
         board.tasks.add(tasks);
         board.settle();
@@ -168,6 +174,31 @@ impl Board {
         self.planning().context(Author::Person)
     }
 
+    /// What the person's version of the plan of `planner` is checked against.
+    pub fn context_of_plan(&self, planner: &str) -> Result<Context<'_>, Problem> {
+        Ok(self.planning().context_of_plan(self.tasks.find(planner)?, Author::Person))
+    }
+
+    /// Takes `plan` as the report of the run's first task, as if its planner had written it.
+    pub fn plant_plan(&mut self, plan: &serde_json::Value) -> Result<(), Problem> {
+        let first = TaskIndex(0);
+        if self.tasks[first].kind != TaskKind::Plan {
+            return Err(Problem::new("the playbook does not start with a planner"));
+        }
+        let report = self.planning().read_report(first, plan)?;
+        self.take_report(first, report, None);
+        self.settle();
+        Ok(())
+    }
+
+    /// The checks that the merge into the person's branch must pass, on the merged commit.
+    pub fn check_of_merge(&self, commit: CommitId) -> CheckJob {
+        CheckJob {
+            inherited: merge_queue::inherited(&self.planning()),
+            ..self.run.check_of(commit)
+        }
+    }
+
     /// The plan that `planner` proposed, or with `None`, the tasks that the person wrote.
     pub fn preview(&self, planner: Option<&str>) -> Option<Preview> {
         Preview::new(&self.planning(), &self.budget(), planner)
@@ -210,13 +241,24 @@ impl Board {
         self.settle();
     }
 
-    /// Brings the states of the edited tasks up to date, and those of the tasks after them. Every
-    /// input ends with this.
+    /// Brings the states of the edited tasks up to date, and those of the tasks after them. Once
+    /// nothing can move, adds the replan or the acceptance that is due. Every input ends with this.
     fn settle(&mut self) {
+        self.update_states();
+        while !self.tasks.graph.has_work() && (self.start_replan() || self.add_acceptance()) {
+            self.update_states();
+        }
+    }
+
+    fn update_states(&mut self) {
         while let Some(index) = self.tasks.next_change_of_state(&self.run) {
             let task = &self.tasks[index];
             let has_ended = task.is_done() || task.is_stuck();
-            let memory = if task.is_done() { agents::memory_of(task, &self.charter) } else { None };
+            let memory = if task.state == TaskState::Done {
+                agents::memory_of(task, &self.charter)
+            } else {
+                None
+            };
             self.emit(index, Kind::Task { state: task.state, reason: task.reason.clone() });
             if let Some(memory) = memory {
                 self.emit(index, memory);
@@ -248,13 +290,25 @@ impl Board {
         }
     }
 
-    fn hold(&mut self, index: TaskIndex, kind: HoldKind, reason: impl Into<String>) {
+    fn hold(&mut self, index: TaskIndex, mut kind: HoldKind, reason: impl Into<String>) {
         if self.tasks[index].kind == TaskKind::Setup && kind != HoldKind::Attached {
             self.emit(index, Kind::Notice { text: reason.into() });
             return self.end_search(index, None);
         }
+        let has_failed = matches!(kind, HoldKind::Failed | HoldKind::Trouble | HoldKind::Cancelled);
+        if self.tasks[index].origin == Origin::Replan && has_failed {
+            return self.leave_to_person(Some((index, reason.into())));
+        }
+        let reason = reason.into();
+        if self.planning().may_replan(index, &kind) {
+            self.emit(
+                index,
+                Kind::Notice { text: format!("it goes back to the planner: {reason}") },
+            );
+            kind = HoldKind::Replanning(Box::new(kind));
+        }
         let number = self.run.next_number();
-        self.tasks.edit(index).put_on_hold(kind, reason.into(), number);
+        self.tasks.edit(index).put_on_hold(kind, reason, number);
     }
 
     fn emit(&mut self, index: impl Into<Option<TaskIndex>>, kind: Kind) {

@@ -1,13 +1,13 @@
 //! Moves a task from its report to done, by the decisions of [`gate`].
 
 use super::briefing::Briefing;
-use super::{Board, HoldKind, ReviewRound, TaskIndex, TaskKind};
+use super::{Board, HoldKind, Origin, ReviewRound, TaskIndex, TaskKind};
 use crate::event::Kind;
+use crate::plan::depth::Depth;
 use crate::prompt;
 use crate::report::{Change, Report, Review, Status, Verdict};
-use crate::role::REVIEWER;
+use crate::task::Approver;
 use crate::task::gate::{self, Next, Setback, SetbackKind};
-use crate::task::{Approver, MAX_REVIEW_ROUNDS};
 use crate::text::headline;
 
 impl Board {
@@ -16,11 +16,11 @@ impl Board {
         let task = self.tasks.edit(index);
         task.take_report(report.clone(), doubt);
         match report {
-            Report::Change(Change { status: Status::Blocked, summary }) => {
+            Report::Change(Change { status: Status::Blocked, summary, .. }) => {
                 self.hold(index, HoldKind::Blocked, format!("blocked: {summary}"));
             }
-            Report::Review(review) if task.kind == TaskKind::WholeReview => {
-                self.take_whole_review(index, review)
+            Report::Review(review) if task.kind == TaskKind::Acceptance => {
+                self.take_acceptance(index, review)
             }
             _ if task.kind == TaskKind::Setup => self.advance(index, Next::Check),
             _ => {
@@ -38,6 +38,8 @@ impl Board {
         if let Next::Author(setback) = &next {
             self.emit(index, Kind::SentBack { why: setback.why.clone() });
         }
+        let is_acceptance =
+            matches!(&next, Next::Review(role) if self.planning().is_acceptance(index, role));
         let task = self.tasks.edit(index);
         match next {
             Next::Author(setback) => {
@@ -46,13 +48,17 @@ impl Board {
                 }
             }
             Next::ReadMail => task.return_to_author(None),
+            // A finding may be mistaken, and the next acceptance will tell.
+            Next::NoChange if task.origin == Origin::Fix => {
+                task.finish(None, self.run.next_number())
+            }
             Next::NoChange => {
                 task.note_missing_diff();
                 self.hold(index, HoldKind::NoChange, "it reported done, but changed no file");
             }
             Next::Reread => task.ask_to_reread(),
             Next::Check => task.queue_for_check(self.run.next_number()),
-            Next::Review(role) => task.begin_review(role),
+            Next::Review(role) => task.begin_review(role, is_acceptance),
             Next::Person(reason) => self.hold(index, HoldKind::Result, reason),
             Next::AddPlan => self.offer_plan(index),
             Next::Land => task.queue_for_landing(self.run.next_number()),
@@ -82,7 +88,7 @@ impl Board {
         );
     }
 
-    fn record_review(&mut self, index: TaskIndex, reviewer: &str, review: &Review) {
+    pub(super) fn record_review(&mut self, index: TaskIndex, reviewer: &str, review: &Review) {
         let commit =
             self.tasks[index].reported_work().map_or(&self.run.tip, |work| &work.commit).clone();
         let round = ReviewRound { reviewer: reviewer.to_owned(), commit, review: review.clone() };
@@ -93,48 +99,38 @@ impl Board {
         );
     }
 
-    fn take_whole_review(&mut self, index: TaskIndex, review: Review) {
-        self.record_review(index, REVIEWER, &review);
-        if review.verdict == Verdict::Approve {
-            return self.advance(index, Next::Done);
-        }
-        let task = self.tasks.edit(index);
-        task.strikes.reviews += 1;
-        if task.strikes.reviews < MAX_REVIEW_ROUNDS {
-            return self.add_fix(index, None);
-        }
-        let summary = headline(&review.summary, 200);
-        let reason = format!(
-            "after {MAX_REVIEW_ROUNDS} review rounds, changes are still asked for: {summary}"
-        );
-        self.hold(index, HoldKind::Dispute, reason);
-    }
-
-    /// Adds a task for the findings of a whole review, which is then done again.
-    pub(super) fn add_fix(&mut self, index: TaskIndex, comment: Option<&str>) {
-        let Some(fix) = self.planning().fix_for(index, comment) else { return };
-        let review = self.tasks.edit(index);
-        review.spec.after.push(fix.id().clone());
-        review.restart();
-        self.tasks.add(vec![fix]);
-    }
-
     /// Puts the plan to the person, or on the board if it needs no more approval.
     pub(super) fn offer_plan(&mut self, index: TaskIndex) {
         let task = &self.tasks[index];
-        if task.spec.approve && !task.is_approved_by(&Approver::Person) {
+        let Some(Report::Plan(plan)) = task.report().cloned() else { return };
+        let is_replan = task.origin == Origin::Replan;
+        let (needs_approval, reason) = if is_replan {
+            let planner = task.parent.as_ref().and_then(|id| self.tasks.get(id));
+            let was_approved = planner.is_some_and(|planner| planner.spec.approve);
+            (
+                was_approved && self.planning().widens(index, &plan),
+                "the new plan goes beyond what you approved",
+            )
+        } else {
+            (task.spec.approve, "the plan is ready for your approval")
+        };
+        if needs_approval && !task.is_approved_by(&Approver::Person) {
             if !self.run.approves_plans {
-                return self.hold(index, HoldKind::Plan, "the plan is ready for your approval");
+                return self.hold(index, HoldKind::Plan, reason);
             }
             self.emit(index, Kind::Approved { by: "--yes".to_owned() });
         }
-        let Some(Report::Plan(plan)) = self.tasks[index].report() else { return };
         // The board may have changed since the plan was reported.
         if let Err(problem) = self.planning().revalidate(index, plan.tasks.clone()) {
             return self.tasks.edit(index).return_to_author(Some(prompt::stale_plan(&problem)));
         }
-        let (_, tasks) = self.planning().proposed(index, plan);
-        self.run.plan_checks.extend(plan.check.clone());
+        if is_replan {
+            return self.apply_replan(index, &plan);
+        }
+        let (depth, tasks) = self.planning().proposed(index, &plan);
+        self.run.add_plan_checks(&plan.check);
+        self.run.goal.criteria.extend(plan.criteria);
+        self.run.goal.wants_acceptance |= !self.run.goal.text.is_empty() || depth == Depth::Full;
         for later in self.tasks.graph[index].dependants.clone() {
             self.tasks.edit(later).spec.after.extend(tasks.iter().map(|task| task.id().clone()));
         }

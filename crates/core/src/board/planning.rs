@@ -2,15 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Charter, Run, Task, TaskIndex, TaskKind, Tasks};
+use super::{Charter, Origin, Run, Task, TaskIndex, TaskKind, TaskState, Tasks};
 use crate::plan::depth::Depth;
 use crate::plan::{Author, Context, Draft, TaskSpec};
 use crate::policy::{Paths, Policy};
-use crate::report::{Contract, Proposal, Report};
-use crate::role::{BUILDER, REVIEWER};
+use crate::report::{Proposal, Report};
 use crate::task::Reread;
 use crate::text::{count, some_of};
-use crate::{Problem, TaskId, prompt};
+use crate::{Problem, TaskId};
 
 #[derive(Clone, Copy)]
 pub(super) struct Planning<'a> {
@@ -25,6 +24,19 @@ impl<'a> Planning<'a> {
             roles: &self.charter.roles,
             author,
             board: self.tasks.all().iter().map(|task| &task.spec).collect(),
+            may_be_empty: false,
+        }
+    }
+
+    /// A replan lists again the tasks that it keeps, so those do not count as on the board.
+    pub fn context_of_plan(&self, planner: TaskIndex, author: Author<'a>) -> Context<'a> {
+        let (open, tasks) = (self.open_to(planner), self.tasks);
+        let others = tasks.indices().filter(|index| !open.contains(index));
+        Context {
+            roles: &self.charter.roles,
+            author,
+            board: others.map(|index| &tasks[index].spec).collect(),
+            may_be_empty: tasks[planner].origin == Origin::Replan,
         }
     }
 
@@ -48,12 +60,17 @@ impl<'a> Planning<'a> {
             .tasks
             .iter()
             .filter(|spec| Policy::can_write(self.charter.role(&spec.role), spec.report));
-        let mut least = Depth::of(writers, plan.structural);
-        if !self.run.has_gating_check() {
+        let mut least = Depth::of(writers.clone(), plan.structural);
+        // The review of a single task is the acceptance.
+        if !self.run.has_gating_check() || writers.count() == 1 {
             least = least.max(Depth::Independent);
         }
         let depth = self.depth_after(&self.tasks.all()[..planner.0], least);
-        (depth, self.children_of(planner, self.new_tasks(plan.tasks.clone(), depth)))
+        let mut tasks = self.children_of(planner, self.new_tasks(plan.tasks.clone(), depth));
+        if self.tasks[planner].origin == Origin::Replan {
+            tasks.iter_mut().for_each(|task| task.parent.clone_from(&self.tasks[planner].parent));
+        }
+        (depth, tasks)
     }
 
     /// The tasks that a lead adds.
@@ -67,30 +84,22 @@ impl<'a> Planning<'a> {
             .children_of(lead, specs.into_iter().map(|spec| self.new_task(spec, depth)).collect()))
     }
 
-    /// The task that mends what a whole review has found.
-    pub fn fix_for(&self, index: TaskIndex, comment: Option<&str>) -> Option<Task> {
-        let review = &self.tasks[index];
-        let writer = self.tasks.before(index).rfind(|task| task.can_write);
-        let spec = TaskSpec {
-            role: writer.map_or(BUILDER, |task| &task.spec.role).to_owned(),
-            ..TaskSpec::new(
-                self.free_id("fix", &[]),
-                prompt::fix_brief(&review.reviews.last()?.review, comment),
-            )
-        };
-        let mut fix = self.new_task(spec, Depth::Check);
-        fix.parent = review.parent.clone();
-        fix.nesting = review.nesting;
-        Some(fix)
-    }
-
     /// A revision is a new task that carries on an author's conversation.
     pub fn revision(&self, task: Option<&str>, text: String) -> Result<TaskSpec, Problem> {
         let all = self.tasks.all();
         let author = match task {
-            Some(id) => Some(&self.tasks[self.tasks.find(id)?]).filter(|task| task.is_done()),
-            None => (all.iter().filter(|task| task.is_done() && task.kind == TaskKind::Work))
-                .max_by_key(|task| (task.landed().is_some(), task.phase().done_at())),
+            Some(id) => {
+                Some(&self.tasks[self.tasks.find(id)?]).filter(|task| task.state == TaskState::Done)
+            }
+            None => None,
+        };
+        // What the person says of an acceptance is about the work that it judged.
+        let author = match author.filter(|task| task.kind != TaskKind::Acceptance) {
+            None if task.is_none() || author.is_some() => (all
+                .iter()
+                .filter(|task| task.state == TaskState::Done && task.kind == TaskKind::Work))
+            .max_by_key(|task| (task.landed().is_some(), task.phase().done_at())),
+            named => named,
         };
         let Some(author) = author else {
             let cause = task
@@ -100,12 +109,14 @@ impl<'a> Planning<'a> {
         };
         // `review: none` is passed on only if the person switched review off for the whole run.
         let is_reviewed =
-            all.iter().any(|task| task.kind == TaskKind::WholeReview || !task.reviewers.is_empty());
+            all.iter().any(|task| task.kind == TaskKind::Acceptance || !task.reviewers.is_empty());
         Ok(TaskSpec {
             id: self.free_id("revise", &[]),
             brief: text,
             after: Vec::new(),
             files: Vec::new(),
+            // It inherits every task's check that still passes.
+            check: None,
             review: author.spec.review.clone().filter(|roles| !roles.is_empty() || !is_reviewed),
             held: None,
             continues: Some(author.id().clone()),
@@ -115,36 +126,21 @@ impl<'a> Planning<'a> {
 
     /// The depth for new work: the person's choice, or else `least`, or more if an `earlier` task had more.
     fn depth_after(&self, earlier: &[Task], least: Depth) -> Depth {
-        let depth_of = |task: &Task| match task.kind {
-            TaskKind::WholeReview => Depth::Full,
+        let depth_of = |task: &Task| match task.reread {
             _ if task.can_write && !task.reviewers.is_empty() => Depth::Independent,
-            _ if task.reread != Reread::NotNeeded => Depth::SelfReview,
-            _ => Depth::Check,
+            Reread::Due | Reread::Done => Depth::SelfReview,
+            Reread::NotNeeded => Depth::Check,
         };
         self.run.depth.unwrap_or(earlier.iter().map(depth_of).fold(least, Depth::max))
     }
 
-    fn new_task(&self, spec: TaskSpec, depth: Depth) -> Task {
+    pub fn new_task(&self, spec: TaskSpec, depth: Depth) -> Task {
         let role = self.charter.role(&spec.role);
         Task::new(spec, role, depth)
     }
 
-    /// At the full depth, a review of the whole comes after them.
     fn new_tasks(&self, specs: Vec<TaskSpec>, depth: Depth) -> Vec<Task> {
-        let mut tasks: Vec<Task> =
-            specs.into_iter().map(|spec| self.new_task(spec, depth)).collect();
-        if depth == Depth::Full && tasks.iter().any(|task| task.can_write) {
-            let spec = TaskSpec {
-                role: REVIEWER.to_owned(),
-                after: tasks.iter().map(|task| task.id().clone()).collect(),
-                report: Some(Contract::Review),
-                ..TaskSpec::new(self.free_id("final-review", &tasks), prompt::WHOLE_REVIEW)
-            };
-            let mut review = self.new_task(spec, depth);
-            review.kind = TaskKind::WholeReview;
-            tasks.push(review);
-        }
-        tasks
+        specs.into_iter().map(|spec| self.new_task(spec, depth)).collect()
     }
 
     fn children_of(&self, parent: TaskIndex, mut tasks: Vec<Task>) -> Vec<Task> {
@@ -174,10 +170,14 @@ impl<'a> Planning<'a> {
         self.check_team_is_done(index)?;
         let (delegates, schema) =
             (self.charter.delegates(task), &self.charter.role(&task.spec.role).report_schema);
-        let context = || self.context(Author::Agent { delegates: &delegates });
-        let report = task.acting_contract().read(arguments, schema.as_ref(), context)?;
-        if let Report::Plan(plan) = &report {
-            self.check_delegation(index, &plan.tasks)?;
+        let context = || self.context_of_plan(index, Author::Agent { delegates: &delegates });
+        let mut report = task.acting_contract().read(arguments, schema.as_ref(), context)?;
+        match &mut report {
+            Report::Plan(plan) => self.check_delegation(index, &plan.tasks)?,
+            Report::Review(review) if task.is_at_acceptance() => {
+                review.add_trial(arguments, self.run.goal.criteria.len().max(1))?
+            }
+            _ => {}
         }
         Ok(report)
     }
@@ -207,7 +207,12 @@ impl<'a> Planning<'a> {
         planner: TaskIndex,
         specs: Vec<TaskSpec>,
     ) -> Result<Vec<TaskSpec>, Problem> {
-        let specs = Draft::from(specs).validate(&self.context(Author::Person))?;
+        let context = self.context_of_plan(planner, Author::Person);
+        if specs.is_empty() && context.may_be_empty {
+            return Ok(specs);
+        }
+        let specs = Draft::from(specs).validate(&context)?;
+        self.check_same_roles(planner, &specs)?;
         self.check_no_cycle(planner, &specs)?;
         Ok(specs)
     }
@@ -219,13 +224,17 @@ impl<'a> Planning<'a> {
             let problem = Problem::new(format!("tasks can be delegated only {levels} deep"));
             return Err(problem.hint("do the work yourself, or report what is left"));
         }
-        let added = self.tasks.all().iter().filter(|task| task.parent.is_some()).count();
+        let is_added = |task: &&Task| {
+            task.parent.is_some() && task.origin != Origin::Replan && !task.is_dropped()
+        };
+        let added = self.tasks.all().iter().filter(is_added).count() - self.open_to(index).len();
         if added + specs.len() > settings.max_added_tasks {
             let left = count(settings.max_added_tasks.saturating_sub(added), "more task");
             return Err(Problem::new(format!("agents may add only {left} to this run"))
                 .hint("use fewer, larger tasks"));
         }
         self.check_within_repository(specs)?;
+        self.check_same_roles(index, specs)?;
         self.check_no_cycle(index, specs)
     }
 
@@ -251,6 +260,9 @@ impl<'a> Planning<'a> {
         if self.charter.leads(&self.tasks[planner]) {
             pending.push(planner);
         }
+        let open = self.open_to(planner);
+        pending
+            .extend(open.iter().flat_map(|index| waiters(*index)).filter(|it| !open.contains(it)));
         let mut waiting = std::collections::HashSet::new();
         while let Some(index) = pending.pop() {
             if waiting.insert(self.tasks[index].id()) {

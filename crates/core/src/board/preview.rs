@@ -6,13 +6,15 @@ use serde::Serialize;
 
 use super::budget::Budget;
 use super::planning::Planning;
-use super::{Task, TaskKind};
+use super::{Origin, Task, TaskKind};
 use crate::check::{Check, CheckKind};
 use crate::plan::TaskSpec;
 use crate::plan::depth::Depth;
 use crate::policy::Paths;
 use crate::price::Tokens;
 use crate::report::Report;
+use crate::role::REVIEWER;
+use crate::shared_files;
 
 /// A small job, for the low end of an estimate. The high end is [`SPREAD`] times as much.
 const SMALL_JOB: Tokens = Tokens {
@@ -33,6 +35,9 @@ const COMPARED_TASKS: usize = 200;
 pub struct Preview {
     pub summary: String,
     pub tasks: Vec<PreviewTask>,
+    pub criteria: Vec<String>,
+    /// Whether a reviewer will try the whole result out.
+    pub has_acceptance: bool,
     pub setup: Option<String>,
     pub checks: Vec<String>,
     /// The name of each of those.
@@ -67,13 +72,13 @@ impl Preview {
         planner: Option<&str>,
     ) -> Option<Self> {
         let Planning { charter, run, tasks: all } = *planning;
-        let on_board = all
-            .all()
-            .iter()
-            .filter(|task| task.parent.as_deref() == planner && task.kind != TaskKind::Setup);
+        let on_board = all.all().iter().filter(|task| {
+            task.parent.as_deref() == planner
+                && ![TaskKind::Setup, TaskKind::Acceptance].contains(&task.kind)
+        });
         let (mut tasks, mut summary, mut depth) =
             (on_board.collect::<Vec<_>>(), String::new(), None);
-        let mut checks = run.named_checks();
+        let (mut checks, mut criteria) = (run.named_checks(), run.goal.criteria.clone());
         let proposed;
         if let Some(id) = planner {
             let index = all.position(id)?;
@@ -81,9 +86,13 @@ impl Preview {
             proposed = planning.proposed(index, plan);
             summary = plan.summary.clone();
             depth = Some(proposed.0);
+            let is_replan = all[index].origin == Origin::Replan;
             // An accepted plan's tasks are on the board, under the ids that they really got.
-            if !all[index].is_done() {
+            if !all[index].is_done() || is_replan {
                 tasks = proposed.1.iter().collect();
+            }
+            if !all[index].is_done() {
+                criteria.extend(plan.criteria.iter().filter(|_| !is_replan).cloned());
                 checks.extend(Check::listed("plan check", &plan.check, CheckKind::Strict));
             }
         }
@@ -93,9 +102,17 @@ impl Preview {
         };
         let work = |task: &&Task| range(&task.spec.role, size(task));
         let reviews = tasks.iter().flat_map(|task| &task.reviewers).map(|role| range(role, 1.0));
-        let (low_usd, high_usd) = sum(tasks.iter().map(work).chain(reviews));
+        let writers = tasks.iter().filter(|task| task.can_write).count();
+        let is_left_out = matches!(run.depth, Some(Depth::Check | Depth::SelfReview));
+        let has_acceptance = writers > 0
+            && (planning.has_acceptance()
+                || (planner.is_some()
+                    && !is_left_out
+                    && !(run.goal.text.is_empty() && criteria.is_empty())));
+        let acceptance = (has_acceptance && writers > 1).then(|| range(REVIEWER, 2.0));
+        let (low_usd, high_usd) = sum(tasks.iter().map(work).chain(reviews).chain(acceptance));
         // One agent reads the project once and has no reviews: it pays for the first task, and half of each other.
-        let mut works = tasks.iter().filter(|task| task.kind != TaskKind::WholeReview).map(work);
+        let mut works = tasks.iter().map(work);
         let solo_usd =
             sum(works.next().into_iter().chain(works.map(|(low, high)| (low / 2.0, high / 2.0))));
         let shown = |task: &&Task| PreviewTask {
@@ -107,6 +124,8 @@ impl Preview {
         Some(Self {
             summary,
             tasks: tasks.iter().map(shown).collect(),
+            criteria,
+            has_acceptance,
             setup: run.setup().filter(|setup| !setup.is_empty()),
             checks: checks.iter().map(|check| check.command.clone()).collect(),
             check_names: checks.into_iter().map(|check| check.name).collect(),
@@ -144,8 +163,11 @@ fn doubts(tasks: &[&Task], was_planned: bool) -> Vec<String> {
     {
         doubts.push("the tasks are a chain, so none runs beside another".to_owned());
     }
-    let files: Vec<Paths> =
-        writers.iter().take(COMPARED_TASKS).map(|task| Paths::new("", &task.files)).collect();
+    let files: Vec<Paths> = writers
+        .iter()
+        .take(COMPARED_TASKS)
+        .map(|task| Paths::new("", &shared_files::exclusive(&task.files)))
+        .collect();
     let mut pairs =
         (0..files.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
     if Depth::of(writers.iter().copied(), false) == Depth::Check
@@ -160,10 +182,7 @@ fn doubts(tasks: &[&Task], was_planned: bool) -> Vec<String> {
             writers[a].id, writers[b].id
         ));
     }
-    let agents = tasks
-        .iter()
-        .filter(|task| task.spec.continues.is_none() && task.kind != TaskKind::WholeReview)
-        .count();
+    let agents = tasks.iter().filter(|task| task.spec.continues.is_none()).count();
     if agents > MAX_USEFUL_AGENTS {
         doubts.push(format!("{agents} agents is a lot for one problem"));
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::budget::{Backoff, Cap};
 use super::jobs::JobsOut;
 use super::run::Halt;
-use super::{Baseline, Charter, Command, Found, Run, RunState};
+use super::{Baseline, Charter, Command, Found, Goal, Run, RunState};
 use crate::config::Settings;
 use crate::guidance::{Section, Skill};
 use crate::hooks::Hook;
@@ -18,6 +18,7 @@ record! {
     RunRecord of Run {
         id: RunId,
         title: String,
+        goal: Goal,
         branch: String,
         folder: String,
         base: CommitId,
@@ -28,6 +29,8 @@ record! {
         setup_hosts: Vec<String>,
         plan_checks: Vec<String>,
         pre_commit: Option<String>,
+        hooks_folder: Option<String>,
+        is_on_foreign_base: bool,
         is_on_private_base: bool,
         approves_plans: bool,
         fixes_base: bool,
@@ -49,7 +52,15 @@ record! {
         jobs: JobsOut,
         counter: u32,
     }
-    upgrades: [gather_jobs, list_checks, add_hosts]
+    upgrades: [gather_jobs, list_checks, add_hosts, add_goal]
+}
+
+/// Version 4 kept the goal only in its first task's brief.
+fn add_goal(run: &mut Value) {
+    run["goal"] = json!({ "text": "", "criteria": [], "wants_acceptance": false, "replans": 0 });
+    run["is_on_foreign_base"] = false.into();
+    run["hooks_folder"] = Value::Null;
+    run["settings"]["strict_files"] = false.into();
 }
 
 /// Version 3 gave setup the whole network, and granted no single hosts.
@@ -102,9 +113,14 @@ record! {
         guidance: Vec<Section>,
         skills: Vec<Skill>,
         hooks: Vec<Hook>,
+        commit_subjects: Vec<String>,
         history: std::collections::BTreeMap<String, (f64, f64)>,
     }
-    upgrades: [place_guidance_and_hooks]
+    upgrades: [place_guidance_and_hooks, add_commit_subjects]
+}
+
+fn add_commit_subjects(charter: &mut Value) {
+    charter["commit_subjects"] = json!([]);
 }
 
 /// Version 1 had instructions only for all files, and hooks only of the project and the person.

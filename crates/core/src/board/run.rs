@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::acceptance::Goal;
 use super::baseline::{Baseline, Found, Source};
 use super::budget::{Backoff, Cap, Wait};
 use super::jobs::JobsOut;
@@ -12,6 +13,7 @@ use crate::config::Settings;
 use crate::guidance::{Section, Skill};
 use crate::hooks::Hook;
 use crate::job::{CheckJob, Reference, Site};
+use crate::plan::TaskSpec;
 use crate::plan::depth::Depth;
 use crate::policy::Paths;
 use crate::role::{BUILDER, REVIEWER, Role, Roles};
@@ -28,6 +30,8 @@ pub struct Charter {
     pub guidance: Vec<Section>,
     pub skills: Vec<Skill>,
     pub hooks: Vec<Hook>,
+    /// The subjects of the project's latest commits, which show its style.
+    pub commit_subjects: Vec<String>,
     /// What each role's part in a task has cost in this project, low and high.
     pub history: BTreeMap<String, (f64, f64)>,
 }
@@ -37,6 +41,7 @@ pub struct Run {
     pub id: RunId,
     /// The goal, or what stands for it.
     pub title: String,
+    pub goal: Goal,
     pub branch: String,
     /// The project's folder, from the repository's root.
     pub folder: String,
@@ -52,6 +57,10 @@ pub struct Run {
     pub plan_checks: Vec<String>,
     /// The command that runs the project's pre-commit hook.
     pub pre_commit: Option<String>,
+    /// The folder of the project's git hooks, from the root, if that is in the repository.
+    pub hooks_folder: Option<String>,
+    /// The base is a branch that the person has asked to have looked at, and may be a stranger's.
+    pub is_on_foreign_base: bool,
     /// The base has uncommitted files that the person did not ask to put on a branch.
     pub is_on_private_base: bool,
     pub approves_plans: bool,
@@ -114,6 +123,12 @@ pub struct Now {
 }
 
 impl Charter {
+    /// A task's own checks, less that of its role.
+    pub(super) fn checks_of_plan<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a String> {
+        let of_role = self.role(&task.spec.role).check.as_ref();
+        task.own_checks.iter().filter(move |check| of_role != Some(check))
+    }
+
     pub(super) fn role(&self, name: &str) -> &Role {
         self.roles.get(name).expect("a plan is validated before it reaches the board")
     }
@@ -163,6 +178,19 @@ impl Run {
 
     pub fn setup(&self) -> Option<String> {
         self.settings.setup.clone().or(self.found.commands.setup.clone())
+    }
+
+    /// Whether the task's `files` only say what is expected.
+    pub(crate) fn is_forecast(&self, spec: &TaskSpec) -> bool {
+        spec.is_forecast && !self.settings.strict_files
+    }
+
+    pub(super) fn add_plan_checks(&mut self, checks: &[String]) {
+        for check in checks {
+            if !self.plan_checks.contains(check) {
+                self.plan_checks.push(check.clone());
+            }
+        }
     }
 
     /// The checks of the project: the person's, or else those that Rota has found.
@@ -220,17 +248,23 @@ impl Run {
             protected: self.protected(),
             is_part_of_failed_batch: false,
             is_advisory: false,
-            detects_check: self.settings.check.is_none()
-                && !self.found.commands.has_tests()
-                && self.found.dropped.is_empty(),
+            inherited: None,
+            detects_check: self.detects_check(),
             reference: Reference::Commit(self.tip.clone()),
         }
+    }
+
+    /// Whether checks are looked for in each tree, since the base has none.
+    pub(crate) fn detects_check(&self) -> bool {
+        self.settings.check.is_none()
+            && !self.found.commands.has_tests()
+            && self.found.dropped.is_empty()
     }
 
     pub fn site(&self) -> Site {
         let is_agents_setup = self.settings.setup.is_none() && self.found.source == Source::Agent;
         Site {
-            own_base: (!is_agents_setup).then(|| self.base.clone()),
+            own_base: (!is_agents_setup && !self.is_on_foreign_base).then(|| self.base.clone()),
             setup_hosts: self.setup_hosts.clone(),
             folder: self.folder.clone(),
             setup: self.setup(),

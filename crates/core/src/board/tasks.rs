@@ -127,6 +127,7 @@ impl Tasks {
         let state = match task.phase() {
             Phase::NotStarted => return self.state_before_start(index),
             Phase::Done { .. } => TaskState::Done,
+            Phase::Dropped => TaskState::Dropped,
             Phase::WaitingForMail => TaskState::Waiting,
             _ if task.job().is_none() && run.is_suspended() => {
                 return (TaskState::Paused, run.reason.clone());

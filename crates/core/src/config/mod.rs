@@ -97,6 +97,8 @@ config! {
     harmless max_budget: Option<f64>,
     /// By name, the file of a report's JSON Schema, from the config's folder.
     harmless pub contracts: BTreeMap<String, String>,
+    /// The `files` of an agent's plan are a fence, as those of your own are. Default: `false`.
+    harmless strict_files: Option<bool>,
     /// Paths whose changes you must approve.
     harmless protect: List,
     /// Hosts that commands may reach, beside the package registries, such as `github.com` or `*.example.com`.
@@ -145,6 +147,13 @@ pub(crate) struct List(pub Vec<String>);
 enum OneOrMany {
     One(String),
     Many(Vec<String>),
+}
+
+impl List {
+    /// The items that are not blank.
+    pub(crate) fn filled(self) -> Vec<String> {
+        self.0.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
+    }
 }
 
 impl From<OneOrMany> for List {
@@ -253,6 +262,7 @@ impl Config {
         replace!(setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
         replace!(max_turns, max_added_tasks, max_depth, job_time, check_time, silence);
         replace!(fetch_expiry, pre_commit, notify, claude, sandbox, fleet_sends_ignored);
+        replace!(strict_files);
         settings.fleet_labels.extend(self.fleet_labels.0);
         settings.forbidden_tools.extend(self.forbidden_tools.0);
         settings.max_budget =

@@ -37,6 +37,7 @@ pub struct Settings {
     /// The policy: tools that no role may have, and the highest budget of a run or a role.
     pub forbidden_tools: Vec<String>,
     pub max_budget: Option<f64>,
+    pub strict_files: bool,
     pub protect: Vec<String>,
     pub grants: Grants,
     pub notify: Option<String>,
@@ -92,6 +93,7 @@ impl Default for Settings {
             fetch_expiry: 24 * 60 * MINUTE,
             forbidden_tools: Vec::new(),
             max_budget: None,
+            strict_files: false,
             protect: Vec::new(),
             grants: Grants::default(),
             notify: None,

@@ -55,8 +55,7 @@ impl Depth {
         match self {
             Self::Check => "the check alone",
             Self::SelfReview => "each builder re-reads its own diff",
-            Self::Independent => "an independent reviewer for each task",
-            Self::Full => "an independent reviewer for each task, then one for the whole diff",
+            Self::Independent | Self::Full => "an independent reviewer for each task",
         }
     }
 }

@@ -31,6 +31,9 @@ pub struct TaskSpec {
     /// What it may change. Empty means all that its role may.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
+    /// An agent wrote `files`, so they are what it expects and not a fence.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_forecast: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
     /// `None` leaves the choice to Rota; an empty list is `review: none`.
@@ -64,8 +67,9 @@ impl TaskSpec {
 /// The tasks as a plan file, which [`Draft::parse`] reads back.
 pub fn to_yaml(tasks: &[TaskSpec]) -> String {
     #[derive(Serialize)]
-    struct File<'a> {
-        tasks: &'a [TaskSpec],
+    struct File {
+        tasks: Vec<TaskSpec>,
     }
+    let tasks = tasks.iter().map(|task| TaskSpec { is_forecast: false, ..task.clone() }).collect();
     serde_saphyr::to_string(&File { tasks }).expect("a plan is plain data")
 }

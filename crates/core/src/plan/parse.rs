@@ -18,6 +18,7 @@ use crate::{Problem, TaskId};
 pub struct Draft {
     pub(super) tasks: Vec<TaskSpec>,
     pub(crate) checks: Vec<String>,
+    pub(crate) criteria: Vec<String>,
     pub(super) description: String,
     /// In a playbook, the list that a task repeats over, by the task's position.
     pub(super) each: HashMap<usize, String>,
@@ -32,6 +33,8 @@ struct File {
     tasks: Vec<WrittenTask>,
     /// Commands that gate every task, and all later work of the run.
     check: Option<List>,
+    /// What must be observably true in the end. With these, the run ends with an acceptance.
+    criteria: Option<List>,
     description: Option<String>,
     // For people who read the file.
     #[serde(rename = "name")]
@@ -112,6 +115,7 @@ impl Draft {
         let mut draft = Self {
             description: file.description.unwrap_or_default(),
             checks: file.check.unwrap_or_default().0,
+            criteria: file.criteria.unwrap_or_default().filled(),
             ..Self::default()
         };
         for task in file.tasks {
@@ -150,6 +154,7 @@ impl Draft {
             tasks: tasks.into_iter().map(|(_, task)| task).collect(),
             lines,
             checks: self.checks,
+            criteria: self.criteria,
             ..Self::default()
         }
     }
@@ -188,6 +193,7 @@ impl Draft {
             report: report.transpose()?,
             diff: flag(task.diff)?,
             gates: flag(task.gates)?,
+            is_forecast: false,
             held: None,
         })
     }

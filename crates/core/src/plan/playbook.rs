@@ -10,6 +10,9 @@ use crate::{Problem, TaskId};
 /// What `rota run GOAL` does.
 pub const DEFAULT: &str = "feature";
 
+/// The playbooks whose runs end with an acceptance. So does any run with a planner or with criteria.
+pub const ACCEPTED: [&str; 2] = [DEFAULT, "team"];
+
 pub const BUILT_IN: [(&str, &str); 11] = built_in!(
     "playbooks", "yaml":
     "feature",
@@ -59,7 +62,7 @@ impl Playbook {
     }
 
     pub fn fill(self, facts: &Facts) -> Result<Draft, Problem> {
-        let Self(written) = self;
+        let Self(mut written) = self;
         let mut templates = Environment::new();
         templates.set_undefined_behavior(UndefinedBehavior::Strict);
         let goal = facts.goal.as_deref().unwrap_or_default();
@@ -73,6 +76,11 @@ impl Playbook {
         let needs_goal =
             || Problem::new("this playbook needs a goal").hint("say what you want done, in quotes");
 
+        for criterion in &mut written.criteria {
+            *criterion = templates.render_str(criterion, &shared).map_err(|error| {
+                Problem::new(format!("a criterion cannot be filled in: {error}"))
+            })?;
+        }
         let (mut tasks, mut copies) = (Vec::new(), HashMap::<TaskId, Vec<TaskId>>::new());
         for (index, task) in written.tasks.iter().enumerate() {
             let failed = |error: minijinja::Error| match error.kind() {

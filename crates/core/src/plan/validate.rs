@@ -26,6 +26,8 @@ pub struct Context<'a> {
     pub author: Author<'a>,
     /// The tasks that the run already has.
     pub board: Vec<&'a TaskSpec>,
+    /// A replan may find that nothing is left to do.
+    pub may_be_empty: bool,
 }
 
 impl Draft {
@@ -56,6 +58,7 @@ impl Draft {
             self.check_links(index, &known)?;
         }
         for task in &mut self.tasks {
+            task.is_forecast |= matches!(context.author, Author::Agent { .. });
             task.after.extend(task.continues.clone());
             let mut seen = HashSet::new();
             task.after.retain(|id| seen.insert(id.clone()));

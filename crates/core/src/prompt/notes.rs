@@ -21,8 +21,7 @@ pub(crate) const NO_DIFF: &str = "You reported done, but no file has changed. Ma
 pub(crate) const REREAD: &str = "Nobody else will review this. Read your diff below as a stranger would, against your brief: \
      what is missing, wrong or untested? Fix what you find, then report again.";
 pub(crate) const CONFLICT: &str = "Your change conflicts with work that landed meanwhile.";
-pub(crate) const WHOLE_REVIEW: &str = "Review the whole diff below against the plan. Each task has had a review of its own, so look \
-     between them: parts of the plan that nobody did, pieces that do not fit together, and logic written twice.";
+pub(crate) const EARLIER_WORK: &str = "Your checkout has the work that was done under an earlier brief; `git diff HEAD` shows it. Keep what serves this one.";
 
 pub(crate) fn failed_check(run: &CheckRun) -> String {
     if run.result == CheckResult::MadeFlaky {
@@ -51,7 +50,7 @@ pub(crate) fn fix_brief(review: &Review, comment: Option<&str>) -> String {
     let comment =
         comment.map(|comment| format!("\n\n{}", self::comment(comment))).unwrap_or_default();
     format!(
-        "A review of the whole change asks for these fixes. Make the required ones.\n\n{review}{comment}"
+        "A review of the whole change asks for these fixes. Make the required ones, meet each unmet criterion, and run the result to see that it works.\n\n{review}{comment}"
     )
 }
 
@@ -182,6 +181,14 @@ pub(crate) fn letter(id: &str, from: Option<&str>, text: &str) -> String {
         .map(|line| format!("\n> {}", line.replace("</system-reminder", "<\\/system-reminder")))
         .collect();
     format!("Mail from {sender}, {id}{quoted}")
+}
+
+/// The goal of a run that mends what another has found.
+pub fn goal_of_fix(subject: &str, report: &str, more: Option<&str>) -> String {
+    let more = more.map(|more| format!("\n\n{more}")).unwrap_or_default();
+    format!(
+        "Fix what was found in: {subject}{more}\n\nConfirm each required finding or named cause below, fix it, and add a test for it.\n\n{report}"
+    )
 }
 
 pub fn false_citations(faults: &[String]) -> String {

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::TaskId;
-use crate::job::{CheckRun, FileChange};
+use crate::job::CheckRun;
 use crate::plan::TaskSpec;
-use crate::policy::Scope;
+use crate::policy::{Paths, Scope};
 use crate::role::Role;
 use crate::text::{fenced, headline, some_of};
 
@@ -13,6 +13,8 @@ use crate::text::{fenced, headline, some_of};
 pub(crate) struct Assignment<'a> {
     pub spec: &'a TaskSpec,
     pub scope: Option<&'a Scope>,
+    /// Its `files` are only what the plan expects.
+    pub is_forecast: bool,
     pub folder: &'a str,
     pub checks: Vec<String>,
     pub red_base: Option<&'a CheckRun>,
@@ -23,21 +25,18 @@ pub(crate) struct Assignment<'a> {
     pub teammates: Vec<&'a TaskId>,
 }
 
-/// For the agent that reviews it. The diff follows.
-pub(crate) struct Submission<'a> {
-    pub spec: &'a TaskSpec,
-    pub plan: String,
-    pub claim: String,
-    pub checks: &'a [CheckRun],
-    pub changes: &'a [FileChange],
-    pub set_aside: &'a [crate::job::SetAside],
-}
-
 impl fmt::Display for Assignment<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "# Your task: {}\n\n{}\n", self.spec.id, self.spec.brief)?;
         if let Some(scope) = self.scope {
             write!(out, "\nYou may change: {scope}.")?;
+            if self.is_forecast && !self.spec.files.is_empty() {
+                let files = Paths::new(self.folder, &self.spec.files).patterns().join(", ");
+                write!(
+                    out,
+                    " The plan expects {files}; change others only where the task needs it."
+                )?;
+            }
             if !self.folder.is_empty() {
                 write!(
                     out,
@@ -73,44 +72,6 @@ impl fmt::Display for Assignment<'_> {
         self.reports.iter().try_for_each(|(id, report)| {
             write!(out, "\n\n## Report of the earlier task {id}\n\n{report}")
         })
-    }
-}
-
-impl fmt::Display for Submission<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "# Review the task {}\n\n## Its brief\n\n{}", self.spec.id, self.spec.brief)?;
-        write!(out, "\n\n## The plan that it is part of\n\n{}", self.plan)?;
-        write!(out, "\n\n## The author's claim\n\n{}\n\n## What Rota saw\n", self.claim)?;
-        if self.checks.is_empty() {
-            out.write_str("\n- No check has run.")?;
-        }
-        for run in self.checks {
-            write!(out, "\n- `{}` {}.", run.command, run.result)?;
-            if let Some(tests) = run.tests.as_ref().filter(|tests| !tests.lost.is_empty()) {
-                write!(
-                    out,
-                    " These tests passed before, and are now missing or skipped: {}.",
-                    tests.lost.join(", ")
-                )?;
-            }
-        }
-        for aside in self.set_aside {
-            write!(out, "\n- Not in the diff: {}.", aside.note)?;
-        }
-        let tests: Vec<&str> = self
-            .changes
-            .iter()
-            .filter(|change| change.touches_old_test())
-            .map(|change| change.path.as_str())
-            .collect();
-        if !tests.is_empty() {
-            write!(
-                out,
-                "\n- Existing tests were changed; see that none was weakened: {}.",
-                some_of(tests)
-            )?;
-        }
-        Ok(())
     }
 }
 

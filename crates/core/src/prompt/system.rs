@@ -1,6 +1,6 @@
 //! The system prompt. It names no task or path, so all agents of a role share one cache entry.
 
-use crate::board::Charter;
+use crate::board::{Charter, Goal};
 use crate::guidance::Section;
 use crate::policy::Policy;
 use crate::report::Contract;
@@ -15,6 +15,13 @@ pub fn system(charter: &Charter, role: &Role, contract: Contract, policy: &Polic
         parts.push(format!(
             "# Instructions from the user and the project\n\n{}",
             guidance.join("\n\n")
+        ));
+    }
+
+    if contract == Contract::Change && !charter.commit_subjects.is_empty() {
+        parts.push(format!(
+            "# The project's latest commits\n{}",
+            charter.commit_subjects.join("\n")
         ));
     }
 
@@ -40,6 +47,24 @@ pub fn system(charter: &Charter, role: &Role, contract: Contract, policy: &Polic
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
+}
+
+/// What follows the rest of the system prompt, for the agents of one run.
+pub fn goal(goal: &Goal) -> String {
+    let mut text = String::new();
+    if !goal.text.is_empty() {
+        text += &format!(
+            "\n\n# The person's goal\nYour own task is one part of this.\n\n{}",
+            goal.text
+        );
+    }
+    if !goal.criteria.is_empty() {
+        text += "\n\n# What must be true in the end";
+        text.extend(
+            (1..).zip(&goal.criteria).map(|(number, criterion)| format!("\n{number}. {criterion}")),
+        );
+    }
+    text
 }
 
 /// The instructions that are about some files only. Empty if there are none.

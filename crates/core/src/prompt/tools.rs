@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::policy::Policy;
-use crate::report::{Contract, list, object, task_schema, text};
+use crate::report::{Contract, acceptance_schema, list, object, task_schema, text};
 use crate::role::Role;
 
 pub const REPORT: &str = "report";
@@ -31,6 +31,7 @@ pub(crate) struct JobPosition<'a> {
     pub role: &'a Role,
     pub contract: Contract,
     pub policy: &'a Policy,
+    pub is_acceptance: bool,
     pub has_teammates: bool,
     pub leads: bool,
 }
@@ -46,8 +47,14 @@ pub(crate) fn team_tools(position: &JobPosition<'_>) -> Vec<TeamTool> {
             tools.push(TeamTool { name: name.to_owned(), description, schema });
         }
     };
-    let report =
-        if contract == Contract::Custom { role.report_schema.clone() } else { contract.schema() };
+    let report = match contract {
+        _ if position.is_acceptance => Some(acceptance_schema()),
+        Contract::Custom => role.report_schema.clone(),
+        _ => contract.schema(),
+    };
+    let mut tasks = task_schema();
+    tasks["items"]["properties"]["continues"] =
+        text("The id of a task of the same role, whose conversation it carries on.");
     offer(
         report.is_some(),
         REPORT,
@@ -73,7 +80,7 @@ pub(crate) fn team_tools(position: &JobPosition<'_>) -> Vec<TeamTool> {
         position.leads,
         ADD_TASKS,
         "Add tasks, each for a teammate of its own.",
-        object(&["tasks"], json!({ "tasks": task_schema() })),
+        object(&["tasks"], json!({ "tasks": tasks })),
     );
     offer(position.leads, BOARD, "List all tasks and their states.", object(&[], json!({})));
     offer(

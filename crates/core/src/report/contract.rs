@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Judgement, Proposal, Report, Review, Ruling, Verdict};
+use super::{Fulfilment, Judgement, Proposal, Report, Review, Ruling, Trial, Verdict};
 use crate::Problem;
 use crate::plan::{Context, Draft};
 
@@ -80,7 +80,9 @@ impl Contract {
                 &["status", "summary"],
                 json!({
                     "status": { "enum": ["done", "blocked"] },
-                    "summary": text("If done, a commit message: a short imperative line, then why. If blocked, what stops you."),
+                    "summary": text("A short imperative line, then what you did and saw. If blocked, what stops you."),
+                    "commit": text("The whole task's commit message, in the project's style."),
+                    "notes": text("What the person should know, if anything."),
                 }),
             ),
             Self::Plan => object(
@@ -89,6 +91,7 @@ impl Contract {
                     "summary": text("The approach and the decisions that all tasks share."),
                     "structural": { "type": "boolean", "description": "Changes the architecture or the data model." },
                     "tasks": task_schema(),
+                    "criteria": list("What must be observably true in the end, one statement each."),
                     "check": list("Only if the project has no check: commands that each task must pass."),
                 }),
             ),
@@ -138,6 +141,7 @@ impl Contract {
             tasks: Value,
             structural: Option<bool>,
             check: Option<crate::config::List>,
+            criteria: Option<crate::config::List>,
         }
         if arguments.to_string().len() > MAX_REPORT_BYTES {
             return Err(Problem::new("the report is over 1 MiB").hint("shorten it"));
@@ -151,7 +155,7 @@ impl Contract {
             Self::Audit => Report::Audit(judgement(arguments)?),
             Self::Verdict => Report::Verdict(judgement(arguments)?),
             Self::Review => {
-                let mut review: Review = typed(arguments)?;
+                let mut review = Review { trial: None, ..typed(arguments)? };
                 if review.required().next().is_some() {
                     review.verdict = Verdict::Changes;
                 }
@@ -159,12 +163,15 @@ impl Contract {
             }
             Self::Plan => {
                 let plan: WrittenPlan = typed(arguments)?;
-                let tasks = Draft::from_json(&plan.tasks)?.validate(&context())?;
+                let (draft, context) = (Draft::from_json(&plan.tasks)?, context());
+                let is_empty = draft.ids().next().is_none() && context.may_be_empty;
+                let tasks = if is_empty { Vec::new() } else { draft.validate(&context)? };
                 Report::Plan(Proposal {
                     summary: plan.summary,
                     tasks,
                     structural: plan.structural.unwrap_or(false),
-                    check: plan.check.unwrap_or_default().0,
+                    check: plan.check.unwrap_or_default().filled(),
+                    criteria: plan.criteria.unwrap_or_default().filled(),
                 })
             }
             Self::Custom => {
@@ -218,11 +225,47 @@ pub fn validate_schema(schema: &Value) -> Result<(), Problem> {
     }
 }
 
+/// A review that answers each criterion too.
+pub fn acceptance_schema() -> Value {
+    let evidence = object(
+        &["command"],
+        json!({ "command": text("As you ran it. Rota checks that."), "quote": text("The words of its output that show the result.") }),
+    );
+    let answer = json!({
+        "number": { "type": "integer" },
+        "status": { "enum": ["met", "unmet", "not_tried"] },
+        "evidence": { "type": "array", "items": evidence },
+    });
+    let mut schema = Contract::Review.schema().unwrap_or_default();
+    schema["required"] = json!(["verdict", "summary", "criteria"]);
+    schema["properties"]["criteria"] =
+        json!({ "type": "array", "items": object(&["number", "status"], answer) });
+    schema
+}
+
+impl Review {
+    /// Adds what an acceptance has said of its `count` criteria. One that is unmet asks for changes.
+    pub(crate) fn add_trial(&mut self, arguments: &Value, count: usize) -> Result<(), Problem> {
+        let trial: Trial = typed(arguments)?;
+        if let Some(answer) = trial.criteria.iter().find(|it| !(1..=count).contains(&it.number)) {
+            let problem = Problem::new(format!("there is no criterion {}", answer.number));
+            return Err(problem.hint(format!(
+                "they are numbered from 1 to {count}; report anything else as a finding"
+            )));
+        }
+        if trial.criteria.iter().any(|answer| answer.status == Fulfilment::Unmet) {
+            self.verdict = Verdict::Changes;
+        }
+        self.trial = Some(trial);
+        Ok(())
+    }
+}
+
 pub fn task_schema() -> Value {
     let properties = json!({
         "id": text("A short slug."),
         "brief": text("All that its agent needs to know."),
-        "files": list("Every file it may create, change or delete, tests included."),
+        "files": list("The files it is expected to change, tests included."),
         "after": list("Ids of the tasks it builds on."),
         "role": text("Default: builder."),
         "check": text("A command that must pass, beside the project's check."),

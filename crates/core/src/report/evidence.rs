@@ -13,6 +13,25 @@ pub trait Sources {
     fn file(&self, path: &str) -> Option<String>;
     /// The text of a page that was fetched.
     fn page(&self, url: &str) -> Option<String>;
+    /// Whether the agent has run this command. True where that is not kept track of.
+    fn has_run(&self, _command: &str) -> bool {
+        true
+    }
+}
+
+/// Whether each part of `cited` is among the commands that were run, or is a part of one.
+pub fn is_among(cited: &str, commands: &[String]) -> bool {
+    let plain = |text: &str| {
+        format!(
+            " {} ",
+            text.replace([';', '(', ')'], " ").split_whitespace().collect::<Vec<_>>().join(" ")
+        )
+    };
+    let run: Vec<String> = commands.iter().map(|command| plain(command)).collect();
+    let parts = cited.split(['\n', ';']).flat_map(|line| line.split("&&"));
+    parts
+        .filter(|part| !part.trim().is_empty())
+        .all(|part| run.iter().any(|command| command.contains(&plain(part))))
 }
 
 /// Marks each citation in a report's arguments that does not hold, and says what is wrong with each.
@@ -43,6 +62,13 @@ fn check_within(value: &mut Value, sources: &dyn Sources, faults: &mut Vec<Strin
         (_, Some(file)) => file_fault(file, value["line"].as_u64(), file_quote, sources),
         _ => file_quote.map(|_| "a quotation has no file, url or command".to_owned()),
     };
+    let not_run = text("command").filter(|command| !sources.has_run(command));
+    let fault = fault.or(not_run.map(|command| {
+        format!(
+            "`{}` was never run, or not since your last interruption",
+            crate::text::headline(command, 80)
+        )
+    }));
     if let Some(fault) = fault {
         value["unverified"] = true.into();
         faults.push(fault);

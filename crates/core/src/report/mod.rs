@@ -7,7 +7,9 @@ mod render;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-pub use contract::{Contract, MAX_REPORT_BYTES, list, object, task_schema, text, validate_schema};
+pub use contract::{
+    Contract, MAX_REPORT_BYTES, acceptance_schema, list, object, task_schema, text, validate_schema,
+};
 pub use render::merge_reviews;
 
 use crate::plan::TaskSpec;
@@ -36,6 +38,12 @@ pub enum Report {
 pub struct Change {
     pub status: Status,
     pub summary: String,
+    /// The commit message for the whole task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// What the person should know.
+    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +62,9 @@ pub struct Proposal {
     /// Commands that gate each of its tasks, and all later work.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub check: Vec<String>,
+    /// What must be observably true in the end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub criteria: Vec<String>,
 }
 
 /// How a project is set up and checked, as an agent has found.
@@ -72,6 +83,37 @@ pub struct Review {
     pub summary: String,
     #[serde(default)]
     pub findings: Vec<Finding>,
+    /// Only an acceptance has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+}
+
+/// How an acceptance has tried the work out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    #[serde(default)]
+    pub criteria: Vec<Answer>,
+    /// What the reviewer ran. Rota fills this in.
+    #[serde(default)]
+    pub commands_run: Vec<String>,
+}
+
+/// What became of one criterion.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The criterion's place in its list, from 1.
+    pub number: usize,
+    pub status: Fulfilment,
+    #[serde(default)]
+    pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fulfilment {
+    Met,
+    Unmet,
+    NotTried,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,7 +212,7 @@ pub struct Standing {
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    crate::config::List::deserialize(deserializer).map(|list| list.0)
+    Option::<crate::config::List>::deserialize(deserializer).map(|list| list.unwrap_or_default().0)
 }
 
 impl Report {

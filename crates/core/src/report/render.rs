@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::evidence::UNVERIFIED;
-use super::{Claim, Evidence, Finding, Report, Review, Ruling, Verdict};
+use super::{Claim, Evidence, Finding, Fulfilment, Report, Review, Ruling, Verdict};
 
 /// A plan shows its ids and files, never the briefs.
 impl Display for Report {
@@ -106,7 +106,12 @@ fn mark(is_unverified: bool) -> &'static str {
 
 impl Display for Review {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(format!("{}\n\n{}", self.summary.trim(), lines(&self.findings)).trim_end())
+        let answers = self.trial.iter().flat_map(|trial| &trial.criteria);
+        let unmet = answers.filter(|answer| answer.status == Fulfilment::Unmet);
+        let unmet = unmet
+            .map(|it| with_evidence(&format!("Criterion {} is unmet.", it.number), &it.evidence));
+        let points = lines(self.findings.iter().map(ToString::to_string).chain(unmet));
+        out.write_str(format!("{}\n\n{points}", self.summary.trim()).trim_end())
     }
 }
 
@@ -195,5 +200,5 @@ pub fn merge_reviews<'a>(reviews: impl IntoIterator<Item = (&'a str, &'a Review)
             None => findings.push(finding.clone()),
         }
     }
-    Review { verdict, summary: summaries.join("\n"), findings }
+    Review { verdict, summary: summaries.join("\n"), findings, trial: None }
 }

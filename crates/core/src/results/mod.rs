@@ -3,6 +3,7 @@
 mod comparison;
 mod formats;
 mod junit;
+mod new_tests;
 mod read;
 
 use std::collections::HashMap;
@@ -10,6 +11,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::comparison::Comparison;
+pub use self::new_tests::TestFiles;
 use crate::text::{count, some_of};
 
 /// How many failures an author is shown in full.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::CommitId;
-use crate::job::{CheckRun, Snapshot};
+use crate::job::{CheckRun, NewTests, Snapshot};
 use crate::report::{Report, Review};
 
 /// The approver's name when it is the person.
@@ -19,6 +19,7 @@ pub(super) struct Candidate {
     /// Why a hook could not say that the work is complete.
     pub doubt: Option<String>,
     pub checks: Vec<CheckRun>,
+    pub new_tests: Option<NewTests>,
     pub approvals: Vec<Approver>,
 }
 

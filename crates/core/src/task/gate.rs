@@ -1,12 +1,38 @@
 //! Decides what a task's reported work must pass next. Nothing here changes the task.
 
+use std::sync::LazyLock;
+
 use super::{Approver, Reread, Task, TaskKind};
 use crate::board::Run;
 use crate::job::FileChange;
+use crate::plan::TaskSpec;
 use crate::policy::{Paths, Scope};
 use crate::prompt;
 use crate::report::Contract;
+use crate::shared_files;
 use crate::text::some_of;
+
+/// CI definitions and git hooks.
+const AUTOMATION_PATHS: [&str; 18] = [
+    ".github/workflows",
+    ".github/actions",
+    ".gitlab-ci.yml",
+    ".gitlab/ci",
+    ".circleci",
+    ".buildkite",
+    ".{forgejo,gitea}/workflows",
+    ".woodpecker*",
+    ".ci",
+    "{.travis,.drone,.cirrus,.appveyor,appveyor}.yml",
+    "{azure,bitbucket}-pipelines.y*ml",
+    "Jenkinsfile",
+    "**/.husky",
+    "**/.githooks",
+    "**/.pre-commit-config.y*ml",
+    "**/*lefthook*.y*ml",
+    "**/.lefthook",
+    ".overcommit.yml",
+];
 
 /// Why a task goes back to its author.
 pub(crate) struct Setback {
@@ -87,7 +113,10 @@ fn is_checked_first(task: &Task, run: &Run) -> bool {
     if task.changes().is_empty() {
         return !task.own_checks.is_empty();
     }
-    let has_checks = !task.own_checks.is_empty() || !run.checks().is_empty();
+    // The first task of a new project brings the files that its checks are found from.
+    let may_bring_checks = run.detects_check()
+        && task.changes().iter().any(|it| it.is_new && shared_files::is_manifest(&it.path));
+    let has_checks = !task.own_checks.is_empty() || !run.checks().is_empty() || may_bring_checks;
     has_checks && (!task.reviewers.is_empty() || reason_to_ask(task, run).is_some())
 }
 
@@ -124,7 +153,9 @@ pub(crate) fn reason_to_ask(task: &Task, run: &Run) -> Option<String> {
     if let Some(work) = &candidate.work {
         let paths = work.changes.iter().map(|change| &change.path);
         let protected = run.protected();
-        let touched = some_of(paths.filter(|path| protected.contains(path)));
+        let is_protected =
+            |path: &&String| protected.contains(path) || is_unlisted_automation(task, run, path);
+        let touched = some_of(paths.filter(is_protected));
         if !touched.is_empty() {
             reasons.push(format!("it changes protected files: {touched}"));
         }
@@ -138,14 +169,48 @@ pub(crate) fn reason_to_ask(task: &Task, run: &Run) -> Option<String> {
     (!reasons.is_empty()).then(|| reasons.join("; "))
 }
 
+/// Whether an agent's task changes what runs by itself, with the person's rights, and its plan did
+/// not say so.
+fn is_unlisted_automation(task: &Task, run: &Run, path: &str) -> bool {
+    task.spec.is_forecast && is_automation(run, path) && !lists(&task.spec, &run.folder, path)
+}
+
+pub(crate) fn is_automation(run: &Run, path: &str) -> bool {
+    static KNOWN: LazyLock<Paths> =
+        LazyLock::new(|| Paths::new("", &AUTOMATION_PATHS.map(str::to_owned)));
+    KNOWN.contains(path) || Paths::new("", run.hooks_folder.as_slice()).contains(path)
+}
+
+/// Whether the task's `files` name `path` or its folder. A pattern such as `**` names nothing.
+pub(crate) fn lists(spec: &TaskSpec, folder: &str, path: &str) -> bool {
+    let mut listed = spec.files.clone();
+    listed.retain(|pattern| {
+        !pattern.trim_start_matches(['.', '/']).is_empty() && !pattern.starts_with('*')
+    });
+    Paths::new(folder, &listed).contains(path)
+}
+
+/// The changed files that an agent's plan did not foresee.
+pub(crate) fn beyond_forecast<'a>(task: &'a Task, run: &Run) -> Vec<&'a str> {
+    if !run.is_forecast(&task.spec) || task.spec.files.is_empty() {
+        return Vec::new();
+    }
+    let forecast = Paths::new(&run.folder, &task.spec.files);
+    let paths = task.changes().iter().map(|change| change.path.as_str());
+    paths.filter(|path| !forecast.contains_or_locks(path)).collect()
+}
+
 /// Whether it has no reviewer, and the person has not chosen that.
 pub(crate) fn may_get_a_reviewer(task: &Task, run: &Run) -> bool {
     task.reviewers.is_empty() && task.spec.review.is_none() && run.depth.is_none()
 }
 
-/// Whether the task needs a reviewer that the plan's size did not call for: no check gates it, or
-/// a path that the plan counted as one file is a folder.
+/// Whether the task needs a reviewer that the plan's size did not call for: it changes more than
+/// was foreseen, no check gates it, or a path that the plan counted as one file is a folder.
 pub(crate) fn lacks_a_reviewer(task: &Task, run: &Run) -> bool {
+    if task.reviewers.is_empty() && !beyond_forecast(task, run).is_empty() {
+        return true;
+    }
     if !may_get_a_reviewer(task, run) {
         return false;
     }

@@ -30,6 +30,10 @@ pub enum HoldKind {
     Blocked,
     /// It keeps failing in a way that an approval cannot mend.
     Trouble,
+    /// It is stuck in this way, and its planner gets a go before the person.
+    Replanning(Box<HoldKind>),
+    /// The last acceptance has found the goal unmet.
+    Unmet,
     /// It has written to the person.
     Question,
     /// The person has its conversation open.
@@ -69,7 +73,7 @@ impl HoldKind {
     /// The table of holds. Commands are checked against it, and every view shows its actions.
     pub(crate) fn rule(&self) -> HoldRule {
         use Lift::*;
-        use TaskState::{Blocked, Cancelled, Failed, NeedsYou, Paused};
+        use TaskState::{Blocked, Cancelled, Failed, NeedsYou, Paused, Waiting};
         const WAIT: bool = false;
         const BLOCKED: bool = true;
         let (state, blocks_later_tasks, actions, lifted_by): (_, _, &[ActionKind], &[Lift]) =
@@ -87,6 +91,8 @@ impl HoldKind {
                     &[PersonsMail, OutsideLeadsMail, LeadsMail],
                 ),
                 Self::Trouble => (NeedsYou, BLOCKED, &[Retry, Cancel], &[PersonsMail]),
+                Self::Replanning(_) => (Waiting, WAIT, &[Retry, Cancel], &[PersonsMail]),
+                Self::Unmet => (Failed, BLOCKED, &[Retry, Approve], &[]),
                 Self::Question => {
                     (NeedsYou, WAIT, &[Answer, Retry, Cancel], &[PersonsMail, OutsideLeadsMail])
                 }

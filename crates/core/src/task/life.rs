@@ -5,7 +5,7 @@ use super::{
     AgentState, Approver, Candidate, Hold, HoldKind, Phase, QueuePlace, Reread, Strikes, Task,
     TaskKind,
 };
-use crate::job::{CheckResult, CheckRun, Snapshot};
+use crate::job::{CheckResult, CheckRun, NewTests, Snapshot};
 use crate::plan::TaskSpec;
 use crate::plan::depth::Depth;
 use crate::policy::Policy;
@@ -13,7 +13,7 @@ use crate::report::{Change, Contract, Report, Status};
 use crate::role::{REVIEWER, Role};
 use crate::{CommitId, JobId, prompt};
 
-pub(crate) const MAX_REVIEW_ROUNDS: u32 = 2;
+const MAX_REVIEW_ROUNDS: u32 = 2;
 const MAX_SETBACKS: u32 = 3;
 
 impl Task {
@@ -100,14 +100,34 @@ impl Task {
         } else if self.candidate.is_none() || self.first_summary.is_empty() {
             self.first_summary = report.summary().to_owned();
         }
+        if let Report::Change(change) = &report {
+            let message = change.commit.clone().filter(|message| !message.trim().is_empty());
+            self.commit_message = message.or(self.commit_message.take());
+            for note in change.notes.iter().filter(|note| !note.trim().is_empty()) {
+                if !self.notes.contains(note) {
+                    self.notes.push(note.clone());
+                }
+            }
+        }
         let work = self.draft.take().or(self.candidate.take().and_then(|earlier| earlier.work));
-        self.candidate =
-            Some(Candidate { work, report, doubt, checks: Vec::new(), approvals: Vec::new() });
+        self.candidate = Some(Candidate {
+            work,
+            report,
+            doubt,
+            checks: Vec::new(),
+            new_tests: None,
+            approvals: Vec::new(),
+        });
     }
 
     /// Takes the person's own version of the plan that it has reported.
-    pub(crate) fn replace_plan(&mut self, specs: Vec<TaskSpec>) {
+    /// The files that they have written or changed themselves are a fence.
+    pub(crate) fn replace_plan(&mut self, mut specs: Vec<TaskSpec>) {
         if let Some(Candidate { report: Report::Plan(plan), .. }) = &mut self.candidate {
+            for spec in &mut specs {
+                let is_same = |old: &TaskSpec| old.id == spec.id && old.files == spec.files;
+                spec.is_forecast = plan.tasks.iter().any(|old| old.is_forecast && is_same(old));
+            }
             plan.tasks = specs;
         }
     }
@@ -115,6 +135,7 @@ impl Task {
     /// Its report was about no change, so that must not head the commit of a later one.
     pub(crate) fn note_missing_diff(&mut self) {
         self.first_summary.clear();
+        self.commit_message = None;
         self.author.notes.push(prompt::NO_DIFF.to_owned());
     }
 
@@ -139,6 +160,12 @@ impl Task {
         is_news
     }
 
+    pub(crate) fn record_new_tests(&mut self, tests: NewTests) {
+        if let Some(candidate) = &mut self.candidate {
+            candidate.new_tests = Some(tests);
+        }
+    }
+
     pub(crate) fn approve(&mut self, approver: Approver) {
         if let Some(candidate) = &mut self.candidate {
             candidate.approvals.push(approver);
@@ -149,8 +176,8 @@ impl Task {
         self.phase = Phase::Checking(QueuePlace::new(number));
     }
 
-    pub(crate) fn begin_review(&mut self, role: String) {
-        self.phase = Phase::Reviewing { role, agent: Box::default() };
+    pub(crate) fn begin_review(&mut self, role: String, is_acceptance: bool) {
+        self.phase = Phase::Reviewing { role, agent: Box::default(), is_acceptance };
     }
 
     pub(crate) fn queue_for_landing(&mut self, number: u32) {
@@ -195,6 +222,44 @@ impl Task {
     pub(crate) fn restart(&mut self) {
         self.phase = Phase::NotStarted;
         self.author = AgentState::default();
+    }
+
+    /// Takes a planner's new version of it. Its work stays, and so does all that the work must pass.
+    pub(crate) fn rebrief(&mut self, new: Task) {
+        for check in new.own_checks {
+            if !self.own_checks.contains(&check) {
+                self.own_checks.push(check);
+            }
+        }
+        if self.reviewers.is_empty() && !new.reviewers.is_empty() {
+            self.add_reviewer();
+        }
+        self.spec = TaskSpec {
+            check: new.spec.check.or(self.spec.check.take()),
+            review: self.spec.review.take(),
+            approve: self.spec.approve || new.spec.approve,
+            ..new.spec
+        };
+        self.first_summary.clear();
+        self.commit_message = None;
+        self.restart();
+        self.release();
+        if !self.changes().is_empty() {
+            self.author.notes.push(prompt::EARLIER_WORK.to_owned());
+        }
+    }
+
+    pub(crate) fn drop_from_plan(&mut self) {
+        (self.phase, self.hold, self.job) = (Phase::Dropped, None, None);
+    }
+
+    /// Its planner could not help, so it is held for the person as it would have been.
+    pub(crate) fn end_replanning(&mut self) {
+        if let Some(hold) = &mut self.hold
+            && let HoldKind::Replanning(kind) = hold.kind.clone()
+        {
+            hold.kind = *kind;
+        }
     }
 
     pub(crate) fn wait_for_mail(&mut self) {

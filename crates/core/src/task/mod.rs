@@ -19,13 +19,12 @@ pub(crate) use self::hold::Lift;
 pub use self::hold::{Hold, HoldKind};
 pub(crate) use self::inbox::Inbox;
 pub use self::inbox::USER;
-pub(crate) use self::life::MAX_REVIEW_ROUNDS;
 pub use self::phase::TaskState;
 pub(crate) use self::phase::{Phase, QueuePlace};
-use crate::job::{CheckResult, CheckRun, FileChange, SetAside, Snapshot};
+use crate::job::{CheckResult, CheckRun, FileChange, NewTests, SetAside, Snapshot};
 use crate::plan::TaskSpec;
 use crate::policy::Access;
-use crate::report::{Contract, Report};
+use crate::report::{Contract, Report, Review};
 use crate::text::{count, headline, some_of};
 use crate::{CommitId, JobId, Problem, TaskId};
 
@@ -33,6 +32,7 @@ use crate::{CommitId, JobId, Problem, TaskId};
 pub struct Task {
     pub spec: TaskSpec,
     pub kind: TaskKind,
+    pub origin: Origin,
     pub contract: Contract,
     pub can_write: bool,
     /// The task whose plan added it.
@@ -54,8 +54,14 @@ pub struct Task {
     candidate: Option<Candidate>,
     /// The job in which its work last took in the run's tip.
     based_at: JobId,
-    /// A later report tends to describe only the rework, so the commit is headed by the first.
+    /// A later report tends to describe only the rework, so the first one stands for the task.
     first_summary: String,
+    /// The last `commit` that its author has reported.
+    commit_message: Option<String>,
+    /// What its author wants the person to know.
+    pub notes: Vec<String>,
+    /// What the person has told its author, granted or refused. Its reviewers must not undo that.
+    pub(crate) decisions: Vec<String>,
     pub reviews: Vec<ReviewRound>,
     pub reworks: u32,
     /// It has made a check flaky, so its checks must pass several times running.
@@ -78,10 +84,23 @@ pub enum TaskKind {
     Work,
     /// Its report adds tasks to the run.
     Plan,
-    /// It reviews all that the run has landed.
-    WholeReview,
+    /// It holds all that the run has landed against the goal.
+    Acceptance,
     /// It looks for the commands that set the project up and check it.
     Setup,
+}
+
+/// How a task came to be on the board.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    #[default]
+    Plan,
+    /// It mends what an acceptance has found.
+    Fix,
+    /// The person wants finished work changed.
+    Revision,
+    /// It plans the rest of its parent's plan again.
+    Replan,
 }
 
 /// Whether the author reads its own diff again, in place of a review.
@@ -118,8 +137,62 @@ impl Task {
         &self.phase
     }
 
+    /// Whether nothing more will come of it. A dropped task is done, and has landed nothing.
     pub fn is_done(&self) -> bool {
-        matches!(self.phase, Phase::Done { .. })
+        matches!(self.phase, Phase::Done { .. } | Phase::Dropped)
+    }
+
+    pub fn is_dropped(&self) -> bool {
+        self.phase == Phase::Dropped
+    }
+
+    /// Whether the run can be finished as it stands. It was finished before any revision.
+    pub fn is_settled(&self) -> bool {
+        self.is_done()
+            || (self.origin == Origin::Revision && self.is_held_for(&HoldKind::Cancelled))
+    }
+
+    /// Whether it is held for the person, and not for the planner.
+    pub fn waits_for_person(&self) -> bool {
+        self.hold().is_some_and(|hold| !matches!(hold.kind, HoldKind::Replanning(_)))
+            && !self.is_settled()
+    }
+
+    /// Whether its next or current agent job is the run's acceptance.
+    pub(crate) fn is_at_acceptance(&self) -> bool {
+        self.kind == TaskKind::Acceptance
+            || matches!(self.phase, Phase::Reviewing { is_acceptance: true, .. })
+    }
+
+    /// Its latest review, if that was the run's acceptance.
+    pub fn acceptance(&self) -> Option<&Review> {
+        let review = &self.reviews.last()?.review;
+        (self.kind == TaskKind::Acceptance || review.trial.is_some()).then_some(review)
+    }
+
+    /// What the tests that it adds did on the code as it was, if that could be told.
+    pub fn new_tests(&self) -> Option<&NewTests> {
+        self.candidate.as_ref()?.new_tests.as_ref()
+    }
+
+    /// The author's own words for its commit. With none, its first summary stands in.
+    pub(crate) fn commit_message(&self) -> Option<&str> {
+        self.commit_message.as_deref()
+    }
+
+    /// What it has done, for other agents. They need no word of its rework.
+    pub(crate) fn account(&self) -> String {
+        match self.commit_message().filter(|_| self.claim() != Some(self.first_summary())) {
+            Some(message) => format!("{}\n\n{message}", self.first_summary()),
+            None => self.first_summary(),
+        }
+    }
+
+    pub(crate) fn first_summary(&self) -> String {
+        match self.report() {
+            Some(Report::Change(_)) if !self.first_summary.is_empty() => self.first_summary.clone(),
+            _ => self.claim().unwrap_or_default(),
+        }
     }
 
     pub fn hold(&self) -> Option<&Hold> {
@@ -237,6 +310,10 @@ impl Task {
     pub fn note(&self) -> String {
         if !self.is_done() {
             return self.reason.clone().unwrap_or_default();
+        }
+        if self.is_dropped() {
+            let kept = if self.changes().is_empty() { "" } else { "; its work is kept" };
+            return format!("it is no longer part of the plan{kept}");
         }
         if self.landed().is_none() {
             return self.report().map(|report| headline(report.summary(), 60)).unwrap_or_default();

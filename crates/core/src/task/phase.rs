@@ -17,6 +17,8 @@ pub(crate) enum Phase {
     Reviewing {
         role: String,
         agent: Box<AgentState>,
+        /// It is the only task to be judged, so its review is the acceptance too.
+        is_acceptance: bool,
     },
     Landing(QueuePlace),
     /// `order` is from the run's counter, so it also tells which jobs began before.
@@ -24,6 +26,8 @@ pub(crate) enum Phase {
         landed: Option<CommitId>,
         order: u32,
     },
+    /// A replan has left it out.
+    Dropped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +56,7 @@ pub enum TaskState {
     Blocked,
     Failed,
     Cancelled,
+    Dropped,
 }
 
 impl Phase {

@@ -9,6 +9,7 @@ record! {
     TaskRecord of Task {
         spec: TaskSpec,
         kind: TaskKind,
+        origin: Origin,
         contract: Contract,
         can_write: bool,
         parent: Option<TaskId>,
@@ -23,6 +24,9 @@ record! {
         candidate: Option<Candidate>,
         based_at: JobId,
         first_summary: String,
+        commit_message: Option<String>,
+        notes: Vec<String>,
+        decisions: Vec<String>,
         reviews: Vec<ReviewRound>,
         reworks: u32,
         has_flaked: bool,
@@ -34,7 +38,32 @@ record! {
         state: TaskState,
         reason: Option<String>,
     }
-    upgrades: [from_loose_fields]
+    upgrades: [from_loose_fields, add_acceptance]
+}
+
+/// Version 2 had a review of the whole in place of the acceptance, and knew fixes and revisions
+/// only by their names.
+fn add_acceptance(task: &mut Value) {
+    let stem =
+        task["spec"]["id"].as_str().unwrap_or_default().split('-').next().unwrap_or_default();
+    let brief = task["spec"]["brief"].as_str().unwrap_or_default();
+    task["origin"] = match stem {
+        "revise" if task["spec"]["continues"].is_string() => "Revision".into(),
+        "fix" if brief.starts_with("A review of the whole change") => "Fix".into(),
+        _ => "Plan".into(),
+    };
+    if task["kind"] == "WholeReview" {
+        task["kind"] = "Acceptance".into();
+    }
+    if let Some(reviewing) = task.pointer_mut("/phase/Reviewing") {
+        reviewing["is_acceptance"] = false.into();
+    }
+    if task["candidate"].is_object() {
+        task["candidate"]["new_tests"] = Value::Null;
+    }
+    task["commit_message"] = Value::Null;
+    task["notes"] = json!([]);
+    task["decisions"] = json!([]);
 }
 
 /// Version 1, of Rota 0.1.0, had a step and flags in place of the phase, and no candidate.

@@ -50,6 +50,7 @@ impl TestBoard {
                 guidance: Vec::new(),
                 skills: Vec::new(),
                 hooks: Vec::new(),
+                commit_subjects: Vec::new(),
                 history: Default::default(),
             },
             run,
@@ -67,6 +68,34 @@ impl TestBoard {
         let mut test = Self::with(Draft::parse(&format!("tasks:\n{tasks}")).unwrap(), settings);
         test.settle();
         test
+    }
+
+    /// A planner has been given a goal, and has reported `plan`.
+    pub fn planned(plan: Value, settings: Settings) -> Self {
+        let settings = Settings { check: Some(vec!["check".into()]), ..settings };
+        let mut test = Self::of(&["plan, role: planner"], settings);
+        test.answer("plan", plan);
+        test
+    }
+
+    /// Has the task's agent change `path`, and any reviewer approve that.
+    pub fn land(&mut self, task: &str, path: &str) {
+        self.build(task, path);
+        self.settle();
+        while self.running().contains(&task) {
+            let is_review = self.state(task) == TaskState::Reviewing;
+            let report = if is_review {
+                json!({ "verdict": "approve", "summary": "x" })
+            } else {
+                json!({ "status": "done", "summary": "Read it again" })
+            };
+            self.answer(task, report);
+        }
+    }
+
+    /// All that the task's agent has been told for its current job.
+    pub fn told(&self, task: &str) -> String {
+        serde_json::to_string(&self.agent(task).1).unwrap()
     }
 
     pub fn command(&mut self, command: Command) {
@@ -150,7 +179,12 @@ impl TestBoard {
             .collect();
         self.finish(
             job,
-            Outcome::Checked(Checked::Ran { merged, runs, hook_patches: Default::default() }),
+            Outcome::Checked(Checked::Ran {
+                merged,
+                runs,
+                hook_patches: Default::default(),
+                new_tests: Default::default(),
+            }),
         );
         commits
     }

@@ -16,10 +16,10 @@ fn written(tasks: &str, check: Option<&str>) -> TestBoard {
     test
 }
 
-/// A planner's plan of one task, `a`, which has changed the first of `files`.
+/// A planner's plan of two tasks with the same `files`. `a` has changed the first of them.
 fn planned(files: &[&str], check: Option<&str>) -> TestBoard {
     let mut test = written("[{ id: plan, brief: x, role: planner }]", check);
-    test.answer("plan", json!({ "summary": "x", "tasks": [{ "id": "a", "brief": "x", "files": files, "check": "true" }] }));
+    test.answer("plan", json!({ "summary": "x", "tasks": [{ "id": "a", "brief": "x", "files": files, "check": "true" }, { "id": "b", "brief": "x", "files": files }] }));
     test.build("a", files[0]);
     test.settle();
     test
@@ -34,7 +34,6 @@ fn a_small_change_gets_a_review_if_no_check_gates_it() {
     assert_eq!(planned(&["a.rs"], Some("check")).state("a"), TaskState::Done);
     for check in [None, Some("")] {
         assert_eq!(planned(&["a.rs"], check).state("a"), TaskState::Reviewing);
-        assert_eq!(planned(&["a.rs", "b.rs"], check).state("a"), TaskState::Reviewing);
     }
     let mut switched_off = written("[{ id: a, brief: x, review: none }]", None);
     switched_off.build("a", "a.rs");
@@ -46,10 +45,13 @@ fn a_small_change_gets_a_review_if_no_check_gates_it() {
 fn a_revision_gets_the_review_that_the_run_had() {
     let mut test = planned(&["a/1.rs", "a/2.rs", "a/3.rs", "b/4.rs", "b/5.rs"], Some("check"));
     test.answer("a", approval());
-    test.answer("final-review", json!({ "verdict": "changes", "summary": "x" }));
+    test.build("b", "a/2.rs");
+    test.settle();
+    test.answer("b", approval());
+    test.answer("acceptance", json!({ "verdict": "changes", "summary": "x" }));
     test.build("fix", "a/1.rs");
     test.settle();
-    test.answer("final-review", approval());
+    test.answer("acceptance", approval());
     assert_eq!(test.board.run().state, RunState::Done);
 
     test.board.command(Command::Revise { task: None, text: "More".into() }).unwrap();
@@ -57,8 +59,9 @@ fn a_revision_gets_the_review_that_the_run_had() {
     test.build("revise", "c.rs");
     test.settle();
     assert_eq!(test.state("revise"), TaskState::Reviewing);
+    assert!(test.told("revise").contains("## Acceptance"));
     test.answer("revise", approval());
-    assert_eq!(test.running(), ["final-review-2"]);
+    assert_eq!(test.board.run().state, RunState::Done);
 }
 
 #[test]

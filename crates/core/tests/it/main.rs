@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers may fail as the test does")]
 
+mod acceptance;
 mod board;
 mod budgets;
 mod detection;
@@ -13,6 +14,8 @@ mod plans;
 mod policy;
 mod properties;
 mod records;
+mod replans;
 mod results;
 mod scheduling;
 mod search;
+mod shared_files;

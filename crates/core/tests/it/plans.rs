@@ -9,6 +9,7 @@ fn read(text: &str) -> Result<Vec<TaskSpec>, Problem> {
         roles: &Roles::built_in(),
         author: Author::Person,
         board: Vec::new(),
+        may_be_empty: false,
     })
 }
 

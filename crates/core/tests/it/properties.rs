@@ -75,7 +75,7 @@ fn take(board: &mut Board, kind: ActionKind, task: Option<TaskId>) {
                 .resume(rota_core::board::Resume { daily_budget: more, ..Default::default() });
         }
         Resume | ResumeNow | FixBase => return board.resume(Default::default()),
-        Diff | Merge | MergePartial | PullRequest => return,
+        Diff | Merge | MergePartial | PullRequest | Fix => return,
     };
     board.command(command).unwrap_or_else(|refusal| panic!("{kind} was offered, but: {refusal}"));
 }
@@ -132,7 +132,7 @@ impl World {
         let Work::Agent(work) = &job.work else { return };
         let spec = &board.task(&work.task).unwrap().spec;
         assert!(
-            spec.after.iter().all(|id| self.test.state(id) == TaskState::Done),
+            spec.after.iter().all(|id| board.task(id).unwrap().is_done()),
             "started before its dependencies"
         );
         let same_files = |other: &&&AgentJob| {
@@ -291,7 +291,7 @@ impl World {
     /// Takes the first action of each held task and of the run. If there is none, the run is stuck for good.
     fn help(&mut self) {
         let board = &mut self.test.board;
-        let held = board.tasks().iter().filter(|task| task.hold().is_some());
+        let held = board.tasks().iter().filter(|task| task.waits_for_person());
         let mut actions: Vec<_> = held
             .map(|task| (action::for_task(board.run(), task)[0].kind, Some(task.id().clone())))
             .collect();
@@ -328,6 +328,6 @@ proptest! {
         }
         let board = &world.test.board;
         prop_assert_eq!((board.run().state, &board.run().tip), (RunState::Done, &world.branch));
-        prop_assert_eq!(world.landed.len(), board.tasks().iter().filter(|task| task.can_write).count());
+        prop_assert_eq!(world.landed.len(), board.tasks().iter().filter(|task| task.can_write && task.state == TaskState::Done).count());
     }
 }

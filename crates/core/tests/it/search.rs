@@ -46,6 +46,7 @@ fn give(test: &mut TestBoard, results: &[CheckResult], obstacles: &[Obstacle]) -
             merged: Vec::new(),
             runs,
             hook_patches: Default::default(),
+            new_tests: Default::default(),
         }),
     );
     test.schedule();

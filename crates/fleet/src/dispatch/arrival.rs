@@ -66,7 +66,12 @@ impl Dispatcher {
         Ok(match (&claimed.job.work, outcome) {
             (
                 Work::Check(check),
-                Outcome::Checked(Checked::Ran { merged: theirs, mut runs, hook_patches }),
+                Outcome::Checked(Checked::Ran {
+                    merged: theirs,
+                    mut runs,
+                    hook_patches,
+                    new_tests,
+                }),
             ) => {
                 let merged = self.local.merged(check, &hook_patches)?;
                 let tip = merged.last().map_or(&check.onto, |(_, commit)| commit);
@@ -86,7 +91,7 @@ impl Dispatcher {
                     fs::write(&file, log)?;
                     run.log = file.display().to_string();
                 }
-                Outcome::Checked(Checked::Ran { merged, runs, hook_patches })
+                Outcome::Checked(Checked::Ran { merged, runs, hook_patches, new_tests })
             }
             (Work::Check(check), conflict @ Outcome::Checked(Checked::Conflict { .. }))
                 if !check.candidates.is_empty() =>

@@ -222,6 +222,11 @@ impl<'a> Session<'a> {
             SessionUpdate::AgentMessageChunk(chunk) => self.text.push_str(text_of(&chunk.content)),
             SessionUpdate::ToolCall(call) => {
                 self.referee.said(&std::mem::take(&mut self.text));
+                if call.kind == ToolKind::Execute {
+                    let command =
+                        call.raw_input.as_ref().and_then(|input| input["command"].as_str());
+                    self.referee.commands.push(command.unwrap_or(&call.title).to_owned());
+                }
                 self.context.link.show(Activity::Called {
                     tool: format!("{:?}", call.kind),
                     input: self.context.relative(&call.title),

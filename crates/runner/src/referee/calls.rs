@@ -6,6 +6,7 @@ use rota_core::hooks::{Moment, Say};
 use rota_core::job::{Activity, Ending};
 use rota_core::policy::{self, Call, Place};
 use rota_core::prompt::{self, REPORT, REQUEST_ACCESS, WAIT};
+use rota_core::runners::CLAUDE;
 use rota_core::text::head;
 use serde_json::{Value, json};
 
@@ -63,6 +64,8 @@ impl Referee<'_> {
         }
         if verdict.is_err() {
             self.refused.push(call.id.to_owned());
+        } else if tool == "Bash" {
+            self.commands.extend(input["command"].as_str().map(str::to_owned));
         }
         let (tool, input) = (team_tool.unwrap_or(tool).to_owned(), self.summary(input));
         self.context.link.show(match &verdict {
@@ -90,7 +93,16 @@ impl Referee<'_> {
                 .as_str()
                 .filter(|path| path.starts_with("/tmp") && !call.tool.starts_with("mcp__"))
             {
-                input[key] = json!(self.context.absolute(call.cwd, path));
+                let real = self.context.absolute(call.cwd, path);
+                // Claude Code looks for the file of an edit before it asks Rota.
+                if call.tool == "Write"
+                    && self.context.job.runner == CLAUDE
+                    && real != Path::new(path)
+                {
+                    self.pending_notes
+                        .push(format!("To Edit this file, call it {}.", real.display()));
+                }
+                input[key] = json!(real);
             }
         }
         Ok(input)
@@ -163,7 +175,7 @@ impl Referee<'_> {
     /// Most programs show little of a proxy's refusal, so it is said again, once for each host.
     fn newly_refused_hosts(&mut self) -> String {
         let mut hosts = self.context.sandbox.take_traffic().refused;
-        hosts.retain(|host| self.refused_hosts.insert(host.clone()));
+        hosts.retain(|host| !is_browser_chatter(host) && self.refused_hosts.insert(host.clone()));
         if hosts.is_empty() { String::new() } else { prompt::refused_hosts(&hosts) }
     }
 
@@ -253,4 +265,18 @@ fn without_dots(path: &Path) -> PathBuf {
 pub fn split_glob(pattern: &str) -> (&str, &str) {
     let fixed = &pattern[..pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len())];
     pattern.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// Chromium calls these by itself, and works without them.
+fn is_browser_chatter(host: &str) -> bool {
+    const HOSTS: [&str; 7] = [
+        "content-autofill.googleapis.com",
+        "update.googleapis.com",
+        "optimizationguide-pa.googleapis.com",
+        "safebrowsingohttpgateway.googleapis.com",
+        "clients2.google.com",
+        "android.clients.google.com",
+        "redirector.gvt1.com",
+    ];
+    HOSTS.contains(&host)
 }

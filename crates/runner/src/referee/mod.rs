@@ -46,6 +46,8 @@ pub struct Referee<'a> {
     was_reminded: bool,
     was_told_of_citations: bool,
     was_told_of_repository: bool,
+    /// The shell commands that the agent has run in this job.
+    pub commands: Vec<String>,
     /// The hosts whose refusal the agent has been told of.
     refused_hosts: BTreeSet<String>,
     /// The instructions about files that the agent has not touched yet.
@@ -82,6 +84,7 @@ impl<'a> Referee<'a> {
             was_reminded: false,
             was_told_of_citations: false,
             was_told_of_repository: false,
+            commands: Vec::new(),
             refused_hosts: BTreeSet::new(),
             unread_guidance: context.job.local_guidance.iter().collect(),
             pending_notes: Vec::new(),

@@ -10,12 +10,37 @@ use rota_core::prompt::{
     self, ADD_TASKS, BOARD, DELETE, FETCH, MOVE, RECALL, REMEMBER, REPORT, REQUEST_ACCESS, SEND,
     WAIT,
 };
-use rota_core::report::{Contract, evidence};
+use rota_core::report::Contract;
+use rota_core::report::evidence::{self, Sources};
 use rota_core::text::headline;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Referee, Said};
+use crate::JobContext;
+
+/// How many of an acceptance's commands are kept with its report.
+const KEPT_COMMANDS: usize = 20;
+
+/// What a report can cite. A review starts afresh, so all that it has run is known.
+struct WithCommands<'a> {
+    context: &'a JobContext<'a>,
+    commands: Option<&'a [String]>,
+}
+
+impl Sources for WithCommands<'_> {
+    fn file(&self, path: &str) -> Option<String> {
+        self.context.file(path)
+    }
+
+    fn page(&self, url: &str) -> Option<String> {
+        self.context.page(url)
+    }
+
+    fn has_run(&self, command: &str) -> bool {
+        self.commands.is_none_or(|commands| evidence::is_among(command, commands))
+    }
+}
 
 impl Referee<'_> {
     /// Runs a team tool. `is_last` means that no other call follows in the same reply.
@@ -114,8 +139,16 @@ impl Referee<'_> {
             return Err(prompt::unsettled_repository(state));
         }
         if !matches!(contract, Contract::Change | Contract::Plan | Contract::Status) {
-            let faults =
-                tokio::task::block_in_place(|| evidence::check(&mut arguments, self.context));
+            let commands = (contract == Contract::Review).then_some(&self.commands[..]);
+            let sources = WithCommands { context: self.context, commands };
+            let faults = tokio::task::block_in_place(|| evidence::check(&mut arguments, &sources));
+            if let (Some(commands), Some(fields)) = (commands, arguments.as_object_mut()) {
+                let latest = &commands[commands.len().saturating_sub(KEPT_COMMANDS)..];
+                fields.insert(
+                    "commands_run".to_owned(),
+                    latest.iter().map(|it| headline(it, 200)).collect(),
+                );
+            }
             if let Some(objection) = self.objection_to(&faults) {
                 return Err(objection);
             }

@@ -1,7 +1,9 @@
 //! A check job: merges saved snapshots, and runs the checks on the merged tree.
 
 mod flakes;
+mod lockfiles;
 mod memory;
+mod new_tests;
 mod reading;
 mod reference;
 mod session;
@@ -9,12 +11,16 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
-use rota_core::check::CheckKind;
-use rota_core::job::{CheckJob, CheckResult, CheckRun, Checked, MergeInput, Reference, Site};
+use rota_core::check::{Check as ProjectCheck, CheckKind};
+use rota_core::job::{
+    CheckJob, CheckResult, CheckRun, Checked, Inherited, MergeInput, NewTests, Reference, Site,
+};
 use rota_core::{CommitId, TaskId, detect};
 use rota_sandbox::fail_point;
+use rota_workspace::Merge;
 use tokio_util::sync::CancellationToken;
 
+use self::new_tests::Step;
 pub(crate) use self::reading::Confinement;
 use self::session::{CheckSession, Stop, Target, View};
 use self::verdict::{Check, Verdict};
@@ -26,8 +32,8 @@ type HookPatches = BTreeMap<TaskId, Vec<u8>>;
 struct Chain<'a> {
     commits: Vec<(&'a MergeInput, CommitId)>,
     tip: CommitId,
-    /// The files in conflict, if the first candidate does not merge.
-    conflicts: Vec<String>,
+    /// The first candidate's merge, if that has conflicts or lockfiles that must be made again.
+    unfinished: Option<Merge>,
 }
 
 impl Worker {
@@ -37,19 +43,28 @@ impl Worker {
         job: &CheckJob,
         cancel: &CancellationToken,
     ) -> Result<Checked> {
-        let chain = blocking(|| self.chain(job, &HookPatches::new()))?;
-        if !chain.conflicts.is_empty() {
-            return Ok(Checked::Conflict { files: chain.conflicts });
+        let mut session = CheckSession::new(self, site, job.is_advisory, cancel);
+        let mut hook_patches = HookPatches::new();
+        let mut chain = blocking(|| self.chain(job, &hook_patches))?;
+        if let Some(merge) = chain.unfinished.as_ref().filter(|merge| merge.conflicts.is_empty()) {
+            hook_patches
+                .insert(job.candidates[0].task.clone(), session.relock(&job.onto, merge).await?);
+            chain = blocking(|| self.chain(job, &hook_patches))?;
+        }
+        if let Some(merge) = chain.unfinished {
+            return Ok(Checked::Conflict {
+                files: [merge.conflicts, merge.stale_lockfiles].concat(),
+            });
         }
         fail_point("merged");
-        let session = CheckSession::new(self, site, job.is_advisory, cancel);
         let mut gate = Gate {
             worker: self,
             job,
             chain,
             session,
             runs: Vec::new(),
-            hook_patches: HookPatches::new(),
+            hook_patches,
+            new_tests: BTreeMap::new(),
         };
         match gate.run(site).await {
             Ok(()) => {
@@ -63,6 +78,7 @@ impl Worker {
             merged: gate.chain.merged(),
             runs: gate.runs,
             hook_patches: gate.hook_patches,
+            new_tests: gate.new_tests,
         })
     }
 
@@ -77,16 +93,19 @@ impl Worker {
 
     /// A later candidate that does not merge is left out.
     fn chain<'a>(&self, job: &'a CheckJob, hook_patches: &HookPatches) -> Result<Chain<'a>> {
-        let mut chain = Chain { commits: Vec::new(), tip: job.onto.clone(), conflicts: Vec::new() };
+        let mut chain = Chain { commits: Vec::new(), tip: job.onto.clone(), unfinished: None };
         for candidate in &job.candidates {
             if let Some(commit) = &candidate.commit {
-                let merge = self.repo.merge(&chain.tip, commit)?;
-                if !merge.conflicts.is_empty() && chain.commits.is_empty() {
-                    return Ok(Chain { conflicts: merge.conflicts, ..chain });
-                } else if !merge.conflicts.is_empty() {
+                let merge = self.repo.merge_work(&chain.tip, commit)?;
+                let patch = hook_patches.get(&candidate.task).map_or(&[][..], Vec::as_slice);
+                let is_first = chain.commits.is_empty();
+                let is_locked = merge.stale_lockfiles.is_empty() || (is_first && !patch.is_empty());
+                let is_whole = merge.conflicts.is_empty() && is_locked;
+                if !is_whole && is_first {
+                    return Ok(Chain { unfinished: Some(merge), ..chain });
+                } else if !is_whole {
                     continue;
                 }
-                let patch = hook_patches.get(&candidate.task).map_or(&[][..], Vec::as_slice);
                 let tree = self.repo.apply(&merge.tree, patch)?;
                 chain.tip = self.repo.commit(&tree, &[&chain.tip], &candidate.message)?;
             }
@@ -113,6 +132,7 @@ struct Gate<'a> {
     session: CheckSession<'a>,
     runs: Vec<CheckRun>,
     hook_patches: HookPatches,
+    new_tests: BTreeMap<TaskId, NewTests>,
 }
 
 impl<'a> Gate<'a> {
@@ -164,7 +184,60 @@ impl<'a> Gate<'a> {
                 run.result = CheckResult::NoTests;
             }
             if !self.record(run) {
-                break;
+                return Ok(());
+            }
+        }
+        if self.passes_inherited(&staged).await? {
+            self.try_new_tests(&projects, &committed).await?;
+        }
+        Ok(())
+    }
+
+    async fn passes_inherited(&mut self, target: &Target) -> std::result::Result<bool, Stop> {
+        let Some(Inherited { start, commands }) = self.job.inherited.as_deref() else {
+            return Ok(true);
+        };
+        for command in commands {
+            if self.runs.iter().any(|run| run.command == *command) {
+                continue;
+            }
+            let check = self.check(command, CheckKind::Strict, true);
+            let run = self.session.judge(&check, target).await?.run;
+            if run.result.stops_the_work() {
+                let start = Target::new(&self.worker.repo, View::Staged, start, start)?;
+                let before = Check { unchanged: None, is_tried_again: false, ..check };
+                // A later task may have outdated the check on purpose.
+                if self.session.judge(&before, &start).await?.run.result.stops_the_work() {
+                    continue;
+                }
+            }
+            if !self.record(run) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn try_new_tests(
+        &mut self,
+        checks: &[ProjectCheck],
+        target: &Target,
+    ) -> std::result::Result<(), Stop> {
+        let commits = self.chain.commits.clone();
+        let parents =
+            std::iter::once(&self.job.onto).chain(commits.iter().map(|(_, commit)| commit));
+        let steps =
+            commits.iter().zip(parents).filter(|((candidate, _), _)| candidate.tries_new_tests);
+        let steps: Vec<Step> = steps
+            .map(|((candidate, commit), parent)| Step { task: &candidate.task, parent, commit })
+            .collect();
+        for check in checks.iter().filter(|_| !steps.is_empty()) {
+            let check = self.check(&check.command, check.kind, false);
+            let found = self.session.try_new_tests(&check, target, &self.job.onto, &steps).await?;
+            for (task, tests) in found {
+                let all = self.new_tests.entry(task).or_default();
+                all.count += tests.count;
+                all.passing_before.extend(tests.passing_before);
             }
         }
         Ok(())
@@ -243,7 +316,7 @@ impl<'a> Gate<'a> {
             if run.result.stops_the_work() {
                 break;
             }
-            self.hook_patches.insert(candidate.task.clone(), verdict.staged);
+            self.hook_patches.entry(candidate.task.clone()).or_default().extend(verdict.staged);
             self.chain = blocking(|| self.worker.chain(job, &self.hook_patches))?;
         }
         Ok(run)

@@ -64,11 +64,19 @@ impl CheckSession<'_> {
             return Ok(Earlier::default());
         }
         let before = Target::new(&worker.repo, target.view, commit, commit)?;
-        let key = Earlier::record(&self.key(check.command, &before));
+        self.results_on(check, &before).await
+    }
+
+    pub async fn results_on(
+        &mut self,
+        check: &Check<'_>,
+        target: &Target,
+    ) -> Result<Earlier, Stop> {
+        let (worker, key) = (self.worker, Earlier::record(&self.key(check.command, target)));
         if let Some(known) = worker.recall(&key) {
             return Ok(known);
         }
-        let earlier = match self.run(check, &before, worker.log(&key, 0)).await {
+        let earlier = match self.run(check, target, worker.log(&key, 0)).await {
             Ok((finished, _)) => Earlier {
                 has_passed: finished.exit == Exit::Passed,
                 results: finished.results.as_deref().cloned(),

@@ -51,7 +51,7 @@ impl<E: Into<Error>> From<E> for Stop {
 pub(super) struct CheckSession<'a> {
     pub worker: &'a Worker,
     pub site: &'a Site,
-    cancel: &'a CancellationToken,
+    pub cancel: &'a CancellationToken,
     /// It is taken at the first command whose result is not known.
     worktree: Option<Worktree>,
     tolerates_setup: bool,
@@ -108,13 +108,21 @@ impl<'a> CheckSession<'a> {
         Ok((finished, staged))
     }
 
+    pub fn worktree(&mut self) -> crate::Result<&mut Worktree> {
+        self.take_worktree().map(|worktree| self.worktree.insert(worktree))
+    }
+
+    fn take_worktree(&mut self) -> crate::Result<Worktree> {
+        match self.worktree.take() {
+            Some(worktree) => Ok(worktree),
+            None => blocking(|| self.worker.acquire(Purpose::Check, "check")),
+        }
+    }
+
     /// Checks `target` out, and runs setup unless what it made is still there, unchanged.
     pub async fn prepare(&mut self, target: &Target) -> Result<(&Worktree, SandboxSpec), Stop> {
         let (worker, site) = (self.worker, self.site);
-        let worktree = match self.worktree.take() {
-            Some(worktree) => worktree,
-            None => blocking(|| worker.acquire(Purpose::Check, "check"))?,
-        };
+        let worktree = self.take_worktree()?;
         let worktree = self.worktree.insert(worktree);
         let setup = blocking(|| worker.setup_for(site, &target.tree))?;
         let key = setup.as_ref().map_or(&worker.run, |setup| &setup.key);

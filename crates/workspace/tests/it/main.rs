@@ -6,4 +6,5 @@ mod checks;
 mod like_checkout;
 mod merges;
 mod project;
+mod shared_files;
 mod snapshots;

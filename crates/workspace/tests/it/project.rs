@@ -54,7 +54,7 @@ impl Project {
     pub fn begin(&self, earlier: Option<&Snapshot>) -> (Worktree, Unsaved) {
         let (mut worktree, base) =
             (self.pool.acquire(Purpose::Agent, "task").unwrap(), self.repo.tip().unwrap());
-        let (tree, conflict) = worktree.check_out_work(&self.repo, &base, earlier).unwrap();
+        let (tree, conflict) = worktree.check_out_work(&self.repo, &base, earlier, &[]).unwrap();
         // Files that are written in one tick of the kernel's clock have the same time.
         sh(worktree.path(), "touch tick; until touch tock; test tock -nt tick; do :; done");
         self.jobs.set(self.jobs.get() + 1);
