@@ -36,6 +36,7 @@ impl Job {
                 (messages.filter_map(|message| message.diff_from.as_ref()))
                     .chain(job.work.iter().map(|work| &work.commit))
                     .chain([&job.onto])
+                    .chain(&job.before_change)
                     .collect()
             }
             Work::Check(job) => (job.candidates.iter())
@@ -44,6 +45,7 @@ impl Job {
                 .chain(job.inherited.iter().map(|inherited| &inherited.start))
                 .collect(),
             Work::Land { old, new } => vec![old, new],
+            Work::Wait(_) => Vec::new(),
         };
         commits.sort();
         commits.dedup();
@@ -77,10 +79,22 @@ pub enum Work {
         old: CommitId,
         new: CommitId,
     },
+    /// The core has no clock, so it has a worker wait.
+    Wait(Duration),
+}
+
+impl Work {
+    /// Whether a fleet's worker can do it.
+    pub fn can_be_remote(&self) -> bool {
+        matches!(self, Self::Agent(_) | Self::Check(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentJob {
+    /// The commit without the change that the job is about. Its setup will do, unless the change
+    /// touches what setup reads.
+    pub before_change: Option<CommitId>,
     pub task: TaskId,
     pub role: String,
     pub runner: String,
@@ -296,6 +310,8 @@ pub enum Checked {
         /// the pre-commit hook staged.
         hook_patches: BTreeMap<TaskId, Vec<u8>>,
         new_tests: BTreeMap<TaskId, NewTests>,
+        /// How long its commands take with their setup, those whose results were known included.
+        time: Duration,
     },
 }
 
@@ -412,6 +428,8 @@ pub enum Signal {
     Doubt(String),
     /// The public hosts that the setup of the base has reached. A check sends this too.
     SetupReached(Vec<String>),
+    /// The base's check has got past setup, and has not failed at once.
+    BaseIsSetUp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

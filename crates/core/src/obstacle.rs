@@ -3,6 +3,8 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+
+use crate::text::pattern;
 use serde::{Deserialize, Serialize};
 
 use crate::ecosystem;
@@ -36,33 +38,29 @@ const OTHER_PROGRAMS: [(&str, &str); 5] = [
     ("mise", "install it from https://mise.jdx.dev"),
 ];
 
-fn compile(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
-}
-
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
-        r"(?m)([\w.+-]+): (?:command )?not found$|^(?:make.*|env|/usr/bin/env): '?([\w.+-]+)'?: No such file",
+    pattern(
+        r"([\w.+-]+): (?:command )?not found$|^(?:make.*|env|/usr/bin/env): '?([\w.+-]+)'?: No such file",
     )
 });
 static REFUSED: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"(?i)ECONNREFUSED|connection refused|could ?n.t connect"));
+    LazyLock::new(|| pattern(r"(?i)ECONNREFUSED|connection refused|could ?n.t connect"));
 static PORT: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r#"(?:localhost|127\.0\.0\.1|::1)[\]"')]*(?::|,? port[ =]|, )(\d{2,5})"#)
+    pattern(r#"(?:localhost|127\.0\.0\.1|::1)[\]"')]*(?::|,? port[ =]|, )(\d{2,5})"#)
 });
 static UNREACHABLE: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    pattern(
         r"(?i)(?:resolve host(?:name)?:?|ENOTFOUND|EAI_AGAIN|UnknownHostException:|dial tcp: lookup|Failed to resolve) '?([\w-]+\.[\w.-]+)|failure in name resolution|network is unreachable|failed to lookup address",
     )
 });
 static DENIED: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
+    pattern(
         r"(?i)no such file|not found|cannot find|can.t open|denied|ENOENT|EACCES|not exist|not permitted",
     )
 });
 static ABSOLUTE_PATH: LazyLock<Regex> =
-    LazyLock::new(|| compile(r"(?:^|[\s'\x22`(:=])(/[\w.@+/-]+)"));
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b"));
+    LazyLock::new(|| pattern(r"(?:^|[\s'\x22`(:=])(/[\w.@+/-]+)"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b"));
 
 impl Obstacle {
     /// The first obstacle of each kind that a failed command's `text` shows.

@@ -75,6 +75,11 @@ const FIXED: [(&str, &str); 7] = [
     ("npm_config_update_notifier", "false"),
 ];
 
+/// The person's variables that every command gets.
+pub(crate) fn passed_on<'a>() -> impl Iterator<Item = &'a str> {
+    PLAIN.into_iter().chain(mirrors::VARIABLES).chain(CERTIFICATES)
+}
+
 /// Fills in the sandbox's environment, and adds the folders that it names.
 pub(crate) fn fill_in(
     spec: &mut SandboxSpec,
@@ -82,8 +87,8 @@ pub(crate) fn fill_in(
     folders: &JobFolders,
     grants: &Grants,
 ) -> io::Result<()> {
-    for name in PLAIN.iter().chain(&mirrors::VARIABLES).chain(&CERTIFICATES) {
-        if let Some(value) = host.env.get(*name).filter(|value| !has_password(value)) {
+    for name in passed_on() {
+        if let Some(value) = host.env.get(name).filter(|value| !has_password(value)) {
             spec.set(name, value);
         }
     }

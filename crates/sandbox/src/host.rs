@@ -25,7 +25,7 @@ pub fn managed_settings_files() -> Vec<PathBuf> {
     files
 }
 
-const SYSTEM: [&str; 21] = [
+pub(crate) const SYSTEM: [&str; 21] = [
     "/usr",
     "/bin",
     "/sbin",

@@ -10,6 +10,7 @@ mod channel;
 mod environment;
 mod fail_point;
 pub mod files;
+mod fingerprint;
 pub mod helper;
 mod host;
 mod job;

@@ -51,6 +51,10 @@ impl Home {
                     cleaning.removed.push(name);
                 }
             }
+            cleaning.remove(
+                &folder.join(rota_worker::RESULTS),
+                format!("the known results of checks of {project}"),
+            )?;
             cleaning.remove(&folder.join("caches"), format!("the download caches of {project}"))?;
         }
         Ok(cleaning)

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use rota_core::board::{Board, Changes, Command, RemoteNews, Resume, recap};
+use rota_core::board::{Board, Changes, Command, RemoteNews, Resume, RunState, recap};
 use rota_core::event::Event;
-use rota_core::job::{Answer, Job, Outcome, Signal, Work};
+use rota_core::job::{Answer, Job, Outcome, Signal};
 use rota_core::{JobId, RunId};
 use rota_fleet::{BoardCallback, DispatchSettings, Dispatcher, Fleet, JobUpdate};
 use rota_runner::Link;
@@ -146,6 +146,7 @@ impl<'a> Supervisor<'a> {
             }
             let wakes_at = self.board.run().wakes_at;
             if self.board.run().jobs.is_empty() && wakes_at.is_none() && !observer.is_asking() {
+                self.tidy();
                 let failures = self.beads.take().map(Updater::finish).unwrap_or_default();
                 failures.into_iter().for_each(|failure| self.board.notice(failure));
                 let changes = clock::commit(&mut self.home.store, &mut self.board, &[])?;
@@ -162,6 +163,15 @@ impl<'a> Supervisor<'a> {
             };
             // Whatever arrived meanwhile shares one commit.
             inputs = first.into_iter().chain(self.inbox.try_iter()).collect();
+        }
+    }
+
+    fn tidy(&mut self) {
+        let run = self.board.run();
+        if run.state == RunState::Done
+            && let Err(error) = self.worker.tidy(&run.site(), [&run.base, &run.tip])
+        {
+            self.board.notice(format!("its worktrees could not be removed: {error}"));
         }
     }
 
@@ -256,7 +266,7 @@ impl<'a> Supervisor<'a> {
     fn spawn(&mut self, job: Job) {
         let (id, cancel) = (job.id, CancellationToken::new());
         if let Some(dispatcher) = self.dispatcher.clone()
-            && !matches!(job.work, Work::Land { .. })
+            && job.work.can_be_remote()
         {
             let recap = recap(&self.board, &job);
             return self.watch(id, dispatcher.run(job, recap, cancel.clone()), cancel);

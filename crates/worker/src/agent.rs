@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::path::Path;
 
 use fs_err as fs;
-use rota_core::job::{AgentJob, Answer, Ending, Job, Message, Signal};
+use rota_core::job::{AgentJob, Answer, Ending, Job, Signal};
 use rota_core::policy::Paths;
 use rota_core::{ecosystem, prompt, text};
 use rota_runner::{JobContext, Link};
@@ -13,11 +13,7 @@ use rota_workspace::{JobStart, Unsaved, Worktree};
 use tokio_util::sync::CancellationToken;
 
 use crate::prepare::{PreparedWorktree, may_share};
-use crate::shell::Exit;
 use crate::{Error, Result, Worker, blocking, hook_files, in_turn};
-
-/// How much of a diff goes into a message. The whole is then in a file.
-const SHOWN_DIFF_BYTES: usize = 200 << 10;
 
 impl Worker {
     pub(crate) async fn run_agent(
@@ -45,11 +41,10 @@ impl Worker {
                 &work.landed,
             ));
         }
-        if let Some(setup) = setup.filter(|setup| setup.key != worktree.setup_stamp()) {
-            let finished = self.set_up(&setup, worktree, site, sandbox, cancel).await?;
-            if finished.exit != Exit::Passed {
-                notes.push(prompt::failed_setup(&setup.command, &finished.output));
-            }
+        if let Some(setup) = setup
+            && let Some(failure) = self.equip(&setup, &prepared, site, work, cancel).await?
+        {
+            notes.push(prompt::failed_setup(&setup.command, &failure.output));
         }
         let (sandbox, hook_sandbox) = blocking(|| self.job_sandboxes(work, worktree, sandbox))?;
         if let Some(temp) = sandbox.temp_in_place_of_tmp().filter(|_| work.policy.has_shell()) {
@@ -201,28 +196,5 @@ impl Worker {
         }
         fail_point("snapshot-stored");
         blocking(|| Ok(worktree.mark_saved()?))
-    }
-
-    fn render(
-        &self,
-        message: &Message,
-        worktree: &Worktree,
-        tree: &str,
-        job: rota_core::JobId,
-    ) -> Result<String> {
-        let Some(from) = &message.diff_from else { return Ok(message.text.clone()) };
-        let diff = self.repo.diff(from, tree, &["--patch-with-stat"])?;
-        let name = format!("change-{job}.diff");
-        let file = worktree.temp().join(&name);
-        let rest = (diff.len() > SHOWN_DIFF_BYTES).then(|| file.display().to_string());
-        if rest.is_some() {
-            fs::write(rota_sandbox::files::vacate(&worktree.temp(), name.as_ref())?, &diff)?;
-        }
-        let shown = String::from_utf8_lossy(&diff);
-        Ok(format!(
-            "{}\n\n{}",
-            message.text,
-            prompt::diff(text::head(&shown, SHOWN_DIFF_BYTES), rest.as_deref())
-        ))
     }
 }

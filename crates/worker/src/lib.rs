@@ -4,21 +4,25 @@
 mod agent;
 mod check;
 mod hook_files;
+mod message;
 mod prepare;
+mod sharing;
 mod shell;
 mod variables;
 
 use std::collections::{BTreeSet, HashMap};
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use rota_core::job::{Job, Outcome, Recovered, Signal, Work};
+use rota_core::job::{CheckJob, Job, Outcome, Recovered, Reference, Signal, Site, Work};
 use rota_core::{Advice, CommitId};
 use rota_runner::{Link, Runners};
 use rota_sandbox::{Keeper, Sandbox, fail_point};
 use rota_workspace::{Pool, Repo};
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub use self::variables::Variables;
@@ -53,6 +57,12 @@ type Result<T> = std::result::Result<T, Error>;
 /// Where a project's worktrees are, in its folder.
 pub const WORKTREES: &str = "slots";
 
+/// Where the results of its checks are.
+pub const RESULTS: &str = "results";
+
+/// A broken base mostly fails within this time, before any builder is paid for.
+const HEAD_START: Duration = Duration::from_millis(500);
+
 /// The variable that names the run's copy of the project's git hooks.
 pub const GIT_HOOKS: &str = "ROTA_GIT_HOOKS";
 
@@ -65,8 +75,10 @@ pub struct Worker {
     pub keeper: Keeper,
     pub runners: Runners,
     pub conversations: PathBuf,
-    /// For the logs and results of checks.
+    /// For the logs of checks.
     pub checks: PathBuf,
+    /// For their results, which the project's runs share.
+    results: PathBuf,
     pub caches: PathBuf,
     pub skills: PathBuf,
     pub hook_scripts: PathBuf,
@@ -78,6 +90,8 @@ pub struct Worker {
     setup_hosts: Mutex<BTreeSet<String>>,
     /// The last failure of each check on each tree.
     failures: Mutex<HashMap<String, shell::Finished>>,
+    sharing: sharing::Sharing,
+    base_is_set_up: Notify,
     /// The checkouts that readers share, by commit and grants.
     shared: Mutex<HashMap<String, std::sync::Weak<prepare::PreparedWorktree>>>,
 }
@@ -109,6 +123,7 @@ impl Worker {
             runners,
             conversations: folders.run.join("conversations"),
             checks: folders.run.join("checks"),
+            results: folders.project.join(RESULTS),
             caches: folders.project.join("caches"),
             skills: folders.run.join("skills"),
             hook_scripts: folders.run.join("hooks"),
@@ -116,6 +131,8 @@ impl Worker {
             folder: folders.run.to_owned(),
             setup_hosts: Mutex::default(),
             failures: Mutex::default(),
+            sharing: sharing::Sharing::default(),
+            base_is_set_up: Notify::new(),
             shared: Mutex::default(),
         })
     }
@@ -125,18 +142,41 @@ impl Worker {
             Work::Agent(work) => {
                 self.run_agent(&job, work, &link, &cancel).await.map(Outcome::Agent)
             }
-            Work::Check(work) => self.check(&job.site, work, &cancel).await.map(Outcome::Checked),
+            Work::Check(work) => tokio::select! {
+                biased;
+                never = self.announce_base(work, &job.site, &link) => match never {},
+                checked = self.check(&job.site, work, &cancel) => checked.map(Outcome::Checked),
+            },
+            Work::Wait(time) => {
+                let _ = tokio::time::timeout(*time, cancel.cancelled()).await;
+                Ok(Outcome::Interrupted)
+            }
             Work::Land { old, new } => blocking(|| self.land(old, new).map(Outcome::Landed)),
         };
-        let mut reached = Vec::from_iter(self.setup_hosts().clone());
-        reached.retain(|host| !job.site.setup_hosts.contains(host));
-        if !reached.is_empty() {
-            link.ask(Signal::SetupReached(reached)).await;
-        }
+        self.announce_hosts(&job.site, &link).await;
         match result.or_else(|error| self.ensure_space().and(Err(error))) {
             Ok(outcome) => outcome,
             Err(Error::Cancelled) => Outcome::Interrupted,
             Err(error) => Outcome::Fault(error.with_hint()),
+        }
+    }
+
+    /// Lets builders start while the base's checks run.
+    async fn announce_base(&self, job: &CheckJob, site: &Site, link: &Link) -> Infallible {
+        if job.reference == Reference::Base {
+            self.base_is_set_up.notified().await;
+            tokio::time::sleep(HEAD_START).await;
+            self.announce_hosts(site, link).await;
+            link.ask(Signal::BaseIsSetUp).await;
+        }
+        std::future::pending().await
+    }
+
+    async fn announce_hosts(&self, site: &Site, link: &Link) {
+        let mut reached = Vec::from_iter(self.setup_hosts().clone());
+        reached.retain(|host| !site.setup_hosts.contains(host));
+        if !reached.is_empty() {
+            link.ask(Signal::SetupReached(reached)).await;
         }
     }
 
@@ -180,8 +220,8 @@ impl Worker {
     }
 }
 
-fn digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..12])
+fn digest(bytes: &(impl AsRef<[u8]> + ?Sized)) -> String {
+    hex::encode(&Sha256::digest(bytes)[..12])
 }
 
 /// Runs git or file work without holding up other jobs.

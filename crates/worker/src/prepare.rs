@@ -12,14 +12,18 @@ use rota_workspace::{Conflict, Purpose, Worktree};
 use tokio_util::sync::CancellationToken;
 
 use crate::shell::{Exit, Finished};
-use crate::{Result, Variables, Worker, blocking, digest};
+use crate::{Result, Variables, Worker, blocking, digest, sharing};
 
 /// The setup for one tree.
 pub(crate) struct Setup {
     pub command: String,
     /// A digest of the command and all that it reads, by which it is known to have run.
     pub key: String,
-    outputs: Vec<String>,
+    pub outputs: Vec<String>,
+    /// The tree that it may read any file of, unless it is known to read only manifests.
+    pub tree: Option<String>,
+    /// Its command or a manifest mentions the worktree's number.
+    pub names_slot: bool,
 }
 
 /// A worktree that is ready for an agent.
@@ -66,7 +70,8 @@ impl Worker {
         work: &AgentJob,
         lockfiles: &[u8],
     ) -> Result<Arc<PreparedWorktree>> {
-        let mut worktree = self.acquire(Purpose::Agent, &work.task)?;
+        let mut worktree =
+            self.pool.acquire(Purpose::Agent, &format!("{} {}", self.run, work.task))?;
         let (tree, conflict) =
             worktree.check_out_work(&self.repo, &work.onto, work.work.as_ref(), lockfiles)?;
         // An ACP agent's conversations must outlast the worktree's home.
@@ -80,10 +85,6 @@ impl Worker {
         Ok(Arc::new(PreparedWorktree { worktree, tree, conflict, sandbox }))
     }
 
-    pub(crate) fn acquire(&self, purpose: Purpose, user: &str) -> Result<Worktree> {
-        Ok(self.pool.acquire(purpose, &format!("{} {user}", self.run))?)
-    }
-
     /// The project's folder in the worktree. If the tree lacks it, it is made.
     pub(crate) fn folder(&self, worktree: &Worktree, site: &Site) -> Result<PathBuf> {
         let folder: PathBuf = worktree.tree().join(&site.folder).components().collect();
@@ -91,6 +92,10 @@ impl Worker {
             rota_sandbox::files::vacate(&worktree.tree(), &Path::new(&site.folder).join(".git"))?;
         }
         Ok(folder)
+    }
+
+    pub(crate) fn caches_of(&self, worktree: &Worktree, purpose: Purpose) -> PathBuf {
+        if purpose == Purpose::Check { worktree.caches() } else { self.caches.clone() }
     }
 
     pub(crate) fn sandbox_for(
@@ -106,7 +111,7 @@ impl Worker {
             folder: self.folder(worktree, site)?,
             home: worktree.home(),
             temp: worktree.temp(),
-            caches: if purpose == Purpose::Check { worktree.caches() } else { self.caches.clone() },
+            caches: self.caches_of(worktree, purpose),
             read: [self.repo.object_folders(), vec![self.repo.hooks(), self.skills.clone()]]
                 .concat(),
             write: vec![worktree.git_view()],
@@ -143,12 +148,10 @@ impl Worker {
         };
         let is_detected = commands.setup.as_ref() == Some(&command);
         let manifests = if is_detected { detect::setup_inputs(&files, &site.folder) } else { None };
-        let inputs = match manifests {
-            Some(manifests) => format!("{manifests:?}"),
-            None => self.repo.tree_of(tree)?,
-        };
-        let key = digest(&format!("{}\n{command}\n{inputs}", self.run));
-        Ok(Some(Setup { command, key, outputs }))
+        let tree = manifests.is_none().then(|| self.repo.tree_of(tree)).transpose()?;
+        let inputs = format!("{:?}", (&command, manifests, &tree));
+        let key = digest(&format!("{}\n{inputs}", self.surroundings(site)?));
+        Ok(Some(Setup { command, key, outputs, tree, names_slot: sharing::names_slot(&inputs) }))
     }
 
     /// The sandbox for a setup. One that reads nothing but the person's own base may reach any
@@ -159,11 +162,15 @@ impl Worker {
         site: &Site,
         setup: &Setup,
     ) -> Result<SandboxSpec> {
-        let of_base = site.own_base.as_ref().map(|base| blocking(|| self.setup_for(site, base)));
-        if of_base.transpose()?.flatten().is_some_and(|base| base.key == setup.key) {
+        if self.key_of_base(site)?.is_some_and(|key| key == setup.key) {
             return Ok(sandbox.with_public(Public::All));
         }
         Ok(self.with_setup_hosts(sandbox, site))
+    }
+
+    pub(crate) fn key_of_base(&self, site: &Site) -> Result<Option<String>> {
+        let setup = site.own_base.as_ref().map(|base| blocking(|| self.setup_for(site, base)));
+        Ok(setup.transpose()?.flatten().map(|setup| setup.key))
     }
 
     pub(crate) fn with_setup_hosts(&self, sandbox: &SandboxSpec, site: &Site) -> SandboxSpec {
@@ -180,7 +187,6 @@ impl Worker {
         sandbox: &SandboxSpec,
         cancel: &CancellationToken,
     ) -> Result<Finished> {
-        worktree.forget_setup()?;
         let log = self.checks.join(format!("setup-{}.log", worktree.number()));
         let sandbox = self.setup_sandbox(sandbox, site, setup)?;
         let finished = self.shell(&setup.command, worktree, site, &sandbox, log, cancel).await?;

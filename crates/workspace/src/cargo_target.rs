@@ -1,8 +1,13 @@
-//! The parts of Cargo's `target` folder that a check of another tree may reuse.
+//! The parts of Cargo's `target` folder that another tree may reuse.
 
 use std::path::{Path, PathBuf};
 
 use rota_core::ecosystem::downloaded_packages;
+use rota_sandbox::files::{remove, resolve, vacate};
+
+use crate::Result;
+use crate::environment::copy_entry;
+use crate::inventory::stamp;
 
 /// Cargo uses a file in these only if the fingerprint of its package is there, and fresh.
 const COMPILED: [&str; 2] = ["deps", "incremental"];
@@ -31,6 +36,30 @@ pub(crate) fn reusable(folder: &Path, is_same_tree: bool) -> Vec<PathBuf> {
         paths.extend(packages.filter(is_reusable));
     }
     paths
+}
+
+/// Whether Cargo has compiled something at the top of a worktree's tree.
+pub(crate) fn is_in(worktree: &Path) -> bool {
+    worktree.join("tree/target/CACHEDIR.TAG").is_file()
+}
+
+/// Copies the compiled dependencies of one tree into another. Cargo may be at work in the first, and
+/// writes a fingerprint last. So fingerprints go first, and none vouches for a half-written file.
+pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
+    let mut parts = reusable(&from.join("target"), false);
+    parts.retain(|part| !part.ends_with("incremental") && resolve(part) == *part);
+    parts.sort_by_key(|part| !part.parent().is_some_and(|folder| folder.ends_with(BY_PACKAGE[0])));
+    for entry in parts.iter().flat_map(walkdir::WalkDir::new).flatten() {
+        let (Ok(name), Ok(state)) =
+            (entry.path().strip_prefix(from), entry.path().symlink_metadata())
+        else {
+            continue;
+        };
+        let copy = vacate(to, name)?;
+        copy_entry(entry.path(), stamp(entry.path(), &state), &copy, &[])
+            .or_else(|_| remove(&copy))?;
+    }
+    Ok(())
 }
 
 fn subfolders(folder: &Path) -> Vec<PathBuf> {

@@ -15,20 +15,25 @@ use rota_sandbox::DOWNLOADS;
 use rota_sandbox::files::remove;
 use serde::{Deserialize, Serialize};
 
-use crate::{Repo, Result, Worktree, cargo_target};
+use crate::{Repo, Result, Worktree, cargo_target, environment};
 
+const HELD: &str = "held";
 const FILE: &str = "inventory.json";
 
 /// A hash of a file's path and state.
-type Stamp = u64;
+pub(crate) type Stamp = u64;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Inventory {
+pub(crate) struct Inventory {
     tree: String,
     checkout: HashSet<Stamp>,
     /// What the setup ran for; `None` if it has to run again.
-    setup_key: Option<String>,
-    setup: HashSet<Stamp>,
+    pub setup_key: Option<String>,
+    pub setup: HashSet<Stamp>,
+    /// The files of the setup that hold the worktree's path.
+    pub located: HashSet<Stamp>,
+    /// What the download caches held when setup had run.
+    pub cached: HashSet<Stamp>,
     /// The unpacked sources of dependencies.
     downloads: HashSet<Stamp>,
 }
@@ -97,11 +102,15 @@ impl Worktree {
     /// Follows the setup, or stands for one where there is none. `setup_key` is `None` if it failed.
     pub fn record_check_setup(&self, setup_key: Option<&str>) -> Result<()> {
         let mut inventory = self.inventory();
-        let present = stamps(&list(&self.work_folders(), true)?);
+        let found = list(&self.work_folders(), true)?;
+        let present = stamps(&found);
         inventory.setup = &present - &inventory.checkout;
         // The next checkout undoes what setup has done to tracked files, so it must then run again.
         if inventory.checkout.is_subset(&present) {
             inventory.setup_key = setup_key.map(str::to_owned);
+            let made = found.iter().filter(|(_, stamp)| inventory.setup.contains(stamp));
+            inventory.located = environment::located(made, &self.path);
+            inventory.cached = stamps(&list(&[self.caches().join(DOWNLOADS)], true)?);
         }
         // The stamps of sources that setup has edited stay, so that the next restore misses them.
         inventory.downloads.extend(stamps(&list(&self.unpacked(), true)?));
@@ -120,17 +129,29 @@ impl Worktree {
     }
 
     fn inventory(&self) -> Inventory {
-        let json = fs::read(self.path.join(FILE)).unwrap_or_default();
-        serde_json::from_slice(&json).unwrap_or_default()
+        Inventory::read(&self.path)
     }
 
     fn save_inventory(&self, inventory: &Inventory) -> Result<()> {
         let json = serde_json::to_vec(inventory).map_err(std::io::Error::from)?;
-        Ok(fs::write(self.path.join(FILE), json)?)
+        // Other jobs read it while they copy the setup.
+        fs::write(self.path.join("inventory.new"), json)?;
+        fs::rename(self.path.join("inventory.new"), self.path.join(FILE))?;
+        self.set_memo(HELD, inventory.setup_key.as_deref().unwrap_or_default())
     }
 }
 
 impl Inventory {
+    pub fn read(worktree: &Path) -> Self {
+        serde_json::from_slice(&fs::read(worktree.join(FILE)).unwrap_or_default())
+            .unwrap_or_default()
+    }
+
+    /// The key of the setup that a worktree is likely to hold, without reading its whole inventory.
+    pub fn held_key(worktree: &Path) -> String {
+        fs::read_to_string(worktree.join("memos").join(HELD)).unwrap_or_default()
+    }
+
     fn forget_setup(&mut self) {
         self.setup_key = None;
         self.setup.clear();
@@ -138,7 +159,7 @@ impl Inventory {
 }
 
 /// All that is below `folders`, outermost first, except for the compiled code that may be reused.
-fn list(folders: &[PathBuf], is_same_tree: bool) -> Result<Vec<(PathBuf, Stamp)>> {
+pub(crate) fn list(folders: &[PathBuf], is_same_tree: bool) -> Result<Vec<(PathBuf, Stamp)>> {
     let (mut entries, mut pending) = (Vec::new(), Vec::new());
     let (mut reusable, mut around_reusable) = (HashSet::new(), HashSet::new());
     for folder in folders.iter().filter(|folder| folder.symlink_metadata().is_ok()) {
@@ -176,7 +197,7 @@ fn list(folders: &[PathBuf], is_same_tree: bool) -> Result<Vec<(PathBuf, Stamp)>
 }
 
 /// A folder's times change with its entries, which have stamps of their own.
-fn stamp(path: &Path, state: &std::fs::Metadata) -> Stamp {
+pub(crate) fn stamp(path: &Path, state: &std::fs::Metadata) -> Stamp {
     let mut hasher = DefaultHasher::new();
     (path, state.mode()).hash(&mut hasher);
     if !state.is_dir() {

@@ -30,6 +30,16 @@ fn isolate_library() {
     });
 }
 
+pub(crate) fn open(path: &Path) -> Result<Repository> {
+    isolate_library();
+    // `open_bare` would not read where a shallow history ends.
+    let flags =
+        RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::NO_DOTGIT | RepositoryOpenFlags::BARE;
+    let objects = Repository::open_ext(path, flags, [""; 0])?;
+    objects.set_config(&git2::Config::create_from_str(SETTINGS)?)?;
+    Ok(objects)
+}
+
 pub(crate) fn tree<'a>(objects: &'a Repository, revision: &str) -> Result<Tree<'a>> {
     Ok(objects.revparse_single(revision)?.peel_to_tree()?)
 }
@@ -57,14 +67,7 @@ fn commit_id(id: Oid) -> CommitId {
 impl Repo {
     /// Opened for each use, so that nothing is cached for long or stale after the person's `gc`.
     pub(crate) fn objects(&self) -> Result<Repository> {
-        isolate_library();
-        // `open_bare` would not read where a shallow history ends.
-        let flags = RepositoryOpenFlags::NO_SEARCH
-            | RepositoryOpenFlags::NO_DOTGIT
-            | RepositoryOpenFlags::BARE;
-        let objects = Repository::open_ext(&self.path, flags, [""; 0])?;
-        objects.set_config(&git2::Config::create_from_str(SETTINGS)?)?;
-        Ok(objects)
+        open(&self.path)
     }
 
     pub fn resolve(&self, revision: &str) -> Result<Option<CommitId>> {

@@ -19,7 +19,7 @@ pub struct View {
 
 enum Source {
     /// A commit of the person's repository.
-    Commit(Git, String),
+    Commit(Git, Option<git2::Repository>, String),
     Run(Box<Repo>, String),
     Disk(PathBuf),
 }
@@ -39,7 +39,11 @@ impl Checkout {
         let (paths, source) = match commit {
             Some(commit) => (
                 self.git().paths(&["ls-tree", "-r", "-z", "--name-only", commit])?,
-                Source::Commit(self.git(), commit.to_owned()),
+                Source::Commit(
+                    self.git(),
+                    self.common_dir.as_deref().and_then(|it| crate::objects::open(it).ok()),
+                    commit.to_owned(),
+                ),
             ),
             None if self.is_repository() => {
                 let mut paths = self.git().paths(&[
@@ -79,8 +83,14 @@ impl Files for View {
 
     fn text(&self, path: &str) -> String {
         let bytes = match &self.source {
-            Source::Commit(git, commit) => {
-                git.bytes(&["cat-file", "blob", &format!("{commit}:{path}")]).ok()
+            // Only git itself can read every kind of repository, and fetch for a partial clone.
+            Source::Commit(git, objects, commit) => {
+                let name = format!("{commit}:{path}");
+                let blob = objects
+                    .as_ref()
+                    .and_then(|it| it.revparse_single(&name).ok()?.into_blob().ok());
+                blob.map(|blob| blob.content().to_vec())
+                    .or_else(|| git.bytes(&["cat-file", "blob", &name]).ok())
             }
             Source::Run(repo, commit) => repo.read(commit, path.as_ref()),
             Source::Disk(root) if root.join(path).is_file() => std::fs::read(root.join(path)).ok(),

@@ -30,6 +30,7 @@ mod roles;
 mod roster;
 mod sandbox;
 mod setup;
+mod sharing;
 mod sign_in;
 mod teams;
 mod terminal;

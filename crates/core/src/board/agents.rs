@@ -22,6 +22,11 @@ impl Board {
             self.open_to_setups(hosts);
             return Answer::Go;
         }
+        if signal == Signal::BaseIsSetUp {
+            self.pace.is_base_set_up =
+                self.run.jobs.purpose(job) == Some(&Purpose::Base) && self.searcher().is_none();
+            return Answer::Go;
+        }
         let Some(Purpose::Agent { task, role }) = self.run.jobs.purpose(job) else {
             return Answer::Stop;
         };
@@ -127,8 +132,8 @@ impl Board {
                 self.run.cached_fetches += u32::from(was_cached);
                 self.emit(index, Kind::Fetched { url, was_cached });
             }
-            // `signal` has taken this.
-            Signal::SetupReached(_) => {}
+            // `signal` has taken these.
+            Signal::SetupReached(_) | Signal::BaseIsSetUp => {}
             Signal::Doubt(reason) => self.tasks.edit(index).author.doubt = Some(reason),
         }
         Ok(Answer::Go)

@@ -27,6 +27,12 @@ pub enum Baseline {
     Fixing(CheckRun),
 }
 
+impl Baseline {
+    pub(super) fn lets_work_go_on(&self) -> bool {
+        matches!(self, Self::Green | Self::Fixing(_))
+    }
+}
+
 /// What Rota has found out about setting the project up and checking it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -69,7 +69,14 @@ impl<'a> Briefing<'a> {
         if !known_guidance.is_empty() {
             opening.text += &format!("\n\n{}", prompt::local_guidance(&known_guidance));
         }
+        // An acceptance runs the result, so it needs the setup of that very tree.
+        let before_change = match task.work() {
+            Some(work) if is_review && !task.is_at_acceptance() => Some(work.base.clone()),
+            Some(_) if !is_review => Some(run.tip.clone()),
+            _ => None,
+        };
         AgentJob {
+            before_change,
             local_guidance,
             task: task.id().clone(),
             role: task.acting_role().to_owned(),
@@ -253,6 +260,7 @@ impl<'a> Briefing<'a> {
         let text = Submission {
             spec: &task.spec,
             background: self.background(),
+            has_checks: !task.own_checks.is_empty() || !self.run.checks().is_empty(),
             beyond_forecast: gate::beyond_forecast(task, self.run),
             new_tests: task.new_tests(),
             earlier_work_from: (task.is_at_acceptance() && self.run.tip != self.run.base)

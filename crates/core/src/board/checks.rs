@@ -5,6 +5,7 @@ use super::jobs::{Landing, Purpose};
 use super::{Baseline, Board, TaskIndex, merge_queue};
 use crate::event::Kind;
 use crate::job::{CheckResult, CheckRun, Checked, Outcome, Work};
+use crate::task::Approver;
 use crate::task::gate::{self, Next, Setback, SetbackKind};
 use crate::text::some_of;
 use crate::{CommitId, TaskId, prompt};
@@ -12,30 +13,38 @@ use crate::{CommitId, TaskId, prompt};
 impl Board {
     pub(super) fn start_checks(&mut self) {
         self.start_base_check();
+        if self.tasks.graph.needs_baseline && !self.run.baseline.lets_work_go_on() {
+            return;
+        }
         let pool = self.run.settings.check_jobs;
         let checks = |board: &Self, wanted: bool| {
-            board.run.jobs.count(
-                |job| matches!(job, Purpose::Check { is_landing, .. } if *is_landing == wanted),
-            )
+            board.run.jobs.count(|job| match job {
+                Purpose::Check { is_landing, .. } => *is_landing == wanted,
+                Purpose::EarlyCheck { .. } => !wanted,
+                _ => false,
+            })
         };
         let has_room = |board: &Self| checks(board, true) + checks(board, false) < pool;
         if checks(self, true) == 0 && !self.run.jobs.is_landing() && has_room(self) {
             self.start_batch(true);
         }
         // One place is left for landing, which is what frees other tasks.
-        while checks(self, false) < (pool - 1).max(1) && has_room(self) && self.start_batch(false) {
+        let has_other_room =
+            |board: &Self| checks(board, false) < (pool - 1).max(1) && has_room(board);
+        while has_other_room(self) && self.start_batch(false) {}
+        if has_other_room(self) {
+            self.start_early_check();
         }
+        self.reset_wait();
     }
 
-    /// False if no task waits.
+    /// False if no batch leaves.
     fn start_batch(&mut self, is_landing: bool) -> bool {
-        let batch: Vec<_> = merge_queue::next_batch(&self.tasks, is_landing)
-            .into_iter()
-            .map(|index| &self.tasks[index])
-            .collect();
-        if batch.is_empty() {
+        let batch = merge_queue::next_batch(&self.tasks, is_landing);
+        if batch.is_empty() || self.holds_back(&batch, is_landing) {
             return false;
         }
+        let batch: Vec<_> = batch.into_iter().map(|index| &self.tasks[index]).collect();
         let tasks = batch.iter().map(|task| task.id().clone()).collect();
         let job = merge_queue::check_job(&self.planning(), &batch);
         self.launch(Purpose::Check { tasks, is_landing }, Work::Check(job));
@@ -71,6 +80,9 @@ impl Board {
     fn take_runs(&mut self, merged: Vec<(TaskId, CommitId)>, runs: &[CheckRun], is_landing: bool) {
         let batch: Vec<TaskIndex> = merged.iter().map(|(id, _)| self.tasks.index_of(id)).collect();
         let failed = failure(runs);
+        self.pace.has_failed |= failed.is_some();
+        let mut reviewed_blind = batch.clone();
+        reviewed_blind.retain(|index| is_landing && self.tasks[*index].checks().is_empty());
         if failed.is_some_and(|run| run.result == CheckResult::MadeFlaky) {
             for index in &batch {
                 self.tasks.edit(*index).has_flaked = true;
@@ -106,7 +118,9 @@ impl Board {
                     note: prompt::failed_check(run),
                 }),
             );
-        } else if self.review_lost_tests(&batch, runs) && is_landing {
+        } else if (self.review_again(&reviewed_blind, runs) | self.review_lost_tests(&batch, runs))
+            && is_landing
+        {
             // The others are checked again without them.
         } else if is_landing {
             let is_red = |run: &CheckRun| {
@@ -125,10 +139,28 @@ impl Board {
         }
     }
 
+    /// Has the tasks reviewed again if their first check has found what a reviewer must be told.
+    /// Returns whether it did.
+    fn review_again(&mut self, tasks: &[TaskIndex], runs: &[CheckRun]) -> bool {
+        let mut again = tasks.to_vec();
+        again.retain(|index| {
+            let task = &self.tasks[*index];
+            let has_idle_tests =
+                task.new_tests().is_some_and(|tests| !tests.passing_before.is_empty());
+            (has_idle_tests || has_lost_tests(runs))
+                && !task.reviewers.is_empty()
+                && !task.is_approved_by(&Approver::Person)
+        });
+        for index in &again {
+            self.tasks.edit(*index).withdraw_approvals();
+            self.advance(*index, gate::after_check(&self.tasks[*index], &self.run));
+        }
+        !again.is_empty()
+    }
+
     /// Gives a reviewer to each task that has none, if tests have gone missing. Returns whether it did.
     fn review_lost_tests(&mut self, batch: &[TaskIndex], runs: &[CheckRun]) -> bool {
-        let has_lost =
-            runs.iter().filter_map(|run| run.tests.as_ref()).any(|tests| !tests.lost.is_empty());
+        let has_lost = has_lost_tests(runs);
         let mut unreviewed = batch.to_vec();
         unreviewed
             .retain(|index| has_lost && gate::may_get_a_reviewer(&self.tasks[*index], &self.run));
@@ -167,4 +199,8 @@ impl Board {
 
 fn failure(runs: &[CheckRun]) -> Option<&CheckRun> {
     runs.iter().find(|run| run.result.stops_the_work())
+}
+
+fn has_lost_tests(runs: &[CheckRun]) -> bool {
+    runs.iter().filter_map(|run| run.tests.as_ref()).any(|tests| !tests.lost.is_empty())
 }

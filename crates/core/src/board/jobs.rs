@@ -26,9 +26,21 @@ struct JobOut {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Purpose {
-    Agent { task: TaskId, role: String },
+    Agent {
+        task: TaskId,
+        role: String,
+    },
     Base,
-    Check { tasks: Vec<TaskId>, is_landing: bool },
+    Check {
+        tasks: Vec<TaskId>,
+        is_landing: bool,
+    },
+    /// It runs beside the reviews of its tasks, and does not hold them.
+    EarlyCheck {
+        tasks: Vec<TaskId>,
+    },
+    /// A batch waits for the tasks close behind it.
+    Wait,
     Land(Landing),
 }
 
@@ -103,7 +115,7 @@ impl JobsOut {
             Some(Purpose::Land(landing)) => {
                 landing.commits.iter().map(|(task, _)| task.clone()).collect()
             }
-            Some(Purpose::Base) | None => Vec::new(),
+            Some(Purpose::Base | Purpose::EarlyCheck { .. } | Purpose::Wait) | None => Vec::new(),
         }
     }
 

@@ -16,6 +16,7 @@ mod graph;
 mod jobs;
 mod mail;
 mod merge_queue;
+mod pace;
 mod pipeline;
 mod planning;
 mod preview;
@@ -37,6 +38,7 @@ pub use self::commands::{Caller, Command};
 use self::jobs::Purpose;
 pub use self::jobs::RemoteNews;
 use self::mail::PostOffice;
+use self::pace::Pace;
 use self::planning::Planning;
 pub use self::preview::{Preview, PreviewTask};
 pub use self::resume::Resume;
@@ -44,7 +46,7 @@ use self::run::Halt;
 pub use self::run::{Charter, Now, Run, RunState};
 use self::tasks::{TaskIndex, Tasks};
 use crate::event::{Event, Kind};
-use crate::job::{CheckJob, Job, Outcome, Site, Work};
+use crate::job::{CheckJob, Checked, Job, Outcome, Site, Work};
 use crate::plan::{Author, Context, Draft};
 use crate::role::Role;
 pub use crate::task::{
@@ -58,6 +60,7 @@ pub struct Board {
     run: Run,
     tasks: Tasks,
     now: Now,
+    pace: Pace,
     changes: Changes,
 }
 
@@ -97,7 +100,14 @@ impl Board {
     /// A run as it was stored.
     pub fn restore(charter: Charter, run: Run, tasks: Vec<Task>) -> Self {
         let tasks = Tasks::new(tasks, &run.folder);
-        Self { charter, run, tasks, now: Now::default(), changes: Changes::default() }
+        Self {
+            charter,
+            run,
+            tasks,
+            now: Now::default(),
+            pace: Pace::default(),
+            changes: Changes::default(),
+        }
     }
 
     /// Gives a new run what is known only once its repository is made.
@@ -214,9 +224,19 @@ impl Board {
         if let Outcome::Fault(cause) = &outcome {
             self.halt(Halt::Fault(cause.clone()));
         }
+        if let Outcome::Checked(Checked::Ran { time, .. }) = &outcome
+            && !time.is_zero()
+        {
+            self.pace.check_time = *time;
+        }
         match purpose {
+            Purpose::EarlyCheck { .. } => self.end_early_check(&outcome),
+            Purpose::Wait => self.end_wait(job),
             Purpose::Agent { task, .. } => self.end_agent(self.tasks.index_of(&task), outcome),
-            Purpose::Base => self.end_base_check(outcome),
+            Purpose::Base => {
+                self.end_base_check(outcome);
+                self.catch_up_with_base();
+            }
             Purpose::Check { tasks, is_landing } => self.end_check(&tasks, is_landing, outcome),
             Purpose::Land(landing) => self.end_landing(landing, outcome),
         }
@@ -324,7 +344,7 @@ impl Board {
     }
 
     fn post_office(&mut self) -> PostOffice<'_> {
-        let Self { charter, run, tasks, now, changes } = self;
+        let Self { charter, run, tasks, now, changes, .. } = self;
         PostOffice { charter, run, tasks, changes, time: now.time }
     }
 }

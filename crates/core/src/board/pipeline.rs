@@ -29,7 +29,11 @@ impl Board {
                 }
                 let scope =
                     Briefing::new(&self.planning(), index).policy.writes.unwrap_or_default();
-                self.advance(index, gate::after_report(&self.tasks[index], &self.run, &scope));
+                let mut next = gate::after_report(&self.tasks[index], &self.run, &scope);
+                if matches!(next, Next::Check) && self.checks_beside_review(index) {
+                    next = gate::after_check(&self.tasks[index], &self.run);
+                }
+                self.advance(index, next);
             }
         }
     }

@@ -87,10 +87,10 @@ impl Board {
                 }
             };
             let task = &self.tasks[index];
-            // Planning may go on while the base is checked, and building may not.
+            // Planning needs nothing of the base, and building needs its setup.
             let awaits_baseline = match self.run.baseline {
                 Baseline::Green | Baseline::Fixing(_) => false,
-                Baseline::Unchecked => task.can_write,
+                Baseline::Unchecked => task.can_write && !self.pace.is_base_set_up,
                 Baseline::Red(_) => true,
             };
             if awaits_baseline {

@@ -59,7 +59,7 @@ config! {
     harmless pre_commit: Option<bool>,
     /// Agents at once. Default: 4.
     harmless jobs: Option<usize>,
-    /// Checks at once. Default: 2.
+    /// Check jobs at once. Default: a quarter of the cores, from 2 to 8.
     harmless check_jobs: Option<usize>,
     /// USD per run. Default: 20.
     harmless budget: Option<f64>,

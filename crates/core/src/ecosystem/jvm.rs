@@ -23,6 +23,7 @@ pub(super) const GRADLE: Ecosystem = Ecosystem {
     lockfiles: &["gradle.lockfile"],
     settings: &["gradle.properties", "libs.versions.toml", "gradle-wrapper.properties"],
     caches: &[("GRADLE_USER_HOME", "gradle")],
+    archives: &["gradle"],
     ignored: &[".gradle/", "/build/"],
     programs: &[("gradle", "install Gradle, as with `brew install gradle`")],
     test_runners: &["gradle"],

@@ -37,6 +37,8 @@ pub struct Ecosystem {
     pub caches: &'static [(&'static str, &'static str)],
     /// The parts of those caches that its tools use without verifying them.
     pub unpacked: &'static [&'static str],
+    /// The caches that nothing installed refers to, so that a copy of a setup works without them.
+    pub archives: &'static [&'static str],
     /// Ignore patterns for what its commands generate. A `/` at the start is the project's folder.
     pub ignored: &'static [&'static str],
     /// Each program that its commands need, with how to get it.
@@ -76,6 +78,7 @@ const NOTHING: Ecosystem = Ecosystem {
     output: &[],
     caches: &[],
     unpacked: &[],
+    archives: &[],
     ignored: &[],
     programs: &[],
     test_runners: &[],

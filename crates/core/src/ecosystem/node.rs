@@ -63,6 +63,7 @@ pub(super) const NODE: Ecosystem = Ecosystem {
         ("PUPPETEER_CACHE_DIR", "puppeteer"),
         ("CYPRESS_CACHE_FOLDER", "cypress"),
     ],
+    archives: &["npm", "pnpm", "bun", "yarn-classic"],
     unpacked: &["corepack/v1", "yarn-classic"],
     ignored: &["node_modules/"],
     programs: &[

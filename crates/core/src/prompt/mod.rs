@@ -1,5 +1,6 @@
 //! Everything that Rota itself says to an agent.
 
+mod diff;
 mod notes;
 mod opening;
 mod replan;
@@ -8,6 +9,7 @@ mod setup;
 mod system;
 mod tools;
 
+pub use diff::{DiffSource, ShownDiff};
 pub use notes::*;
 pub(crate) use opening::Assignment;
 pub use opening::outline;

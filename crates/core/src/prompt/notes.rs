@@ -141,13 +141,6 @@ pub fn failed_setup(command: &str, output: &str) -> String {
 }
 
 /// `rest` is the file with the whole diff, if `diff` is only its start.
-pub fn diff(diff: &str, rest: Option<&str>) -> String {
-    let rest = rest
-        .map(|file| format!("\nThis is only the start. Read the whole diff in {file}"))
-        .unwrap_or_default();
-    format!("## The diff\n\n{}{rest}", fenced("diff", diff))
-}
-
 pub(crate) fn stalled(how: &str) -> String {
     format!("Your last job was stopped because it {how}. Take another approach.")
 }

@@ -32,6 +32,7 @@ pub(crate) struct Submission<'a> {
     pub spec: &'a TaskSpec,
     pub background: Background<'a>,
     pub claim: String,
+    pub has_checks: bool,
     pub checks: &'a [CheckRun],
     pub changes: &'a [FileChange],
     pub set_aside: &'a [SetAside],
@@ -109,7 +110,11 @@ impl fmt::Display for Submission<'_> {
             self.spec.id, self.spec.brief, self.background
         )?;
         write!(out, "\n\n## The author's claim\n\n{}\n\n## What Rota saw\n", self.claim)?;
-        if self.checks.is_empty() {
+        if self.checks.is_empty() && self.has_checks {
+            out.write_str(
+                "\n- Rota runs the checks meanwhile, and the change lands only if they pass.",
+            )?;
+        } else if self.checks.is_empty() {
             out.write_str("\n- No check has run.")?;
         }
         for run in self.checks {

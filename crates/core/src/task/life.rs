@@ -160,6 +160,12 @@ impl Task {
         is_news
     }
 
+    pub(crate) fn withdraw_approvals(&mut self) {
+        if let Some(candidate) = &mut self.candidate {
+            candidate.approvals.clear();
+        }
+    }
+
     pub(crate) fn record_new_tests(&mut self, tests: NewTests) {
         if let Some(candidate) = &mut self.candidate {
             candidate.new_tests = Some(tests);

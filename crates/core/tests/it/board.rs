@@ -19,6 +19,7 @@ pub struct TestBoard {
     pub jobs: Vec<Job>,
     /// The time, and what the store would know of other runs.
     pub now: Now,
+    pub check_time: std::time::Duration,
 }
 
 pub fn role(name: &str, keys: &str) -> Role {
@@ -58,7 +59,7 @@ impl TestBoard {
         )
         .unwrap();
         board.begin("base".into(), "branch".into(), None, false);
-        Self { board, jobs: Vec::new(), now: Now::default() }
+        Self { board, jobs: Vec::new(), now: Now::default(), check_time: Default::default() }
     }
 
     /// Tasks in YAML's flow style, less the brief, with the base checked and the first agents started.
@@ -184,6 +185,7 @@ impl TestBoard {
                 runs,
                 hook_patches: Default::default(),
                 new_tests: Default::default(),
+                time: self.check_time,
             }),
         );
         commits
@@ -192,8 +194,11 @@ impl TestBoard {
     /// Has every job that is not an agent's go well, and any that follow from it.
     pub fn settle(&mut self) {
         self.schedule();
-        while let Some(job) =
-            self.jobs.iter().find(|job| !matches!(job.work, Work::Agent(_))).cloned()
+        while let Some(job) = self
+            .jobs
+            .iter()
+            .find(|job| matches!(job.work, Work::Check(_) | Work::Land { .. }))
+            .cloned()
         {
             match &job.work {
                 Work::Check(work) => drop(self.check(job.id, work, true)),

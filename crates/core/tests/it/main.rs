@@ -10,6 +10,7 @@ mod fuzz;
 mod gates;
 mod holds;
 mod mail;
+mod pace;
 mod plans;
 mod policy;
 mod properties;

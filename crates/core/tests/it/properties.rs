@@ -150,6 +150,10 @@ impl World {
     fn finish(&mut self, job: Job) {
         match job.work {
             Work::Agent(work) => self.act(job.id, &work),
+            Work::Wait(_) => self.test.finish(job.id, Outcome::Interrupted),
+            Work::Check(work) if work.candidates.is_empty() && self.roll(3) == 0 => {
+                drop(self.test.board.signal(job.id, Signal::BaseIsSetUp))
+            }
             Work::Check(work) if !work.candidates.is_empty() && self.roll(8) == 0 => {
                 self.test.finish(
                     job.id,
@@ -314,6 +318,7 @@ proptest! {
     fn every_schedule_keeps_the_promises(plan in plans(), jobs in 1..5_usize, dice in prop::collection::vec(any::<u8>(), 0..300)) {
         let (saved, approved, passed, landed) = Default::default();
         let mut world = World { test: TestBoard::new(plan.into(), jobs), dice: dice.into_iter(), branch: "base".into(), saved, approved, passed, landed };
+        world.test.check_time = std::time::Duration::from_secs(world.roll(6).into());
         for _ in 0..200 {
             world.play_out();
             let board = &world.test.board;

@@ -47,6 +47,7 @@ fn give(test: &mut TestBoard, results: &[CheckResult], obstacles: &[Obstacle]) -
             runs,
             hook_patches: Default::default(),
             new_tests: Default::default(),
+            time: Default::default(),
         }),
     );
     test.schedule();

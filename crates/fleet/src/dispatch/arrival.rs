@@ -71,6 +71,7 @@ impl Dispatcher {
                     mut runs,
                     hook_patches,
                     new_tests,
+                    time,
                 }),
             ) => {
                 let merged = self.local.merged(check, &hook_patches)?;
@@ -91,7 +92,7 @@ impl Dispatcher {
                     fs::write(&file, log)?;
                     run.log = file.display().to_string();
                 }
-                Outcome::Checked(Checked::Ran { merged, runs, hook_patches, new_tests })
+                Outcome::Checked(Checked::Ran { merged, runs, hook_patches, new_tests, time })
             }
             (Work::Check(check), conflict @ Outcome::Checked(Checked::Conflict { .. }))
                 if !check.candidates.is_empty() =>

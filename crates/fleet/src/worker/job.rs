@@ -104,9 +104,7 @@ impl FleetWorker {
         let offer = &self.setup.offer;
         let mut needs = Needs::of(job, &offer.version, &[]);
         needs.mcp_servers.retain(|name| offer.mcp_servers.contains(name));
-        if matches!(job.work, Work::Land { .. })
-            || !run_files::is_below(Path::new(&job.site.folder))
-        {
+        if !job.work.can_be_remote() || !run_files::is_below(Path::new(&job.site.folder)) {
             return Err(Error::Invalid("this is no job for a worker".to_owned()));
         }
         match offer.refusal(&needs) {

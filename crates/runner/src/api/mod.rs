@@ -94,6 +94,7 @@ impl Job<'_> {
             .job
             .files
             .iter()
+            .filter(|path| !rota_core::ecosystem::is_lockfile(path))
             .filter(|path| context.job.policy.writes.is_some() && self.referee.may_show(path));
         let show = |path: &String| {
             let size =

@@ -117,7 +117,11 @@ impl Project {
                 .to_string_lossy()
                 .into_owned(),
             checkout: checkout.clone(),
-            settings: Settings::default(),
+            settings: Settings {
+                check_jobs: (std::thread::available_parallelism().map_or(1, usize::from) / 4)
+                    .clamp(2, 8),
+                ..Settings::default()
+            },
             roles: Roles::built_in(),
             trust: Trust::new(&checkout.root, is_trusted),
             problems: Vec::new(),

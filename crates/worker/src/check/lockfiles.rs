@@ -24,7 +24,7 @@ impl Worker {
         if merge.stale_lockfiles.is_empty() || !merge.conflicts.is_empty() {
             return Ok(Vec::new());
         }
-        CheckSession::new(self, site, false, cancel).relock(&job.onto, &merge).await
+        CheckSession::new(self, site, false, cancel)?.relock(&job.onto, &merge).await
     }
 }
 
@@ -38,7 +38,7 @@ impl CheckSession<'_> {
             return Ok(patch);
         }
         // Setup may insist on a lockfile that is up to date, so it cannot run first.
-        let worktree = self.worktree()?;
+        let worktree = self.worktree(&key)?;
         let sandbox = blocking(|| {
             worktree.restore(&worker.repo, onto, &merge.tree, &key)?;
             worker.sandbox_for(worktree, site, &site.grants, Purpose::Check)

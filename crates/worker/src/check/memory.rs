@@ -1,13 +1,15 @@
-//! What a worker remembers of the checks that it has run.
+//! What is remembered of the checks that have run, for all of a project's runs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
+use std::time::Duration;
 
 use fs_err as fs;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::session::{CheckSession, Target};
+use crate::sharing::LIFETIME;
 use crate::shell::{Exit, Finished};
 use crate::{Worker, digest};
 
@@ -15,7 +17,10 @@ impl CheckSession<'_> {
     /// Names all that a result depends on.
     pub(super) fn key(&self, command: &str, target: &Target) -> String {
         let head = self.worker.repo.tree_of(&target.head).ok();
-        digest(&format!("{:?}", (&target.tree, head, command, &self.site.setup)))
+        digest(&format!(
+            "{:?}",
+            (&target.tree, head, command, &self.site.setup, &self.surroundings)
+        ))
     }
 }
 
@@ -26,11 +31,31 @@ impl Worker {
 
     /// A record that a power cut has damaged counts as none.
     pub(super) fn recall<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
-        serde_json::from_slice(&fs::read(self.checks.join(format!("{key}.json"))).ok()?).ok()
+        let file = Some(self.results.join(format!("{key}.json"))).filter(|file| !is_old(file))?;
+        serde_json::from_slice(&fs::read(file).ok()?).ok()
     }
 
     pub(super) fn remember(&self, key: &str, record: &impl Serialize) -> std::io::Result<()> {
-        fs::write(self.checks.join(format!("{key}.json")), serde_json::to_vec(record)?)
+        fs::create_dir_all(&self.results)?;
+        fs::write(self.results.join(format!("{key}.json")), serde_json::to_vec(record)?)
+    }
+
+    pub(crate) fn forget_old_results(&self) -> std::io::Result<()> {
+        let files = std::fs::read_dir(&self.results)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|file| file.path());
+        files.filter(|file| is_old(file)).try_for_each(|file| rota_sandbox::files::remove(&file))
+    }
+
+    /// How long the command took when it last ran.
+    pub(super) fn time_of(&self, command: &str) -> Duration {
+        self.recall(&format!("time-{}", digest(command))).unwrap_or_default()
+    }
+
+    pub(super) fn remember_time(&self, command: &str, time: Duration) -> std::io::Result<()> {
+        self.remember(&format!("time-{}", digest(command)), &time)
     }
 
     /// Failures are remembered only by this process, so that `rota resume` tries them anew.
@@ -52,4 +77,9 @@ impl Worker {
     pub(super) fn forget_failure(&self, key: &str) {
         self.failures.lock().unwrap_or_else(PoisonError::into_inner).remove(key);
     }
+}
+
+fn is_old(file: &Path) -> bool {
+    let written = file.metadata().and_then(|state| state.modified());
+    written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME))
 }

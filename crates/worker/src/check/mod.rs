@@ -4,12 +4,13 @@ mod flakes;
 mod lockfiles;
 mod memory;
 mod new_tests;
+mod order;
 mod reading;
 mod reference;
 mod session;
 mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use rota_core::check::{Check as ProjectCheck, CheckKind};
 use rota_core::job::{
@@ -43,7 +44,7 @@ impl Worker {
         job: &CheckJob,
         cancel: &CancellationToken,
     ) -> Result<Checked> {
-        let mut session = CheckSession::new(self, site, job.is_advisory, cancel);
+        let mut session = CheckSession::new(self, site, job.is_advisory, cancel)?;
         let mut hook_patches = HookPatches::new();
         let mut chain = blocking(|| self.chain(job, &hook_patches))?;
         if let Some(merge) = chain.unfinished.as_ref().filter(|merge| merge.conflicts.is_empty()) {
@@ -57,6 +58,13 @@ impl Worker {
             });
         }
         fail_point("merged");
+        // If the base's setup is not run again, later ones must still reach what it reached.
+        if job.reference == Reference::Base
+            && let Some(key) = self.key_of_base(site)?
+        {
+            self.setup_hosts()
+                .extend(self.recall::<Vec<String>>(&format!("hosts-{key}")).unwrap_or_default());
+        }
         let mut gate = Gate {
             worker: self,
             job,
@@ -74,7 +82,9 @@ impl Worker {
             Err(Stop::Error(error)) => return Err(error),
         }
         fail_point("checked");
+        let times = gate.runs.iter().map(|run| self.time_of(&run.command));
         Ok(Checked::Ran {
+            time: gate.session.setup_time + times.sum(),
             merged: gate.chain.merged(),
             runs: gate.runs,
             hook_patches: gate.hook_patches,
@@ -172,19 +182,36 @@ impl<'a> Gate<'a> {
         if checks.is_empty() && job.reference == Reference::Base {
             self.session.prepare(&committed).await?;
         }
-        for (check, target) in checks {
-            if self.runs.iter().any(|run| run.command == check.command) {
-                continue;
-            }
-            let mut run = self.session.judge(&check, target).await?.run;
+        let mut commands: HashSet<String> =
+            self.runs.iter().map(|run| run.command.clone()).collect();
+        checks.retain(|(check, _)| commands.insert(check.command.to_owned()));
+        checks.sort_by_cached_key(|(check, _)| self.worker.is_slow(check));
+        let is_lane = |(check, _): &&(Check, &Target)| {
+            job.reference != Reference::Trial
+                && self.worker.is_slow(check)
+                && order::may_run_beside_others(check)
+        };
+        let (mut lanes, mut in_turn): (Vec<_>, Vec<_>) = checks.iter().partition(is_lane);
+        if lanes.len() < 2 {
+            in_turn.append(&mut lanes);
+        }
+        for (check, target) in in_turn {
+            let mut run = self.session.judge(check, target).await?.run;
             if job.reference == Reference::Trial
                 && !run.result.stops_the_work()
-                && !self.notices_broken_code(&check, target).await?
+                && !self.notices_broken_code(check, target).await?
             {
                 run.result = CheckResult::NoTests;
             }
             if !self.record(run) {
                 return Ok(());
+            }
+        }
+        if !lanes.is_empty() {
+            for run in self.session.side_by_side(&lanes).await? {
+                if !self.record(run) {
+                    return Ok(());
+                }
             }
         }
         if self.passes_inherited(&staged).await? {

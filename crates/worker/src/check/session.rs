@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use rota_core::CommitId;
 use rota_core::check::CheckKind;
 use rota_core::detect::Files;
-use rota_core::job::{CheckResult, CheckRun, Site};
+use rota_core::job::{CheckResult, CheckRun, Reference, Site};
 use rota_core::results::Results;
 use rota_sandbox::SandboxSpec;
 use rota_workspace::{Purpose, Repo, Worktree};
@@ -52,8 +52,12 @@ pub(super) struct CheckSession<'a> {
     pub worker: &'a Worker,
     pub site: &'a Site,
     pub cancel: &'a CancellationToken,
-    /// It is taken at the first command whose result is not known.
-    worktree: Option<Worktree>,
+    /// It is taken at the first command whose result is not known, for the setup with this key.
+    worktree: Option<(String, Worktree)>,
+    /// A digest of what its commands depend on, beside their trees.
+    pub surroundings: String,
+    /// How long the setups have taken that any change of the tree calls for.
+    pub setup_time: Duration,
     tolerates_setup: bool,
     /// The setup that failed, in a job that goes on without it.
     pub tolerated_setup: Option<CheckRun>,
@@ -71,8 +75,18 @@ impl<'a> CheckSession<'a> {
         site: &'a Site,
         tolerates_setup: bool,
         cancel: &'a CancellationToken,
-    ) -> Self {
-        Self { worker, site, cancel, worktree: None, tolerates_setup, tolerated_setup: None }
+    ) -> crate::Result<Self> {
+        let surroundings = blocking(|| worker.surroundings_of_checks(site))?;
+        Ok(Self {
+            worker,
+            site,
+            cancel,
+            worktree: None,
+            surroundings,
+            setup_time: Duration::ZERO,
+            tolerates_setup,
+            tolerated_setup: None,
+        })
     }
 
     /// Returns how the command ended, and the patch of what a hook that passed has staged.
@@ -84,6 +98,9 @@ impl<'a> CheckSession<'a> {
     ) -> Result<(Finished, Vec<u8>), Stop> {
         let (worker, site, cancel, command) = (self.worker, self.site, self.cancel, check.command);
         let (worktree, sandbox) = self.prepare(target).await?;
+        if *check.reference == Reference::Base {
+            worker.base_is_set_up.notify_waiters();
+        }
         let script = if target.view == View::Committing {
             blocking(|| Ok(worktree.install_hooks(&worker.repo)?))?;
             format!("({command}) && {}", Worktree::staged_patch_script(&target.tree))
@@ -93,7 +110,11 @@ impl<'a> CheckSession<'a> {
         // File times come from a coarser clock than the system's, so the start is a file's time too.
         let start =
             fs_err::File::create(worktree.path().join("started"))?.metadata()?.modified()?;
+        let began = Instant::now();
         let mut finished = worker.shell(&script, worktree, site, &sandbox, log, cancel).await?;
+        if finished.exit != Exit::TimedOut && target.view != View::Committing {
+            worker.remember_time(command, began.elapsed())?;
+        }
         if target.view != View::Committing && finished.exit != Exit::TimedOut {
             let read =
                 blocking(|| worker.read_results(check, target, worktree, site, &finished, start))?;
@@ -108,24 +129,34 @@ impl<'a> CheckSession<'a> {
         Ok((finished, staged))
     }
 
-    pub fn worktree(&mut self) -> crate::Result<&mut Worktree> {
-        self.take_worktree().map(|worktree| self.worktree.insert(worktree))
+    /// A worktree that holds the setup for `key`, if one is free, or else one that can take it.
+    pub fn worktree(&mut self, key: &str) -> crate::Result<&mut Worktree> {
+        self.take_worktree(key)
+            .map(|worktree| &mut self.worktree.insert((key.to_owned(), worktree)).1)
     }
 
-    fn take_worktree(&mut self) -> crate::Result<Worktree> {
-        match self.worktree.take() {
-            Some(worktree) => Ok(worktree),
-            None => blocking(|| self.worker.acquire(Purpose::Check, "check")),
+    fn take_worktree(&mut self, key: &str) -> crate::Result<Worktree> {
+        if let Some((_, worktree)) = self.worktree.take().filter(|(held, _)| held == key) {
+            return Ok(worktree);
         }
+        let base = self.worker.key_of_base(self.site)?;
+        blocking(|| Ok(self.worker.pool.acquire_for_setup(key, base.as_deref())?))
     }
 
-    /// Checks `target` out, and runs setup unless what it made is still there, unchanged.
+    /// Lets another session have its worktree.
+    pub fn release(&mut self) {
+        self.worktree = None;
+    }
+
+    /// Checks `target` out, and runs setup unless what it made is still there, or can be copied.
     pub async fn prepare(&mut self, target: &Target) -> Result<(&Worktree, SandboxSpec), Stop> {
-        let (worker, site) = (self.worker, self.site);
-        let worktree = self.take_worktree()?;
-        let worktree = self.worktree.insert(worktree);
+        let (worker, site, start) = (self.worker, self.site, Instant::now());
         let setup = blocking(|| worker.setup_for(site, &target.tree))?;
-        let key = setup.as_ref().map_or(&worker.run, |setup| &setup.key);
+        let key = setup.as_ref().map_or(&self.surroundings, |setup| &setup.key).clone();
+        let _turn = worker.turn_at(&key).await;
+        let worktree = self.take_worktree(&key)?;
+        let (key, worktree) = self.worktree.insert((key, worktree));
+        let key = &*key;
         let log = |attempt: u32| worker.checks.join(format!("setup-{}-{attempt}.log", digest(key)));
         let mut attempt = 0;
         loop {
@@ -146,6 +177,10 @@ impl<'a> CheckSession<'a> {
                 blocking(|| Ok(worktree.record_check_setup(Some(key))?))?;
                 return Ok((worktree, sandbox));
             };
+            if attempt == 1 && blocking(|| worker.copy_setup(setup, worktree, Purpose::Check))? {
+                blocking(|| Ok(worktree.record_check_setup(Some(key))?))?;
+                return Ok((worktree, sandbox));
+            }
             let finished = match worker.hang_of(key) {
                 Some(known) => known,
                 None => {
@@ -158,8 +193,14 @@ impl<'a> CheckSession<'a> {
             blocking(|| {
                 Ok(worktree.record_check_setup((finished.exit == Exit::Passed).then_some(key))?)
             })?;
+            worker.note_setup(key);
             match finished.exit {
-                Exit::Passed => return Ok((worktree, sandbox)),
+                Exit::Passed => {
+                    worker.remember(&format!("hosts-{key}"), &*worker.setup_hosts())?;
+                    self.setup_time +=
+                        setup.tree.as_ref().map_or(Duration::ZERO, |_| start.elapsed());
+                    return Ok((worktree, sandbox));
+                }
                 // A download can fail by chance.
                 Exit::Failed if attempt == 1 && !self.tolerates_setup => continue,
                 Exit::Failed => {}
@@ -177,6 +218,25 @@ impl<'a> CheckSession<'a> {
 }
 
 impl Worker {
+    /// Runs the setup of `commit` in a check's worktree. If it fails, there is nothing to share.
+    pub(crate) async fn set_up_for_checks(
+        &self,
+        site: &Site,
+        commit: &CommitId,
+        cancel: &CancellationToken,
+    ) -> crate::Result<()> {
+        let mut session = CheckSession::new(self, site, true, cancel)?;
+        let target = Target {
+            view: View::Committed,
+            head: commit.clone(),
+            tree: self.repo.tree_of(commit)?,
+        };
+        match session.prepare(&target).await {
+            Err(Stop::Error(error)) => Err(error),
+            Ok(_) | Err(Stop::SetupFailed(_)) => Ok(()),
+        }
+    }
+
     fn read_results(
         &self,
         check: &Check<'_>,

@@ -76,3 +76,39 @@ fn of_cargos_output_only_compiled_dependencies_reach_another_tree() {
     );
     assert_eq!(left, "./debug/.fingerprint/dep-1\n./debug/build/dep-1\n./debug/deps/lib");
 }
+
+#[test]
+fn a_copy_of_a_setup_has_its_own_path_and_nothing_that_a_check_left() {
+    let project = Project::new("mkdir src; echo a > src/a; echo deps > .gitignore");
+    let mut source = project.pool.acquire(Purpose::Check, "check").unwrap();
+    source.restore(&project.repo, &project.base, &project.base, "key").unwrap();
+    sh(
+        &source.tree(),
+        &format!(
+            r#"mkdir deps; echo "$PWD/src $(dirname $PWD)/caches/x" > deps/where; ln -s $PWD/src deps/link; printf "\0$PWD/src" > deps/program
+        {SETUP}"#
+        ),
+    );
+    source.record_check_setup(Some("key")).unwrap();
+    sh(&source.tree(), "touch deps/left-by-a-check");
+
+    let (copy, _) = project.begin(None);
+    let caches = project.root.with_file_name("caches");
+    let environment = project.pool.environment("key").unwrap();
+    assert!(environment.copy_to(&copy, &caches).unwrap());
+    environment.copy_downloads(&caches, false).unwrap();
+    let own = copy.tree().join("src").display().to_string();
+    assert_eq!(
+        sh(
+            &copy.tree(),
+            "ls deps; cat deps/where ../home/tool; readlink deps/link; tr -d '\\0' < deps/program"
+        ),
+        format!("a\nlink\nprogram\nwhere\n{own} {}/x\ntool\n{own}\n{own}", caches.display())
+    );
+    assert_eq!(sh(&caches, "cat downloads/cargo/registry/src/dep/a"), "source");
+
+    sh(&copy.tree(), "echo agent > deps/a");
+    assert_eq!(sh(&source.tree(), "cat deps/a"), "dep");
+    sh(&source.tree(), "echo DEP > deps/a");
+    assert!(!environment.copy_to(&copy, &caches).unwrap());
+}

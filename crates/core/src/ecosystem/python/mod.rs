@@ -56,6 +56,7 @@ pub(super) const PYTHON: Ecosystem = Ecosystem {
         ("POETRY_CACHE_DIR", "poetry"),
         ("PDM_CACHE_DIR", "pdm"),
     ],
+    archives: &["pip", "uv", "pdm"],
     unpacked: &["uv/archive-v0"],
     ignored: &[
         ".venv/",
