@@ -31,7 +31,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Plan, build, check and review a goal
-    Run(Run),
+    Run(Box<Run>),
     /// Show where a run stands, and what it needs
     Status {
         /// List the runs of every project
@@ -138,27 +138,23 @@ pub enum Command {
         supervision: Supervision,
     },
     /// Check the run's branch against yours, and merge it into your checkout
-    Merge {
-        /// Take what has landed of a run that is not done
-        #[arg(long)]
-        partial: bool,
-        /// Run the check with no sandbox
-        #[arg(long)]
-        no_sandbox: bool,
+    Merge(Merge),
+    /// Take in what has happened on the branch that the run came from; an agent resolves conflicts
+    Sync {
+        /// Another branch or commit to take in
+        branch: Option<String>,
+        #[command(flatten)]
+        supervision: Supervision,
     },
-    /// Push the run's branch, and open a pull request with `gh`
-    Pr {
-        /// Take what has landed of a run that is not done
-        #[arg(long)]
-        partial: bool,
-        /// The remote to push to [default: origin]
-        #[arg(long, value_name = "NAME")]
-        remote: Option<String>,
-        /// Options for `gh pr create`, such as --draft
-        #[arg(last = true)]
-        options: Vec<String>,
+    /// Push the run's branch, and open or update its pull request with `gh`
+    Pr(Pr),
+    /// Throw a run away, with its branch and all its work
+    Discard {
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
     },
-    /// Free the disk space of worktrees, caches and merged runs
+    /// Free the disk space of worktrees, caches, and runs that are merged or have no work
     Clean {
         /// Clean up after every project
         #[arg(long)]
@@ -248,11 +244,17 @@ pub enum Memory {
 #[command(group(ArgGroup::new("how").args(["plan", "role", "solo", "playbook", "beads"])))]
 pub struct Run {
     /// What you want done; not with --plan or --beads
-    #[arg(required_unless_present_any = ["plan", "playbook", "beads"], conflicts_with_all = ["plan", "beads"])]
+    #[arg(required_unless_present_any = ["plan", "playbook", "beads", "issue"], conflicts_with_all = ["plan", "beads"])]
     pub goal: Option<String>,
     /// The rest of a goal that lacks its quotes
     #[arg(hide = true)]
     pub more: Vec<String>,
+    /// Take the goal from this GitHub issue, by its number or address; a goal of yours is added to it
+    #[arg(long, value_name = "N", conflicts_with_all = ["plan", "beads"])]
+    pub issue: Option<String>,
+    /// Call the run's branch this [default: the config's `branch`]
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
     /// Run a written plan, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     pub plan: Option<PathBuf>,
@@ -293,8 +295,52 @@ pub struct Run {
     pub supervision: Supervision,
 }
 
+#[derive(Args)]
+#[group(skip)]
+pub struct Merge {
+    /// Make one commit of all the work [default: the config's `merge`]
+    #[arg(long, group = "style")]
+    pub squash: bool,
+    /// Put the run's commits on top of yours, with no merge commit
+    #[arg(long, group = "style")]
+    pub rebase: bool,
+    /// Keep the run's commits as they are, whatever the config says
+    #[arg(long, group = "style")]
+    pub no_squash: bool,
+    /// Your own message for a squash
+    #[arg(short, long, value_name = "TEXT", conflicts_with_all = ["rebase", "no_squash"])]
+    pub message: Option<String>,
+    /// Take what has landed of a run that is not done
+    #[arg(long)]
+    pub partial: bool,
+    /// Run the check with no sandbox
+    #[arg(long)]
+    pub no_sandbox: bool,
+}
+
+#[derive(Args)]
+pub struct Pr {
+    /// Take what has landed of a run that is not done
+    #[arg(long, conflicts_with = "follow")]
+    pub partial: bool,
+    /// The remote to push to [default: as your git config says, else origin]
+    #[arg(long, value_name = "NAME")]
+    pub remote: Option<String>,
+    /// The branch to merge it into [default: the one that the run came from]
+    #[arg(long, value_name = "BRANCH")]
+    pub base: Option<String>,
+    /// Stay with it: fix its CI, answer its comments and resolve its conflicts, until it is merged or closed
+    #[arg(long)]
+    pub follow: bool,
+    #[command(flatten)]
+    pub supervision: Supervision,
+    /// Options for `gh pr create`, such as --draft
+    #[arg(last = true)]
+    pub options: Vec<String>,
+}
+
 /// The options of each command that supervises a run.
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 pub struct Supervision {
     /// Approve plans without asking; nothing else is approved
     #[arg(short, long)]

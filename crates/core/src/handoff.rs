@@ -6,8 +6,7 @@ use std::fmt::Write;
 use crate::board::{Preview, Run, Task, TaskKind, TaskState};
 use crate::job::{CheckResult, FileChange};
 use crate::report::{Contract, Report, merge_reviews};
-use crate::summary::Summary;
-use crate::text::{cost, count, fenced, head, headline, usd};
+use crate::text::{cost, count, fenced, headline, usd};
 
 impl Preview {
     /// ``3 tasks, 7 files, check `cargo test`, about $0.90 to $2.40``
@@ -164,18 +163,17 @@ fn bullets(items: impl IntoIterator<Item = String>) -> String {
     if list.is_empty() { list } else { format!("\n{list}") }
 }
 
-/// The body of a pull request: the result, the plan, each task with its checks and reviews, and the cost.
-pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
-    let plans = tasks
-        .iter()
-        .filter(|task| task.contract == Contract::Plan && !task.is_dropped())
-        .filter_map(Task::claim);
-    let plan = plans.reduce(|all, plan| format!("{all}\n\n{plan}"));
-    let mut out = Summary::new(run, tasks).to_string();
-    if !out.is_empty() {
-        out = format!("## Result\n\n{out}\n");
-    }
-    let _ = writeln!(out, "## Plan\n\n{}", plan.as_ref().unwrap_or(&run.title));
+/// What the planners have said, or else what the first author has.
+pub(crate) fn plan_summary(run: &Run, tasks: &[Task]) -> String {
+    let plans = tasks.iter().filter(|task| task.contract == Contract::Plan && !task.is_dropped());
+    let plan = plans.filter_map(Task::claim).reduce(|all, plan| format!("{all}\n\n{plan}"));
+    let first = || tasks.iter().find(|task| task.landed().is_some()).map(Task::first_summary);
+    plan.or_else(first).unwrap_or_else(|| run.title.clone())
+}
+
+/// Each task with its checks and reviews.
+pub(crate) fn task_records(tasks: &[Task]) -> String {
+    let mut out = String::new();
     for task in tasks.iter().filter(|task| task.contract != Contract::Plan && !task.is_dropped()) {
         let spent = cost(task.spending.usd, task.spending.has_unknown);
         let _ = writeln!(out, "\n## {}: {}, {spent}", task.id(), task.state);
@@ -194,8 +192,10 @@ pub fn pull_request(run: &Run, tasks: &[Task]) -> String {
         });
         out.push_str(&bullets(unchecked.into_iter().chain(checks).chain(reviews)));
     }
-    // A forge takes 65,536 characters, and an agent's `@name` must not notify anyone.
-    let body = crate::secrets::redact(head(&out, 50_000)).replace('@', "@\u{200b}");
+    out
+}
+
+pub(crate) fn total_cost(run: &Run, tasks: &[Task]) -> String {
     let spent = cost(run.cost_usd, tasks.iter().any(|task| task.spending.has_unknown));
-    format!("{body}\n## Cost\n\n{spent} in all, in Rota run {}.\n", run.id)
+    format!("\n## Cost\n\n{spent} in all, in Rota run {}.\n", run.id)
 }

@@ -42,6 +42,9 @@ impl Job {
             Work::Check(job) => (job.candidates.iter())
                 .filter_map(|candidate| candidate.commit.as_ref())
                 .chain([&job.onto])
+                .chain(
+                    job.candidates.iter().flat_map(|candidate| candidate.parents.iter().flatten()),
+                )
                 .chain(job.inherited.iter().map(|inherited| &inherited.start))
                 .collect(),
             Work::Land { old, new } => vec![old, new],
@@ -232,6 +235,8 @@ pub struct CheckJob {
     pub checks: Vec<Check>,
     /// Runs the pre-commit hook. What that stages joins the commit, before any check.
     pub pre_commit: Option<String>,
+    /// It takes the file of a message as its argument.
+    pub commit_msg: Option<String>,
     /// Paths that the hook may not bring into a commit, since the person would not be asked.
     pub protected: Paths,
     /// A failure is not tried again, since this is part of a batch that has failed twice.
@@ -266,6 +271,32 @@ pub struct MergeInput {
     pub has_flaked: bool,
     /// The tests that it adds are also to be run on the code as it was.
     pub tries_new_tests: bool,
+    /// For a sync, the parents of its merge commit.
+    pub parents: Option<[CommitId; 2]>,
+}
+
+/// Another branch that a sync takes in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Incoming {
+    pub name: String,
+    /// The run's tip when the sync began.
+    pub ours: CommitId,
+    pub theirs: CommitId,
+    /// What the run's work is merged into. It has the tree of `theirs`, and is that commit unless the
+    /// person has rewritten the history that the run started from.
+    pub onto: CommitId,
+    /// The run's changes count from `theirs` afterwards.
+    pub is_new_base: bool,
+}
+
+/// What a task's commit has gained in its check job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Amendment {
+    /// Lockfiles that were made again, and what the pre-commit hook staged.
+    pub patch: Vec<u8>,
+    /// As the `commit-msg` hook has left it.
+    pub message: Option<String>,
 }
 
 /// The checks that plans gave to the tasks which have landed.
@@ -306,9 +337,7 @@ pub enum Checked {
     Ran {
         merged: Vec<(TaskId, CommitId)>,
         runs: Vec<CheckRun>,
-        /// What each task's commit has gained, as a patch: lockfiles that were made again, and what
-        /// the pre-commit hook staged.
-        hook_patches: BTreeMap<TaskId, Vec<u8>>,
+        amendments: BTreeMap<TaskId, Amendment>,
         new_tests: BTreeMap<TaskId, NewTests>,
         /// How long its commands take with their setup, those whose results were known included.
         time: Duration,

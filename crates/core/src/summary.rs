@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::board::{HoldKind, Run, Task, TaskKind};
+use crate::board::{HoldKind, Origin, Run, Task, TaskKind};
 use crate::job::CheckResult;
 use crate::report::{Finding, Fulfilment, Review, Severity, Verdict};
 use crate::text::{headline, words};
@@ -46,7 +46,7 @@ impl Summary {
             summary.criteria = (1..).zip(texts).map(answer).collect();
         }
         summary.unmet = acceptance.into_iter().flat_map(Review::required).map(describe).collect();
-        for task in counted().filter(|task| task.is_done()) {
+        for task in counted().filter(|task| task.is_done() && task.origin != Origin::Feedback) {
             summary
                 .notes
                 .extend(task.notes.iter().map(|note| format!("{}: {}", task.id(), note.trim())));
@@ -62,7 +62,9 @@ impl Summary {
                     .map(|it| format!("{}: {}", task.id(), describe(it))),
             );
         }
-        let dropped = tasks.iter().filter(|task| task.is_dropped() && task.kind == TaskKind::Work);
+        let dropped = tasks.iter().filter(|task| {
+            task.is_dropped() && task.kind == TaskKind::Work && task.incoming.is_none()
+        });
         summary.notes.extend(dropped.map(|task| {
             format!("{}: a replan has dropped it: {}", task.id(), headline(&task.spec.brief, 120))
         }));

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use rota_core::board::RunState;
+use rota_core::board::{RunState, Task, TaskState};
 use rota_sandbox::files::remove;
 use rota_store::StoredRun;
-use rota_workspace::{Pool, Repo};
+use rota_workspace::Repo;
 use serde::Serialize;
 
 use crate::lock::RunLock;
-use crate::{Home, Result};
+use crate::{Fate, Home, Result};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Cleaning {
@@ -39,7 +39,7 @@ impl Home {
                     .push(format!("the worktrees and caches of {project}: a run is using them"));
                 continue;
             }
-            for worktree in Pool::new(&folder.join(rota_worker::WORKTREES)).idle() {
+            for worktree in self.pool_of(Path::new(project)).idle() {
                 let worktree = worktree?;
                 let name = format!("worktree {} of {project}", worktree.number());
                 if let Some(work) = worktree.unsaved()? {
@@ -64,22 +64,37 @@ impl Home {
         let id = &stored.run.id;
         let folder = self.run_folder(id);
         let lock = RunLock::try_take(&folder)?;
-        let (repo, (run, _)) = (Repo::open(&self.repo_path(id))?, self.store.snapshot(id)?);
-        let reason = if lock.is_none() {
-            "it is running"
-        } else if run.state != RunState::Done {
-            "it is not done, and can be resumed"
-        } else if !repo.is_handed_back().unwrap_or(false) {
-            "its branch is not merged"
-        } else if repo.has_work_set_aside()? {
-            "it holds work that could not land"
+        let (repo, (run, tasks)) = (Repo::open(&self.repo_path(id))?, self.store.snapshot(id)?);
+        let is_given_up = |task: &Task| {
+            task.is_done() || matches!(task.state, TaskState::Cancelled | TaskState::Blocked)
+        };
+        let is_over = run.state == RunState::Done
+            || (tasks.iter().all(is_given_up)
+                && tasks.iter().any(|task| task.state == TaskState::Cancelled));
+        let has_no_work = run.tip == run.base && tasks.iter().all(|task| task.changes().is_empty());
+        let is_merged = lock.is_some() && self.find_fate(id)? == Some(Fate::Merged);
+        let discard = format!("`rota discard --run {id}` throws it away");
+        let reason = if lock.is_none() || self.has_follower(id) {
+            "it is running".to_owned()
+        } else if !is_merged && !has_no_work && repo.is_abandoned() {
+            format!(
+                "its branch or its project is gone, and it has commits that are not merged; {discard}"
+            )
+        } else if !is_over {
+            format!("it is not done, and can be resumed; {discard}")
+        } else if !is_merged && !has_no_work {
+            format!("its branch is not merged; {discard}")
+        } else if repo.has_work_set_aside().unwrap_or(false)
+            || !self.pool_of(&repo.checkout().root).unsaved(id)?.is_empty()
+        {
+            format!("it holds work that could not land; {discard}")
         } else {
-            repo.withdraw()?;
-            cleaning.remove(repo.path(), format!("the repository of run {id}, which is merged"))?;
-            for name in ["skills", "hooks", crate::host_tools::MCP_FILE] {
-                remove(&folder.join(name))?;
-            }
-            return Ok(());
+            cleaning.freed_bytes += size(repo.path());
+            cleaning.removed.push(format!(
+                "the repository of run {id}, which {}",
+                if is_merged { "is merged" } else { "has no work" }
+            ));
+            return self.release(id, &repo);
         };
         cleaning.kept.push(format!("the repository of run {id}: {reason}"));
         Ok(())

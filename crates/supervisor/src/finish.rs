@@ -1,22 +1,21 @@
-//! Handing a run's work to the person: as a merge, or as a pull request.
-
-use std::io::Write;
-use std::process::{Command, Stdio};
+//! Handing a run's work to the person as a merge.
 
 use rota_core::board::{Board, RunState};
+use rota_core::config::MergeStyle;
 use rota_core::job::{CheckRun, Checked, FileChange};
-use rota_core::text::{count, inert};
-use rota_core::{Problem, RunId, detect, handoff};
+use rota_core::text::count;
+use rota_core::{Problem, RunId, detect, message};
 use rota_workspace::Repo;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::lock::RunLock;
-use crate::{Error, Home, HostTools, Result, clock, host_tools};
+use crate::{Error, Fate, Home, HostTools, Result, clock, host_tools};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Merged {
-    /// Empty if the checkout had the work already.
+    /// The checkout had the work already.
+    pub was_there: bool,
     pub changes: Vec<FileChange>,
     pub checks: Vec<CheckRun>,
     /// `None` for a detached HEAD, or a folder that is no repository.
@@ -24,10 +23,13 @@ pub struct Merged {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct PullRequest {
-    pub url: String,
-    pub warnings: Vec<String>,
+pub struct MergeOptions {
+    /// Allows the landed part of an unfinished run.
+    pub is_partial: bool,
+    pub is_confined: bool,
+    pub style: MergeStyle,
+    /// The person's own message for a squash.
+    pub message: Option<String>,
 }
 
 /// Names the files that were the person's own, untracked, until `--include-dirty` took them in.
@@ -40,11 +42,21 @@ pub(crate) fn untracked_warning(repo: &Repo) -> Result<Option<String>> {
 
 impl Home {
     /// Checks the merged tree, then updates the person's checkout, or changes nothing.
-    /// `is_partial` allows the landed part of an unfinished run.
-    pub fn merge(&mut self, run: &RunId, is_partial: bool, is_confined: bool) -> Result<Merged> {
-        let (_lock, mut board, repo) = self.take_finished(run, is_partial)?;
-        let Some(handover) = repo.prepare_handover()? else { return Ok(Merged::default()) };
-        let checks = self.check_commit(&board, &repo, &handover.commit, is_confined)?;
+    pub fn merge(&mut self, run: &RunId, options: &MergeOptions) -> Result<Merged> {
+        let (_lock, mut board, repo) = self.take_finished(run, options.is_partial)?;
+        let squash_message = || {
+            let message =
+                message::of_squash(board.run(), board.tasks(), options.message.as_deref());
+            if options.message.is_some() {
+                repo.checkout().put_to_hook(&message)
+            } else {
+                repo.checkout().accepted_message(&message)
+            }
+        };
+        let Some(handover) = repo.prepare_handover(options.style, &squash_message)? else {
+            return Ok(Merged { was_there: true, ..Merged::default() });
+        };
+        let checks = self.check_commit(&board, &repo, &handover.commit, options.is_confined)?;
         let before = handover.before.as_ref().unwrap_or(&board.run().base);
         let (into, mut warnings) = (repo.checkout().current_branch()?, Vec::new());
         if into.is_none() && repo.checkout().common_dir.is_some() {
@@ -58,10 +70,16 @@ impl Home {
             ));
         }
         warnings.extend(untracked_warning(&repo)?);
-        let merged =
-            Merged { changes: repo.changes(before, &handover.commit)?, checks, into, warnings };
+        let merged = Merged {
+            changes: repo.changes(before, &handover.commit)?,
+            checks,
+            into,
+            warnings,
+            was_there: false,
+        };
         repo.hand_over(&handover)?;
         board.adopt_signed(repo.tip()?);
+        self.set_fate(run, Fate::Merged, &board.run().tip)?;
         board.notice(format!(
             "merged {} into {}",
             count(merged.changes.len(), "file"),
@@ -71,60 +89,11 @@ impl Home {
         Ok(merged)
     }
 
-    /// Pushes the branch, and opens a pull request for it with `gh`.
-    pub fn pull_request(
-        &mut self,
+    pub(crate) fn take_finished(
+        &self,
         run: &RunId,
         is_partial: bool,
-        remote: Option<&str>,
-        options: &[String],
-    ) -> Result<PullRequest> {
-        let (_lock, mut board, repo) = self.take_finished(run, is_partial)?;
-        let refused =
-            |message: String, hint: &str| Error::Refused(Problem::new(message).hint(hint));
-        let gh = which::which("gh").map_err(|_| {
-            refused(
-                "`gh` is not installed".to_owned(),
-                "install GitHub's CLI, and run `gh auth login`",
-            )
-        })?;
-        repo.push(remote)?;
-        board.adopt_signed(repo.tip()?);
-
-        let mut command = Command::new(gh);
-        command.current_dir(&repo.checkout().root).args(["pr", "create", "--body-file", "-"]);
-        command
-            .arg(format!("--head={}", board.run().branch))
-            .arg(format!("--title={}", inert(&board.run().title)));
-        command.args(repo.start_branch().map(|branch| format!("--base={branch}"))).args(options);
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        // If `gh` gives up before it reads this, its own message says why.
-        let _ = child.stdin.take().map(|mut stdin| {
-            stdin.write_all(handoff::pull_request(board.run(), board.tasks()).as_bytes())
-        });
-        let output = child.wait_with_output()?;
-        let said = String::from_utf8_lossy(if output.status.success() {
-            &output.stdout
-        } else {
-            &output.stderr
-        })
-        .trim()
-        .to_owned();
-        // The push has brought a pull request that was open already up to date.
-        if !output.status.success() && !said.contains("already exists") {
-            return Err(refused(
-                format!("the branch is pushed, but `gh` failed: {said}"),
-                "fix that, and run `rota pr` again",
-            ));
-        }
-        let url = said.split_whitespace().last().unwrap_or_default().to_owned();
-        board.notice(format!("pull request: {url}"));
-        clock::commit(&mut self.store, &mut board, &[])?;
-        Ok(PullRequest { url, warnings: untracked_warning(&repo)?.into_iter().collect() })
-    }
-
-    fn take_finished(&self, run: &RunId, is_partial: bool) -> Result<(RunLock, Board, Repo)> {
+    ) -> Result<(RunLock, Board, Repo)> {
         let lock = RunLock::take(self, run)?;
         let (mut board, repo) = (self.store.board(run)?, self.repo(run)?);
         if board.run().jobs.is_landing() || (board.run().state != RunState::Done && !is_partial) {
@@ -184,10 +153,9 @@ impl Home {
                     failed.command,
                     failed.output.trim_end()
                 ));
-                Err(Error::Refused(problem.hint(format!(
-                    "nothing was changed; merge your branch into {}, then `rota revise`",
-                    run.branch
-                ))))
+                Err(Error::Refused(
+                    problem.hint("nothing was changed; `rota sync` has an agent fix that"),
+                ))
             }
             None => Ok(runs),
         }

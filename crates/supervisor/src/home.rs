@@ -59,7 +59,7 @@ impl Home {
     pub fn repo(&self, run: &str) -> Result<Repo> {
         if !self.repo_path(run).exists() {
             let problem = Problem::new(format!(
-                "run {run} was finished, and `rota clean` has removed its repository"
+                "run {run} is over, and `rota clean` or `rota discard` has removed its repository"
             ));
             return Err(Error::Refused(
                 problem.hint(format!("find its commits with `git log --grep 'Rota-Run: {run}'`")),

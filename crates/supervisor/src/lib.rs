@@ -5,13 +5,17 @@
 
 pub mod attach;
 mod beads;
+mod branch_name;
 mod clean;
 mod clock;
 pub mod costs;
 mod drive;
 pub mod eval;
+mod fate;
 mod finish;
 mod fleet_worker;
+mod follow;
+mod forge;
 mod handoffs;
 mod home;
 mod host_tools;
@@ -19,21 +23,26 @@ pub mod live;
 mod lock;
 pub mod memory;
 pub mod project;
+mod pull_request;
 mod rehearsal;
 pub mod scratch;
 mod source;
 mod start;
 mod status;
 mod steer;
+mod sync;
 
 use rota_core::{Advice, Problem, RunId};
 
 pub use clean::Cleaning;
 pub use drive::{Handle, Observer, Supervisor};
-pub use finish::{Merged, PullRequest};
+pub use fate::Fate;
+pub use finish::{MergeOptions, Merged};
 pub use fleet_worker::WorkerOptions;
+pub use follow::{Follower, Turn};
 pub use home::Home;
 pub use host_tools::HostTools;
+pub use pull_request::{PullOptions, PullRequest};
 pub use rehearsal::Rehearsal;
 pub use source::{PlaybookRun, Source};
 pub use start::{Request, Started};
@@ -64,6 +73,8 @@ pub enum Error {
     #[error(transparent)]
     Fleet(#[from] rota_fleet::Error),
     #[error(transparent)]
+    Forge(#[from] forge::Error),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 
@@ -80,6 +91,7 @@ impl Advice for Error {
             Self::Runner(error) => error.hint(),
             Self::Worker(error) => error.hint(),
             Self::Fleet(error) => error.hint(),
+            Self::Forge(error) => Some(error.hint()),
             Self::Io(_) | Self::NothingToDo(_) => None,
         }
     }

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use fs_err as fs;
 use rota_core::action::ActionKind;
 use rota_core::board::{Board, Charter, Run};
+use rota_core::forge::Issue;
 use rota_core::plan::depth::Depth;
 use rota_core::text::{head, some_of};
 use rota_core::{Problem, RunId, prompt};
 use rota_sandbox::fail_point;
 use rota_workspace::{Repo, Start};
 
+use crate::branch_name;
 use crate::home::make_private;
 use crate::host_tools::MCP_FILE;
 use crate::project::Project;
@@ -21,6 +23,10 @@ pub struct Request {
     pub source: Source,
     pub base: Option<String>,
     pub includes_dirty: bool,
+    /// The person's own name for the run's branch.
+    pub branch: Option<String>,
+    /// The issue that the goal quotes.
+    pub issue: Option<Issue>,
     pub depth: Option<Depth>,
     pub has_outside_lead: bool,
 }
@@ -36,7 +42,23 @@ pub struct Started {
 
 impl Request {
     pub fn new(source: Source) -> Self {
-        Self { source, base: None, includes_dirty: false, depth: None, has_outside_lead: false }
+        Self {
+            source,
+            base: None,
+            includes_dirty: false,
+            branch: None,
+            issue: None,
+            depth: None,
+            has_outside_lead: false,
+        }
+    }
+}
+
+impl Project {
+    /// `name` is an issue's number or address.
+    pub fn issue(&self, name: &str) -> Result<Issue> {
+        let name = crate::forge::issue_name(name)?;
+        Ok(crate::forge::of(&self.checkout.root)?.issue(name)?)
     }
 }
 
@@ -116,6 +138,10 @@ impl Started {
             Run::new(id, title, project.folder.clone(), project.settings.clone(), clock::now());
         run.found = found;
         run.goal = goal;
+        if let Some(issue) = &request.issue {
+            run.title = rota_core::text::headline(&rota_core::text::inert(&issue.title), 100);
+            run.goal.issue = Some(issue.link.clone());
+        }
         run.hooks_folder = project.checkout.hooks_folder()?;
         (run.depth, run.has_outside_lead) = (request.depth, request.has_outside_lead);
         if let Some(commit) = subject.as_ref().and_then(|subject| subject.to.as_ref()) {
@@ -127,7 +153,7 @@ impl Started {
             Some(file) => problem.in_file(file),
             None => problem,
         })?;
-        let branch = free_branch(home, project, &board.run().title)?;
+        let branch = branch_name::choose(home, project, board.run(), request.branch.as_deref())?;
         board.begin(base.unwrap_or_default(), branch, None, false);
         Ok(Self { board, about, request, ignored })
     }
@@ -169,7 +195,7 @@ impl Started {
         make_private(&home.run_folder(&self.board.run().id))?;
         let Self { board, request, ignored, .. } = self;
         let id = board.run().id.clone();
-        let branch = free_branch(home, project, &board.run().title)?;
+        let branch = branch_name::choose(home, project, board.run(), request.branch.as_deref())?;
         ignored.extend(
             home.root
                 .strip_prefix(&project.checkout.root)
@@ -225,6 +251,9 @@ impl Started {
         };
         let pre_commit =
             base.pre_commit.map(quoted).transpose()?.map(|hook| format!("{from_top}{hook}"));
+        board.set_commit_msg_hook(
+            base.commit_msg.map(quoted).transpose()?.map(|hook| format!("{from_top}{hook}")),
+        );
         board.begin(
             base.commit,
             branch,
@@ -234,27 +263,4 @@ impl Started {
         notices.iter().for_each(|notice| board.notice(notice.clone()));
         Ok(notices)
     }
-}
-
-/// `rota/` and a few words of the title, with a number if that is taken.
-fn free_branch(home: &Home, project: &Project, title: &str) -> std::result::Result<String, Error> {
-    const LENGTH: usize = 40;
-    let words = slug::slugify(title);
-    let stem = match head(&words, LENGTH + 1).rsplit_once('-') {
-        Some((whole_words, _)) if words.len() > LENGTH => whole_words,
-        _ if words.is_empty() => "run",
-        _ => head(&words, LENGTH),
-    };
-    let mut taken = project.checkout.branches(["rota", "rota-*"])?;
-    // Git cannot have a branch `rota` beside one below it.
-    let prefix = if taken.iter().any(|branch| branch == "rota") { "rota-" } else { "rota/" };
-    taken.extend(
-        home.store
-            .runs(Some(&project.checkout.root.to_string_lossy()), 100)?
-            .into_iter()
-            .map(|stored| stored.run.branch),
-    );
-    let mut names = (1..)
-        .map(|n| if n == 1 { format!("{prefix}{stem}") } else { format!("{prefix}{stem}-{n}") });
-    Ok(names.find(|name| !taken.contains(name)).unwrap_or_default())
 }

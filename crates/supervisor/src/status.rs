@@ -8,7 +8,7 @@ use rota_core::summary::Summary;
 use rota_core::{CommitId, Millis, RunId, TaskId};
 use serde::Serialize;
 
-use crate::{Home, Result};
+use crate::{Fate, Home, Result};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Status {
@@ -16,6 +16,8 @@ pub struct Status {
     pub title: String,
     pub state: RunState,
     pub reason: Option<String>,
+    /// Whether its work has been merged or thrown away.
+    pub fate: Option<Fate>,
     /// The task that the reason is about.
     pub waits_on: Option<TaskId>,
     pub base: CommitId,
@@ -91,7 +93,15 @@ impl Status {
                 commit: task.landed().cloned(),
             }
         };
+        let (fate, mut actions) = (home.known_fate(run), action::for_run(run, tasks, is_live));
+        match fate {
+            Some(Fate::Merged) => actions
+                .retain(|it| ![ActionKind::Merge, ActionKind::PullRequest].contains(&it.kind)),
+            Some(Fate::Discarded) => actions.clear(),
+            None => {}
+        }
         Self {
+            fate,
             run: run.id.clone(),
             title: run.title.clone(),
             state: if is_cut_off { RunState::Stopped } else { run.state },
@@ -125,7 +135,7 @@ impl Status {
                 .all(Report::is_favourable),
             fetches: run.fetches,
             cached_fetches: run.cached_fetches,
-            actions: action::for_run(run, tasks, is_live),
+            actions,
             tasks: tasks.iter().map(task).collect(),
         }
     }

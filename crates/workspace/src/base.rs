@@ -34,6 +34,7 @@ pub struct Base {
     pub notices: Vec<String>,
     /// The copy of the project's pre-commit hook, from [`Repo::hooks`].
     pub pre_commit: Option<PathBuf>,
+    pub commit_msg: Option<PathBuf>,
 }
 
 impl Checkout {
@@ -83,6 +84,7 @@ impl Repo {
             run: start.run.to_owned(),
             branch: start.branch.to_owned(),
             start_branch: checkout.current_branch()?,
+            source: checkout.source_of(start.base)?,
             head: head.clone(),
             base: CommitId::default(),
             lenders: Vec::new(),
@@ -96,9 +98,11 @@ impl Repo {
         repo.initialize(start, nested_objects)?;
         repo.ensure_one_project()?;
         let empty: Vec<&str> = likeness.empty_gitlinks().collect();
-        let notices = Vec::from_iter((!empty.is_empty()).then(|| {
+        let mut notices = Vec::from_iter((!empty.is_empty()).then(|| {
             format!("these submodules are empty here, and so in the run: {}", some_of(empty))
         }));
+
+        notices.extend(repo.lag_notice()?);
 
         let uncommitted =
             uncommitted.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -110,14 +114,17 @@ impl Repo {
                 let (_, tree, nested) = repo.stage_checkout(&scratch.path().join("index"))?;
                 left_out = nested;
                 let message = if head.is_some() { "Uncommitted changes" } else { "Initial files" };
-                repo.commit(&tree, &head.iter().collect::<Vec<_>>(), message)?
+                // A refusal must not stop a run, which may only be going to read these files.
+                let message =
+                    checkout.accepted_message(message).unwrap_or_else(|_| message.to_owned());
+                repo.commit(&tree, &head.iter().collect::<Vec<_>>(), &message)?
             }
         };
         repo.save_origin()?;
         repo.set_ref(&repo.branch_ref(), &repo.origin.base)?;
         repo.pin_base()?;
-        let pre_commit;
-        (pre_commit, likeness.hooks) = repo.copy_hooks()?;
+        let (pre_commit, commit_msg);
+        ([pre_commit, commit_msg], likeness.hooks) = repo.copy_hooks()?;
         repo.save_likeness(&likeness)?;
         Ok(Base {
             holds_uncommitted: head.is_some_and(|head| head != repo.origin.base),
@@ -126,6 +133,7 @@ impl Repo {
             left_out,
             notices,
             pre_commit,
+            commit_msg,
         })
     }
 

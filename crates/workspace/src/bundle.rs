@@ -33,6 +33,7 @@ impl Repo {
             run: run.to_owned(),
             branch: String::new(),
             start_branch: None,
+            source: None,
             head: None,
             base: base.clone(),
             lenders: lender.iter().map(|lender| lender.path.join("objects")).collect(),

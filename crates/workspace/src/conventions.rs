@@ -1,9 +1,9 @@
 //! What the person's repository says about how it is worked on.
 
-use rota_core::CommitId;
-use rota_core::text::headline;
+use rota_core::text::{decode, headline};
+use rota_core::{CommitId, message};
 
-use crate::{Checkout, Result};
+use crate::{Checkout, Error, Result};
 
 impl Checkout {
     /// The subjects of the latest commits up to `base`.
@@ -31,6 +31,71 @@ impl Checkout {
             .ok()
             .filter(|it| it.file_name().is_some() && !it.starts_with(".git"));
         Ok(inside.map(|folder| folder.to_string_lossy().into_owned()))
+    }
+
+    /// `message` as the person's `commit-msg` hook leaves it. One of Rota's own that is refused is tried
+    /// again in the style that such hooks mostly want.
+    pub fn accepted_message(&self, message: &str) -> Result<String> {
+        self.put_to_hook(message).or_else(|refusal| {
+            self.put_to_hook(&message::conventional("chore", message)).or(Err(refusal))
+        })
+    }
+
+    pub fn put_to_hook(&self, message: &str) -> Result<String> {
+        if !self.is_repository() {
+            return Ok(message.to_owned());
+        }
+        let file = tempfile::NamedTempFile::new()?;
+        fs_err::write(file.path(), format!("{}\n", message.trim_end()))?;
+        let output = self.git().output(&[
+            "hook",
+            "run",
+            "--ignore-missing",
+            "commit-msg",
+            "--",
+            &file.path().to_string_lossy(),
+        ])?;
+        if !output.status.success() {
+            let said =
+                String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned();
+            return Err(Error::RefusedMessage { subject: headline(message, 80), said });
+        }
+        Ok(fs_err::read_to_string(file.path())?)
+    }
+
+    /// The text that the repository starts each pull request with.
+    pub fn pull_request_template(&self) -> Option<String> {
+        let folders = [".github", "", "docs"].map(|name| self.root.join(name));
+        let files = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let mut files = files
+            .filter(|file| file.file_type().is_ok_and(|kind| kind.is_file()))
+            .map(|file| file.path());
+        let file = files.find(|path| {
+            path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("pull_request_template"))
+        })?;
+        Some(decode(&std::fs::read(file).ok()?).0)
+    }
+
+    /// Fails if git would not take `name` for a new branch.
+    pub fn check_branch_name(&self, name: &str) -> Result<()> {
+        let is_valid = !name.starts_with('-')
+            && name != "HEAD"
+            && git2::Reference::is_valid_name(&format!("refs/heads/{name}"));
+        if !is_valid {
+            return Err(Error::BadBranch(name.to_owned(), "git does not allow that name"));
+        }
+        let mut folders = name.match_indices('/').map(|(slash, _)| &name[..slash]);
+        let is_branch = |name: &str| {
+            self.is_repository()
+                && self.git().commit_of(&format!("refs/heads/{name}")).is_ok_and(|it| it.is_some())
+        };
+        if folders.any(is_branch) {
+            return Err(Error::BadBranch(
+                name.to_owned(),
+                "the start of its name is a branch already",
+            ));
+        }
+        Ok(())
     }
 
     pub fn is_dirty(&self) -> Result<bool> {

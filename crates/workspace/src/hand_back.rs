@@ -1,8 +1,10 @@
 //! Merges a run's work into the person's checkout. All that can fail is done first, elsewhere.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use rota_core::CommitId;
+use rota_core::config::MergeStyle;
 use rota_core::text::some_of;
 use tempfile::TempDir;
 
@@ -13,6 +15,10 @@ use crate::{Error, Repo, Result};
 
 /// The tip that was last handed back.
 const MERGED: &str = "refs/rota/merged";
+
+/// A squash is looked for among this many commits, which touch one of this many changed files.
+const MOST_COMMITS: usize = 20;
+const MOST_PATHS: usize = 100;
 
 /// A merge that is worked out but not made.
 pub struct Handover {
@@ -33,12 +39,69 @@ impl Repo {
         if tip == self.origin.base || self.resolve(MERGED)?.as_ref() == Some(&tip) {
             return Ok(true);
         }
-        let head = self.checkout().head().ok().flatten();
-        head.map_or(Ok(false), |head| self.is_ancestor(&tip, &head))
+        let checkout = self.checkout();
+        let own = self.origin.branch.as_str();
+        let current = checkout
+            .current_branch()
+            .is_ok_and(|it| it.as_deref() != Some(own))
+            .then(|| "HEAD".to_owned());
+        let upstream = self.source().and_then(|source| checkout.upstream_of(&source));
+        let names = [current, self.source(), upstream]
+            .into_iter()
+            .flatten()
+            .filter(|_| checkout.is_repository());
+        let branches: HashSet<CommitId> =
+            names.filter_map(|name| checkout.git().commit_of(&name).ok()?).collect();
+        for branch in branches {
+            if self.is_ancestor(&tip, &branch)? || self.has_changes_of(&branch, &tip)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
-    /// `None` if the checkout has the work already.
-    pub fn prepare_handover(&self) -> Result<Option<Handover>> {
+    /// Whether `branch` has, or once had, all that `tip` changes, as after a squash or a rebase.
+    fn has_changes_of(&self, branch: &CommitId, tip: &CommitId) -> Result<bool> {
+        let Some(shared) =
+            self.git().ask(&["merge-base", branch, tip])?.filter(|it| it != branch.as_str())
+        else {
+            return Ok(false);
+        };
+        let paths: Vec<PathBuf> = differences(&self.objects()?, &shared, tip)?
+            .into_iter()
+            .map(|file| file.path)
+            .take(MOST_PATHS)
+            .collect();
+        let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let mut log = vec![
+            "--literal-pathspecs",
+            "rev-list",
+            "--reverse",
+            "--first-parent",
+            branch,
+            "--not",
+            tip,
+            "--",
+        ];
+        log.extend(paths.iter().map(|path| &**path));
+        for commit in
+            self.git().text(&log)?.lines().take(if paths.is_empty() { 0 } else { MOST_COMMITS })
+        {
+            let merge = self.merge(&commit.into(), tip)?;
+            if merge.conflicts.is_empty() && merge.tree == self.tree_of(commit)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// `None` if the checkout has the work already. `squash_message` is asked only if one commit is to
+    /// stand for all.
+    pub fn prepare_handover(
+        &self,
+        style: MergeStyle,
+        squash_message: &dyn Fn() -> Result<String>,
+    ) -> Result<Option<Handover>> {
         let (checkout, tip) = (self.checkout(), self.tip()?);
         checkout.ensure_at_rest()?;
         self.undo_unfinished_merge()?;
@@ -56,27 +119,79 @@ impl Repo {
         let commit = match &before {
             None => tip.clone(),
             Some(before) if self.is_ancestor(&tip, before)? => return Ok(None),
-            Some(before) if folder.is_none() && self.needs_replay(before, &tip)? => {
-                self.replay(before, &tip)?
+            Some(before) if folder.is_some() => self.merge_into(before, &tip, false)?,
+            Some(before) if style == MergeStyle::Merge && !self.needs_replay(before, &tip)? => {
+                self.merge_into(before, &tip, true)?
             }
-            Some(before) if self.is_ancestor(before, &tip)? => tip.clone(),
-            Some(before) => {
-                let merge = self.merge(&self.with_base_as_parent(before)?, &tip)?;
-                let branch = &self.origin.branch;
-                if !merge.conflicts.is_empty() {
-                    let remedy =
-                        folder.is_none().then(|| format!("merge your branch into {branch}"));
-                    return Err(Error::Conflict { files: merge.conflicts, remedy });
-                }
-                let message = format!("Merge branch '{branch}'\n\nRota-Run: {}\n", self.origin.run);
-                self.commit(&merge.tree, &[before, &tip], &message)?
-            }
+            Some(before) => self.put_on_top(before, &tip, style, squash_message)?,
         };
         if before.as_ref() == Some(&commit) {
             self.set_ref(MERGED, &tip)?;
             return Ok(None);
         }
         Ok(Some(Handover { commit, before, tip, folder, scratch }))
+    }
+
+    fn merge_into(
+        &self,
+        before: &CommitId,
+        tip: &CommitId,
+        is_repository: bool,
+    ) -> Result<CommitId> {
+        if self.is_ancestor(before, tip)? {
+            return Ok(tip.clone());
+        }
+        let tree = self.merged_tree(&self.with_base_as_parent(before)?, tip, is_repository)?;
+        let message =
+            format!("Merge branch '{}'\n\nRota-Run: {}\n", self.origin.branch, self.origin.run);
+        self.commit(&tree, &[before, tip], &self.checkout().accepted_message(&message)?)
+    }
+
+    /// The run's work as commits on `before`: copies of its own, or one for all.
+    fn put_on_top(
+        &self,
+        before: &CommitId,
+        tip: &CommitId,
+        style: MergeStyle,
+        squash_message: &dyn Fn() -> Result<String>,
+    ) -> Result<CommitId> {
+        let (is_plain, synced) = (!self.needs_replay(before, tip)?, self.last_synced(before, tip)?);
+        let is_straight = is_plain && synced.is_none() && self.is_ancestor(before, tip)?;
+        let copies = if is_straight { Ok(tip.clone()) } else { self.replay(before, tip) };
+        let tree = match (copies, synced) {
+            (Ok(last), None) if style != MergeStyle::Squash => return Ok(last),
+            (Ok(last), None) => self.tree_of(&last)?,
+            // A sync may have settled what the commits before it conflict with, so its tree counts.
+            (copies, Some(synced)) => {
+                let settled = self.commit(tip, &[&synced], "For merging")?;
+                let tree = self.merged_tree(before, &settled, true).or_else(|error| {
+                    copies.as_ref().map_or(Err(error), |last| self.tree_of(last))
+                })?;
+                match copies {
+                    Ok(last) if style != MergeStyle::Squash && self.tree_of(&last)? == tree => {
+                        return Ok(last);
+                    }
+                    _ => tree,
+                }
+            }
+            (Err(_), None) if is_plain && style == MergeStyle::Squash => {
+                self.merged_tree(&self.with_base_as_parent(before)?, tip, true)?
+            }
+            (Err(error), None) => return Err(error),
+        };
+        if tree == self.tree_of(before)? {
+            return Ok(before.clone());
+        }
+        self.commit(&tree, &[before], &squash_message()?)
+    }
+
+    fn merged_tree(&self, ours: &CommitId, theirs: &CommitId, can_sync: bool) -> Result<String> {
+        let merge = self.merge(ours, theirs)?;
+        if merge.conflicts.is_empty() {
+            Ok(merge.tree)
+        } else {
+            Err(Error::Conflict { files: merge.conflicts, can_sync })
+        }
     }
 
     /// How many commits that the run started from stay out of the checkout, as those of another branch do.

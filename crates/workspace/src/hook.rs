@@ -1,4 +1,4 @@
-//! Takes what a pre-commit hook has staged into the commit.
+//! Takes what a pre-commit hook has staged, and what a `commit-msg` hook has written, into the commit.
 //!
 //! The hook stages in the worktree's view, which Rota never reads. So git writes a patch inside
 //! the sandbox, and Rota applies that.
@@ -11,6 +11,7 @@ use crate::{Repo, Result, Worktree};
 /// The variable that names the folder where a check leaves files for Rota.
 pub const RESULTS_VARIABLE: &str = "ROTA_RESULTS";
 
+const MESSAGE: &str = "COMMIT_EDITMSG";
 const PATCH: &str = "staged.patch";
 
 impl Worktree {
@@ -21,9 +22,25 @@ impl Worktree {
 
     /// What that script wrote.
     pub fn staged_patch(&self) -> Result<Vec<u8>> {
-        let file = self.temp().join(PATCH);
+        self.result(PATCH)
+    }
+
+    /// The script that puts `message` to the `commit-msg` hook.
+    pub fn message_hook_script(hook: &str, message: &str) -> String {
+        let (file, text) =
+            (format!("\"${RESULTS_VARIABLE}/{MESSAGE}\""), message.replace('\'', r"'\''"));
+        format!("printf %s '{text}' > {file} && {hook} {file}")
+    }
+
+    /// The message as that script has left it.
+    pub fn hooked_message(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.result(MESSAGE)?).into_owned())
+    }
+
+    fn result(&self, name: &str) -> Result<Vec<u8>> {
+        let file = self.temp().join(name);
         if resolve(&file) != file || !file.is_file() {
-            return Err(std::io::Error::other("the pre-commit hook left no readable index").into());
+            return Err(std::io::Error::other(format!("a git hook has left no {name}")).into());
         }
         Ok(fs::read(file)?)
     }

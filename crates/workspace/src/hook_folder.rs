@@ -26,18 +26,24 @@ pub(crate) struct HookFolder {
 }
 
 impl Repo {
-    /// Returns the path of the pre-commit hook in the copy, and where the copy belongs.
-    pub(crate) fn copy_hooks(&self) -> Result<(Option<PathBuf>, Option<HookFolder>)> {
+    /// Returns the paths in the copy of the `pre-commit` and `commit-msg` hooks, and where it belongs.
+    pub(crate) fn copy_hooks(&self) -> Result<([Option<PathBuf>; 2], Option<HookFolder>)> {
         let checkout = &self.origin.checkout;
-        let Some(common_dir) = &checkout.common_dir else { return Ok((None, None)) };
+        let Some(common_dir) = &checkout.common_dir else { return Ok(Default::default()) };
         let hooks = checkout.git_path("hooks")?;
-        if rustix::fs::access(hooks.join("pre-commit"), rustix::fs::Access::EXEC_OK).is_err() {
-            return Ok((None, None));
+        // Husky has a stub for every hook, which does nothing unless a script of its name is there too.
+        let is_there = |name: &&str| {
+            rustix::fs::access(hooks.join(name), rustix::fs::Access::EXEC_OK).is_ok()
+                && (!hooks.ends_with(".husky/_") || hooks.with_file_name(name).exists())
+        };
+        let names = ["pre-commit", "commit-msg"].map(|name| Some(name).filter(is_there));
+        if names == [None, None] {
+            return Ok(Default::default());
         }
         // Husky's hooks are in `.husky/_`, and call the scripts one folder up.
         let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(&hooks);
         copy_tree(top, &self.hooks(), true)?;
-        let pre_commit = hooks.strip_prefix(top).unwrap_or(Path::new("")).join("pre-commit");
+        let paths = names.map(|name| Some(hooks.strip_prefix(top).ok()?.join(name?)));
 
         let from_root = |path: &Path| {
             let path = resolve(path);
@@ -52,7 +58,7 @@ impl Repo {
             });
             HookFolder { links: links.collect(), path }
         });
-        Ok((Some(pre_commit), folder))
+        Ok((paths, folder))
     }
 
     /// On a fleet's worker the paths come from another machine, and must not leave the worktree.

@@ -28,6 +28,7 @@ mod pool;
 mod power_cut;
 mod private_repository;
 mod publish;
+mod remotes;
 mod replay;
 mod repo;
 mod setup;
@@ -36,6 +37,7 @@ mod signing;
 mod snapshot;
 mod subject;
 mod surroundings;
+mod sync;
 mod tree_writer;
 mod undo;
 mod view;
@@ -48,16 +50,18 @@ use rota_core::text::some_of;
 pub use base::{Base, Start};
 pub use bundle::Sender;
 pub use checkout::Checkout;
-pub use durable::sync_folder;
+pub use durable::{read_json, sync_folder, write_json};
 pub use environment::Environment;
 pub use git::version as git_version;
 pub use hand_back::Handover;
 pub use hook::RESULTS_VARIABLE;
 pub use merge::Merge;
 pub use pool::{Pool, Purpose};
+pub use remotes::Route;
 pub use repo::Repo;
 pub use snapshot::{JobStart, Unsaved};
 pub use subject::Subject;
+pub use sync::Sync;
 pub use view::View;
 pub use worktree::{Conflict, Worktree};
 
@@ -82,7 +86,17 @@ pub enum Error {
     #[error("{} is no git repository, and agents would not see those in it: {}", root.display(), some_of(nested))]
     FolderOfRepositories { root: PathBuf, nested: Vec<String> },
     #[error("the run's work conflicts with yours in {}", some_of(files))]
-    Conflict { files: Vec<String>, remedy: Option<String> },
+    Conflict { files: Vec<String>, can_sync: bool },
+    #[error("your commit-msg hook refuses \"{subject}\": {said}")]
+    RefusedMessage { subject: String, said: String },
+    #[error("`{0}` cannot be the run's branch: {1}")]
+    BadBranch(String, &'static str),
+    #[error("git does not say which remote to push to")]
+    NoRemote(Vec<String>),
+    #[error("the run started from {branch}, which {remote} does not have")]
+    LocalBase { branch: String, remote: String },
+    #[error("others have pushed to {branch}")]
+    OthersCommits { branch: String, commit: rota_core::CommitId },
     #[error("{branch} has commits of yours that conflict with the run's later work")]
     Diverged { branch: String, other: String },
     #[error("your uncommitted changes are in the way: {0}")]
@@ -111,9 +125,13 @@ impl rota_core::Advice for Error {
     fn hint(&self) -> Option<String> {
         Some(match self {
             Self::NoGit(_) | Self::OldGit(_) => format!("install git {} or later", git::OLDEST),
-            Self::Conflict { remedy: Some(remedy), .. } => {
-                format!("nothing was changed; {remedy} and resolve the conflicts, then try again")
-            }
+            Self::Conflict { can_sync: true, .. } => "nothing was changed; `rota sync` has an agent resolve that".to_owned(),
+            Self::RefusedMessage { .. } => "nothing was changed; give a message with `rota merge --squash --message TEXT`, or use `--rebase`".to_owned(),
+            Self::BadBranch(..) => "give another name with `--branch`, or in the config's `branch`".to_owned(),
+            Self::NoRemote(remotes) if remotes.is_empty() => "add one with `git remote add origin URL`".to_owned(),
+            Self::NoRemote(remotes) => format!("name one with `--remote`: {}", some_of(remotes)),
+            Self::LocalBase { .. } => "nothing was pushed; push that branch, or name another with `rota pr --base BRANCH`".to_owned(),
+            Self::OthersCommits { commit, .. } => format!("nothing was pushed; take their commits in with `rota sync {}`", commit.short()),
             Self::DiscardedBase(_) => {
                 "nothing was changed; to take them after all, merge the run's branch with git"
                     .to_owned()
@@ -123,7 +141,7 @@ impl rota_core::Advice for Error {
             Self::DroppedBase { remedy, .. } => {
                 format!("nothing was pushed; {remedy}, then try again")
             }
-            Self::Conflict { remedy: None, .. } => {
+            Self::Conflict { can_sync: false, .. } => {
                 "nothing was changed; `rota diff` shows the run's side".to_owned()
             }
             Self::Diverged { branch, other } => {
@@ -149,6 +167,7 @@ impl rota_core::Advice for Error {
         matches!(
             self,
             Self::UnknownBase(_)
+                | Self::BadBranch(..)
                 | Self::PartialClone(_)
                 | Self::Midway(_)
                 | Self::FolderOfRepositories { .. }

@@ -7,6 +7,7 @@ use crate::{Error, Repo, Result};
 
 /// The last commit that the person's branch was known to be at.
 const PUBLISHED: &str = "refs/rota/published";
+const PUSHED: &str = "refs/rota/pushed";
 
 impl Repo {
     pub(crate) fn branch_ref(&self) -> String {
@@ -14,7 +15,7 @@ impl Repo {
     }
 
     /// A ref in the person's repository that keeps borrowed objects from its `gc`.
-    fn pin(&self, name: &str) -> String {
+    pub(crate) fn pin(&self, name: &str) -> String {
         format!("refs/rota/{}/{name}", self.origin.run)
     }
 
@@ -108,29 +109,65 @@ impl Repo {
     }
 
     /// Pushes the tip, signed if the person signs, to their remote.
-    pub fn push(&self, remote: Option<&str>) -> Result<()> {
-        let checkout = self.checkout();
-        if !checkout.is_repository() {
-            return Err(Error::NoRepository {
-                root: checkout.root.clone(),
-                what: "there is nothing to push",
-            });
-        }
-        let git = checkout.git();
-        let configured = git.ask(&["config", "--get", "remote.pushDefault"])?;
-        let remote = remote.or(configured.as_deref()).unwrap_or("origin");
+    pub fn push(&self, remote: &str) -> Result<()> {
+        let git = self.checkout().git();
         let tip = self.tip()?;
         self.ensure_base_is_wanted(&tip)?;
         self.send(&self.branch_ref())?;
         let signed = self.sign(&tip, self.origin.head.as_ref())?;
-        git.run(&[
+        // Each signing makes new commits, so the run keeps those that it may have pushed.
+        self.follow_signing(&tip, &signed[&tip])?;
+        let pushed = git.run(&[
             "push",
             "--quiet",
             "--",
             remote,
             &format!("{}:{}", signed[&tip], self.branch_ref()),
-        ])?;
-        self.follow_signing(&tip, &signed[&tip])
+        ]);
+        pushed.map_err(|error| match self.fetch(remote, &self.origin.branch, true) {
+            Ok(Some(theirs))
+                if self.is_ancestor(&theirs, &signed[&tip]).is_ok_and(|is_known| !is_known) =>
+            {
+                Error::OthersCommits { branch: self.origin.branch.clone(), commit: theirs }
+            }
+            _ => error,
+        })?;
+        self.set_ref(PUSHED, &self.tip()?)
+    }
+
+    pub fn was_pushed(&self) -> Result<bool> {
+        let Some(pushed) = self.resolve(PUSHED)? else { return Ok(false) };
+        // What came after was only taken over from the remote.
+        Ok(pushed == self.tip()?
+            || self.checkout().git().commit_of(&self.pin("fetched"))? == Some(self.tip()?))
+    }
+
+    /// Removes the run's branch from the person's repository, whatever it holds.
+    pub fn delete_branch(&self) -> Result<()> {
+        if self.has_persons_branch() {
+            self.checkout().git().run(&[
+                "branch",
+                "--delete",
+                "--force",
+                "--",
+                &self.origin.branch,
+            ])?;
+        }
+        Ok(())
+    }
+
+    pub fn has_persons_branch(&self) -> bool {
+        self.checkout().git().commit_of(&self.branch_ref()).is_ok_and(|tip| tip.is_some())
+    }
+
+    /// Whether the project is gone, or the run's branch that it once had.
+    pub fn is_abandoned(&self) -> bool {
+        let checkout = self.checkout();
+        let was_published =
+            || checkout.is_repository() && self.resolve(PUBLISHED).is_ok_and(|it| it.is_some());
+        !checkout.root.exists()
+            || checkout.common_dir.as_ref().is_some_and(|it| !it.exists())
+            || (was_published() && !self.has_persons_branch())
     }
 
     /// Signing made new commits. The person's branch moves to them, unless it is checked out.
@@ -159,7 +196,7 @@ impl Repo {
         git.input(pins).run(&["update-ref", "--stdin"])?;
         if git.commit_of(&self.branch_ref())? == self.origin.head && self.origin.head.is_some() {
             // This fails, rightly, if the branch is checked out.
-            let _ = git.run(&["branch", "--delete", &self.origin.branch]);
+            let _ = self.delete_branch();
         }
         Ok(())
     }

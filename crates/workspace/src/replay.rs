@@ -38,12 +38,31 @@ impl Repo {
     }
 
     /// By the branch's reflog, which git keeps for 90 days.
-    fn was_on_start_branch(&self, commit: &str) -> bool {
+    pub(crate) fn was_on_start_branch(&self, commit: &str) -> bool {
         let Some(branch) = self.start_branch() else { return false };
         let name = format!("refs/heads/{branch}");
         let git = self.checkout().git();
         let log = git.text(&["log", "--walk-reflogs", "--format=%H", &name, "--"]);
         log.is_ok_and(|log| log.contains(commit))
+    }
+
+    /// The latest commit of `theirs` that a sync has taken in.
+    pub(crate) fn last_synced(
+        &self,
+        theirs: &CommitId,
+        tip: &CommitId,
+    ) -> Result<Option<CommitId>> {
+        let merges = self.log(
+            &["--merges", "--first-parent", "--format=%P"],
+            tip,
+            &[theirs, &self.origin.base],
+        )?;
+        for other in merges.lines().filter_map(|parents| parents.split(' ').nth(1)) {
+            if self.is_ancestor(other, theirs)? {
+                return Ok(Some(other.into()));
+            }
+        }
+        Ok(None)
     }
 
     /// Returns the last of the copies, or `onto` if it has all of the work.
@@ -64,8 +83,7 @@ impl Repo {
             let ours = self.commit(&last, &[&format!("{commit}^").into()], "For merging")?;
             let merge = self.merge(&ours, &commit.into())?;
             if !merge.conflicts.is_empty() {
-                let remedy = Some(self.rebase_advice());
-                return Err(Error::Conflict { files: merge.conflicts, remedy });
+                return Err(Error::Conflict { files: merge.conflicts, can_sync: true });
             }
             if merge.tree != self.tree_of(&last)? {
                 last = self.copy_commit(commit, &merge.tree, &last)?;
@@ -74,13 +92,24 @@ impl Repo {
         Ok(last)
     }
 
+    /// The commit on the run's branch that holds the work of `task`.
+    pub fn commit_of_task(&self, task: &str) -> Result<Option<String>> {
+        let log = self.log(
+            &["--first-parent", &format!("--format=%H {TASK_TRAILER}")],
+            &self.tip()?,
+            &[&self.origin.base],
+        )?;
+        let mut commits = log.lines().filter_map(|line| line.split_once(' '));
+        Ok(commits.find(|(_, own)| *own == task).map(|(commit, _)| commit.to_owned()))
+    }
+
     /// The tasks that `theirs` has as other commits than the run's: copied, signed or amended.
     fn copied_tasks(&self, theirs: &CommitId, tip: &CommitId) -> Result<HashSet<String>> {
         let of_run = format!("--grep=Rota-Run: {}", self.origin.run);
         let tasks = |commit: &str, other: &str| -> Result<HashSet<String>> {
             let format = format!("--format={TASK_TRAILER}");
             let list = self.log(&["--fixed-strings", &of_run, &format], commit, &[other])?;
-            Ok(list.lines().filter(|task| !task.is_empty()).map(str::to_owned).collect())
+            Ok(list.split(['\n', ',']).filter(|task| !task.is_empty()).map(str::to_owned).collect())
         };
         Ok(&tasks(theirs, tip)? & &tasks(tip, theirs)?)
     }

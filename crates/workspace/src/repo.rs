@@ -28,6 +28,8 @@ pub(crate) struct Origin {
     pub branch: String,
     /// The branch that the person was on.
     pub start_branch: Option<String>,
+    /// What `--base` named, if anything: a full ref, or an empty text for another revision.
+    pub source: Option<String>,
     /// The person's commit that the base is, or was made from.
     pub head: Option<CommitId>,
     pub base: CommitId,

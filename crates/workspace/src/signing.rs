@@ -22,6 +22,9 @@ impl Repo {
         let git = checkout.git();
         let mut range = vec!["rev-list", "--reverse", "--topo-order", "--parents", tip, "--not"];
         range.extend(known.into_iter().chain(&self.origin.head).map(CommitId::as_str));
+        // What a sync has taken in is other people's.
+        let synced = format!("--glob={}", self.pin("synced"));
+        range.push(&synced);
         for line in git.text(&range)?.lines() {
             let mut ids = line.split(' ').map(CommitId::from);
             let Some(commit) = ids.next() else { continue };

@@ -1,18 +1,45 @@
-//! `merge`, `pr` and `clean`.
+//! `merge`, `pr`, `discard` and `clean`.
+
+use std::io::IsTerminal;
+use std::path::Path;
 
 use indicatif::HumanBytes;
+use rota_core::Problem;
+use rota_core::config::MergeStyle;
 use rota_core::handoff::change_summary;
-use rota_supervisor::Result;
+use rota_supervisor::project::Project;
+use rota_supervisor::{Error, MergeOptions, PullOptions, Result};
 use rota_workspace::Checkout;
+use serde_json::json;
 
-use super::Context;
+use super::{Context, follow};
+use crate::args::{Merge, Pr, Supervision};
 use crate::{Exit, out};
 
-pub fn merge(context: &mut Context, is_partial: bool, is_confined: bool) -> Result<Exit> {
-    let merged = context.home.merge(&context.run_id()?, is_partial, is_confined)?;
+pub fn merge(context: &mut Context, arguments: Merge) -> Result<Exit> {
+    let stored = context.home.find_run(&context.here, context.run.as_deref())?;
+    let style = if arguments.squash || arguments.message.is_some() {
+        MergeStyle::Squash
+    } else if arguments.rebase {
+        MergeStyle::Rebase
+    } else if arguments.no_squash {
+        MergeStyle::Merge
+    } else {
+        // A config that has been broken since must not keep the person from their work.
+        let project =
+            Project::load(&context.home, &Path::new(&stored.project).join(&stored.run.folder));
+        project.map_or(stored.run.settings.merge, |project| project.settings.merge)
+    };
+    let options = MergeOptions {
+        is_partial: arguments.partial,
+        is_confined: !arguments.no_sandbox,
+        style,
+        message: arguments.message,
+    };
+    let merged = context.home.merge(&stored.run.id, &options)?;
     merged.warnings.iter().for_each(|warning| out::warning(warning));
     context.show(&merged, |merged| {
-        if merged.changes.is_empty() {
+        if merged.was_there {
             return "Your checkout has all of the run's work already.".to_owned();
         }
         let checks: Vec<String> =
@@ -23,15 +50,53 @@ pub fn merge(context: &mut Context, is_partial: bool, is_confined: bool) -> Resu
     })
 }
 
-pub fn pull_request(
-    context: &mut Context,
-    is_partial: bool,
-    remote: Option<&str>,
-    options: &[String],
-) -> Result<Exit> {
-    let request = context.home.pull_request(&context.run_id()?, is_partial, remote, options)?;
-    request.warnings.iter().for_each(|warning| out::warning(warning));
-    context.show(&request, |request| request.url.clone())
+pub fn pull_request(context: &mut Context, arguments: Pr) -> Result<Exit> {
+    let Pr { partial, remote, base, follow, supervision, options } = arguments;
+    if !follow && supervision != Supervision::default() {
+        return Err(Problem::new("without `--follow`, `rota pr` runs no agent")
+            .hint("add `--follow`, or leave the options for a run out")
+            .into());
+    }
+    let run = context.run_id()?;
+    // A follower that was cut off may have left work under way, which it pushes when that is done.
+    if !(follow && context.home.is_followed(&run)) {
+        let request = context.home.pull_request(
+            &run,
+            &PullOptions { is_partial: partial, remote, base, others: options },
+        )?;
+        request.warnings.iter().for_each(|warning| out::warning(warning));
+        if !follow {
+            return context.show(&request, |request| request.url.clone());
+        }
+    }
+    context.home.set_followed(&run, true)?;
+    follow::follow(context, &run, &supervision)
+}
+
+pub fn discard(context: &mut Context, is_sure: bool) -> Result<Exit> {
+    let run = context.run_id()?;
+    context.home.ensure_unsupervised(&run)?;
+    let losses = context.home.losses(&run)?;
+    losses.iter().for_each(|loss| out::warning(&format!("this loses {loss}")));
+    if !losses.is_empty() && !is_sure && !confirms(&format!("Discard run {run}? [y/N] "))? {
+        return Err(Error::Refused(
+            Problem::new("nothing was removed").hint("`rota discard --yes` does not ask"),
+        ));
+    }
+    context.home.discard(&run)?;
+    context.show(&json!({ "run": run, "lost": losses }), |_| {
+        format!("Discarded run {run}. Its record stays.")
+    })
+}
+
+/// False where there is no terminal to ask in.
+fn confirms(question: &str) -> std::io::Result<bool> {
+    let mut answer = String::new();
+    if std::io::stdin().is_terminal() {
+        out::prompt(question);
+        std::io::stdin().read_line(&mut answer)?;
+    }
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 pub fn clean(context: &Context, is_all: bool) -> Result<Exit> {

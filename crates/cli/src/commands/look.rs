@@ -16,6 +16,7 @@ pub fn status(context: &Context) -> Result<Exit> {
 
 /// Prints the run, and what the person can do next.
 pub fn show_run(context: &Context, run: &str) -> Result<Status> {
+    context.home.find_fate(run)?;
     let status = context.home.status(run)?;
     if context.json {
         out::json(&status);

@@ -4,6 +4,7 @@ pub mod cost;
 mod demo;
 pub mod eval;
 mod finish;
+mod follow;
 mod live;
 mod log;
 mod look;
@@ -78,7 +79,7 @@ pub fn run(cli: Cli) -> Result<Exit> {
         run: cli.run,
     };
     match cli.command {
-        Command::Run(arguments) => run::start(context, arguments),
+        Command::Run(arguments) => run::start(context, *arguments),
         Command::Resume { now, supervision } => run::resume(context, now, &supervision),
         Command::Revise { text, task, supervision } => {
             run::revise(context, task, text, &supervision)
@@ -110,10 +111,12 @@ pub fn run(cli: Cli) -> Result<Exit> {
         Command::Demo => demo::demo(context),
         Command::Mcp => Ok(crate::mcp::serve(context.here.clone()).map(|()| Exit::Done)?),
         Command::Stop => steer::stop(context),
-        Command::Merge { partial, no_sandbox } => finish::merge(context, partial, !no_sandbox),
-        Command::Pr { partial, remote, options } => {
-            finish::pull_request(context, partial, remote.as_deref(), &options)
+        Command::Merge(arguments) => finish::merge(context, arguments),
+        Command::Sync { branch, supervision } => {
+            run::sync(context, branch.as_deref(), &supervision)
         }
+        Command::Pr(arguments) => finish::pull_request(context, arguments),
+        Command::Discard { yes } => finish::discard(context, yes),
         Command::Clean { all } => finish::clean(context, all),
         Command::Completions { .. } | Command::Man { .. } => Ok(Exit::Done),
         Command::Roles => setup::roles(context),

@@ -1,4 +1,4 @@
-//! The commands that supervise: `run`, `resume`, `revise` and `fix`.
+//! The commands that supervise: `run`, `resume`, `revise`, `fix` and `sync`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use rota_supervisor::{
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::{Context, look};
+use super::{Context, follow, look};
 use crate::args::{Run, Supervision};
 use crate::progress::Progress;
 use crate::{Exit, detach, notify, out, tui, view};
@@ -36,7 +36,8 @@ pub fn start(context: &mut Context, arguments: Run) -> Result<Exit> {
     }
     resume_options(supervision).apply(&mut project.settings);
     project.settings.runners.default = arguments.runner.or(project.settings.runners.default);
-    let goal = arguments.goal;
+    let issue = arguments.issue.map(|name| project.issue(&name)).transpose()?;
+    let goal = issue.as_ref().map(|issue| issue.goal(arguments.goal.as_deref())).or(arguments.goal);
     let source = match (arguments.plan, arguments.role, arguments.playbook, arguments.beads) {
         (Some(file), ..) => Source::Plan(file),
         (_, Some(role), ..) => Source::Role { role, goal: goal.unwrap_or_default() },
@@ -54,6 +55,8 @@ pub fn start(context: &mut Context, arguments: Run) -> Result<Exit> {
         base: arguments.base,
         includes_dirty: arguments.include_dirty,
         depth: arguments.review,
+        branch: arguments.branch,
+        issue,
         ..Request::new(source)
     };
     launch(context, project, request, supervision, arguments.dry_run)
@@ -138,7 +141,43 @@ pub fn resume(
             return context.show(&status, |_| format!("Run {run} goes on where it was waiting."));
         }
     }
+    let run = context.run_id()?;
+    if context.home.is_followed(&run) && !context.home.has_follower(&run) {
+        return follow::follow(context, &run, supervision);
+    }
     go_on(context, None, supervision)
+}
+
+pub fn sync(
+    context: &mut Context,
+    branch: Option<&str>,
+    supervision: &Supervision,
+) -> Result<Exit> {
+    let run = context.run_id()?;
+    let (name, command) = context.home.prepare_sync(&run, branch)?;
+    if command.is_none() {
+        let status = context.home.status(&run)?;
+        return context.show(&status, |status| format!("{} has all of {name}.", status.branch));
+    }
+    go_on(context, command, supervision)
+}
+
+/// Supervises the run until it can do no more, and shows nothing of its end.
+pub fn work(context: &mut Context, run: &RunId, options: &Supervision) -> Result<RunState> {
+    let host_tools = host_tools(context, run, options)?;
+    Ok(drive(context, run, host_tools, None, options)?.0.state)
+}
+
+fn host_tools(context: &Context, run: &RunId, options: &Supervision) -> Result<HostTools> {
+    let stored = context.home.find_run(&context.here, Some(run))?;
+    let mut board = context.home.store.board(run)?;
+    board.resume(resume_options(options));
+    HostTools::for_agents(
+        &context.home,
+        Path::new(&stored.project),
+        &mut board,
+        !options.no_sandbox,
+    )
 }
 
 pub fn revise(
@@ -171,14 +210,7 @@ fn go_on(context: &mut Context, first: Option<Command>, supervision: &Supervisio
     if run.state == RunState::Done && first.is_none() {
         return look::show_run(context, &run.id).map(|_| Exit::Done);
     }
-    let mut board = context.home.store.board(&run.id)?;
-    board.resume(resume_options(supervision));
-    let host_tools = HostTools::for_agents(
-        &context.home,
-        Path::new(&stored.project),
-        &mut board,
-        !supervision.no_sandbox,
-    )?;
+    let host_tools = host_tools(context, &run.id, supervision)?;
     supervise(context, &run.id, host_tools, first, supervision)
 }
 
@@ -189,7 +221,6 @@ fn supervise(
     first: Option<Command>,
     options: &Supervision,
 ) -> Result<Exit> {
-    let folder = context.home.run_folder(run);
     if options.detach {
         context.home.ensure_unsupervised(run)?;
         first.map(|command| context.home.steer(run, &command)).transpose()?;
@@ -199,7 +230,27 @@ fn supervise(
         return context
             .show(&status, |status| format!("Run {} goes on in the background.", status.run));
     }
-    let stored = context.home.find_run(&context.here, Some(run))?;
+    let (status, was_stopped) = drive(context, run, host_tools, first, options)?;
+    look::show_run(context, run)?;
+    Ok(if was_stopped && status.state != RunState::Done {
+        Exit::Interrupted
+    } else if status.state == RunState::Done && !status.is_favourable {
+        Exit::Failed
+    } else {
+        status.state.into()
+    })
+}
+
+/// Returns how the run stands at the end, and whether the person has stopped it.
+fn drive(
+    context: &mut Context,
+    run: &RunId,
+    host_tools: HostTools,
+    first: Option<Command>,
+    options: &Supervision,
+) -> Result<(Status, bool)> {
+    let (stored, folder) =
+        (context.home.find_run(&context.here, Some(run))?, context.home.run_folder(run));
     let project =
         || Project::load(&context.home, &Path::new(&stored.project).join(&stored.run.folder));
     let reread = matches!(stored.run.baseline, Baseline::Red(_))
@@ -236,15 +287,7 @@ fn supervise(
     if !was_stopped && status.state == RunState::Done && status.tip != status.base {
         progress.wait_for_view(&is_interrupted);
     }
-    drop(progress);
-    let status = look::show_run(context, run)?;
-    Ok(if was_stopped && status.state != RunState::Done {
-        Exit::Interrupted
-    } else if status.state == RunState::Done && !status.is_favourable {
-        Exit::Failed
-    } else {
-        status.state.into()
-    })
+    Ok((status, was_stopped))
 }
 
 fn resume_options(options: &Supervision) -> Resume {

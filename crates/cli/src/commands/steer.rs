@@ -82,7 +82,13 @@ pub fn add(context: &mut Context, arguments: Add) -> Result<Exit> {
 
 pub fn stop(context: &mut Context) -> Result<Exit> {
     let run = context.run_id()?;
-    let done = if context.home.stop(&run)? {
+    let had_follower = context.home.has_follower(&run);
+    context.home.set_followed(&run, false)?;
+    let done = if had_follower {
+        context.home.stop(&run)?;
+        out::hint("its work is saved; go on with `rota pr --follow`");
+        format!("Stopped following the pull request of run {run}")
+    } else if context.home.stop(&run)? {
         out::hint("its work is saved; go on with `rota resume`");
         format!("Stopped run {run}")
     } else {

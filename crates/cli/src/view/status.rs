@@ -6,6 +6,7 @@ use rota_core::handoff::change_summary;
 use rota_core::job::FileChange;
 use rota_core::report::Fulfilment;
 use rota_core::text::{cost, headline, usd, words};
+use rota_supervisor::Fate;
 use rota_supervisor::Status;
 use serde::Serialize;
 
@@ -37,6 +38,10 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
         + &cost(status.cost_usd, status.has_unknown_cost);
     let (run, reason) = (&status.run, status.reason.as_deref().unwrap_or_default());
     text += &match status.state {
+        _ if status.fate == Some(Fate::Discarded) => format!("Run {run} was discarded: {totals}."),
+        RunState::Done if status.fate == Some(Fate::Merged) => {
+            format!("Branch {} is merged: {totals}.", status.branch)
+        }
         RunState::Done if status.tip != status.base => {
             format!("Branch {} is ready: {totals}.", status.branch)
         }
@@ -79,7 +84,8 @@ pub fn run(status: &Status, changes: Option<&[FileChange]>) -> String {
 
 /// A line for each task that waits for the person, and one for the run unless it is under way.
 pub fn hints(status: &Status) -> Vec<String> {
-    let held = status.tasks.iter().filter(|task| task.is_held);
+    let held =
+        status.tasks.iter().filter(|task| task.is_held && status.fate != Some(Fate::Discarded));
     let mut hints: Vec<String> = held.filter_map(|task| sentence(&task.actions)).take(5).collect();
     if let Some(check) = &status.red_base {
         hints.extend(check.obstacles.iter().map(ToString::to_string));
@@ -100,7 +106,7 @@ pub fn all(runs: &[Listed]) -> String {
         let tasks = format!("{done}/{}", status.tasks.len());
         vec![
             status.run.to_string(),
-            words(status.state),
+            status.fate.map_or(words(status.state), |fate| format!("{fate:?}").to_lowercase()),
             tasks,
             cost(status.cost_usd, status.has_unknown_cost),
             project.clone(),

@@ -1,8 +1,5 @@
 //! Landing, and what the person does with a branch: merge, pull request, revise, add, clean.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixListener;
-
 use rota_script::Scenario;
 use serde_json::{Value, json};
 
@@ -205,81 +202,6 @@ fn tasks_can_be_added_and_retried_in_live_and_ended_runs() {
     world.rota(&["add", "Add another", "--id", "late"]).expect(0).says("rota resume");
     world.rota(&["resume"]).expect(0);
     assert_eq!(world.landed_tasks(), ["a", "added", "slow", "late"]);
-}
-
-/// Answers `gh` as GitHub would, and returns the input of the pull request that it makes.
-fn forge(listener: UnixListener) -> Value {
-    for mut stream in listener.incoming().flatten() {
-        let mut reader = BufReader::new(&stream);
-        let headers: Vec<String> = reader
-            .by_ref()
-            .lines()
-            .map_while(|line| line.ok().filter(|line| !line.is_empty()))
-            .collect();
-        let length = headers
-            .iter()
-            .find_map(|header| header.strip_prefix("Content-Length: "))
-            .map_or(0, |length| length.parse().unwrap());
-        let request: Value = serde_json::from_reader(reader.take(length)).unwrap_or_default();
-        let query = request["query"].as_str().unwrap_or_default();
-        let repository = json!({ "id": "R", "name": "r", "owner": { "login": "o" }, "viewerPermission": "WRITE", "defaultBranchRef": { "name": "main" } });
-        let data = match query {
-            _ if query.contains("createPullRequest") => {
-                json!({ "createPullRequest": { "pullRequest": { "id": "P", "url": "http://github.localhost/o/r/pull/7" } } })
-            }
-            _ if query.contains("pullRequests(") => {
-                json!({ "repository": { "pullRequests": { "nodes": [] } } })
-            }
-            _ if query.contains("repo_000") => {
-                json!({ "viewer": { "login": "o" }, "repo_000": repository })
-            }
-            _ => json!({ "repository": repository }),
-        };
-        write!(
-            stream,
-            "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n{}",
-            json!({ "data": data })
-        )
-        .unwrap();
-        if query.contains("createPullRequest") {
-            return request["variables"]["input"].clone();
-        }
-    }
-    unreachable!()
-}
-
-#[test]
-fn pr_pushes_the_branch_and_opens_a_pull_request() {
-    let mut world = finished(Scenario::new());
-    let socket = world.top.join("forge");
-    let listener = UnixListener::bind(&socket).unwrap();
-    let forge = std::thread::spawn(move || forge(listener));
-    world.write(
-        "../home/.config/gh/config.yml",
-        format!("http_unix_socket: {}\n", socket.display()),
-    );
-    for (name, value) in [
-        ("GH_HOST", "github.localhost"),
-        ("GH_TOKEN", "dummy"),
-        ("GH_ENTERPRISE_TOKEN", "dummy"),
-        ("GH_NO_UPDATE_NOTIFIER", "1"),
-    ] {
-        world.set(name, value);
-    }
-    world.sh("git init -q --bare ../remote; git remote add origin http://github.localhost/o/r.git; git remote set-url --push origin $PWD/../remote");
-    assert_eq!(
-        world.rota(&["pr", "--", "--draft"]).expect(0).stdout,
-        "http://github.localhost/o/r/pull/7\n"
-    );
-    let request = forge.join().unwrap();
-    assert_eq!(
-        [&request["headRefName"], &request["baseRefName"], &request["draft"]],
-        [&json!("rota/plan"), &json!("main"), &json!(true)]
-    );
-    ["## Plan", "Add a", "bad.txt` passed", "Review by reviewer: approved", "$0.0006"]
-        .iter()
-        .for_each(|part| has(request["body"].as_str().unwrap(), part));
-    assert_eq!(world.sh("git -C ../remote show rota/plan:a.txt"), "a");
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub struct Goal {
     pub wants_acceptance: bool,
     /// How often a planner has been asked to plan the rest again.
     pub replans: u32,
+    /// The issue that the goal comes from.
+    pub issue: Option<crate::forge::IssueLink>,
 }
 
 impl Goal {
@@ -75,10 +77,9 @@ impl Planning<'_> {
         };
         let writes =
             |task: &Task| if task.is_settled() { task.landed().is_some() } else { task.can_write };
-        let open = all
-            .iter()
-            .enumerate()
-            .filter(|(position, task)| writes(task) && !is_judged(*position, task));
+        let open = all.iter().enumerate().filter(|(position, task)| {
+            writes(task) && task.origin != Origin::Sync && !is_judged(*position, task)
+        });
         open.map(|(_, task)| task).collect()
     }
 

@@ -63,7 +63,7 @@ impl<'a> Briefing<'a> {
         } else if task.kind == TaskKind::Acceptance {
             (self.whole_change(), &run.tip, None, Vec::new())
         } else {
-            (self.assignment(), &run.tip, task.work().cloned(), self.landed_since())
+            (self.assignment(), task.onto(run), task.work().cloned(), self.landed_since())
         };
         let (known_guidance, local_guidance) = self.local_guidance();
         if !known_guidance.is_empty() {
@@ -72,7 +72,7 @@ impl<'a> Briefing<'a> {
         // An acceptance runs the result, so it needs the setup of that very tree.
         let before_change = match task.work() {
             Some(work) if is_review && !task.is_at_acceptance() => Some(work.base.clone()),
-            Some(_) if !is_review => Some(run.tip.clone()),
+            Some(_) if !is_review => Some(task.onto(run).clone()),
             _ => None,
         };
         AgentJob {
@@ -160,7 +160,10 @@ impl<'a> Briefing<'a> {
             [] => return None,
             notes => notes.join("\n\n"),
         };
-        Some(Message { text, diff_from: agent.shows_diff.then(|| self.run.tip.clone()) })
+        Some(Message {
+            text,
+            diff_from: agent.shows_diff.then(|| self.task.onto(self.run).clone()),
+        })
     }
 
     fn assignment(&self) -> Message {
@@ -280,7 +283,7 @@ impl<'a> Briefing<'a> {
     fn outline(&self) -> String {
         let parent = &self.task.parent;
         let is_whole = parent.is_none()
-            && (self.task.kind == TaskKind::Acceptance || self.task.origin == Origin::Revision);
+            && (self.task.kind == TaskKind::Acceptance || self.task.origin != Origin::Plan);
         let siblings = self.tasks.all().iter().filter(|other| {
             (is_whole || other.parent == *parent)
                 && !other.is_dropped()

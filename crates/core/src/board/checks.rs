@@ -41,7 +41,8 @@ impl Board {
     /// False if no batch leaves.
     fn start_batch(&mut self, is_landing: bool) -> bool {
         let batch = merge_queue::next_batch(&self.tasks, is_landing);
-        if batch.is_empty() || self.holds_back(&batch, is_landing) {
+        if batch.is_empty() || self.drop_stale_sync(batch[0]) || self.holds_back(&batch, is_landing)
+        {
             return false;
         }
         let batch: Vec<_> = batch.into_iter().map(|index| &self.tasks[index]).collect();
@@ -82,7 +83,11 @@ impl Board {
         let failed = failure(runs);
         self.pace.has_failed |= failed.is_some();
         let mut reviewed_blind = batch.clone();
-        reviewed_blind.retain(|index| is_landing && self.tasks[*index].checks().is_empty());
+        reviewed_blind.retain(|index| {
+            is_landing
+                && self.tasks[*index].incoming.is_none()
+                && self.tasks[*index].checks().is_empty()
+        });
         if failed.is_some_and(|run| run.result == CheckResult::MadeFlaky) {
             for index in &batch {
                 self.tasks.edit(*index).has_flaked = true;
@@ -122,6 +127,8 @@ impl Board {
             && is_landing
         {
             // The others are checked again without them.
+        } else if is_landing && self.drop_stale_sync(batch[0]) {
+            // The person has committed to the branch meanwhile.
         } else if is_landing {
             let is_red = |run: &CheckRun| {
                 run.result == CheckResult::Tolerated
@@ -162,8 +169,11 @@ impl Board {
     fn review_lost_tests(&mut self, batch: &[TaskIndex], runs: &[CheckRun]) -> bool {
         let has_lost = has_lost_tests(runs);
         let mut unreviewed = batch.to_vec();
-        unreviewed
-            .retain(|index| has_lost && gate::may_get_a_reviewer(&self.tasks[*index], &self.run));
+        unreviewed.retain(|index| {
+            has_lost
+                && self.tasks[*index].incoming.is_none()
+                && gate::may_get_a_reviewer(&self.tasks[*index], &self.run)
+        });
         for index in &unreviewed {
             self.tasks.edit(*index).add_reviewer();
             if self.tasks[*index].phase().is_landing() {
@@ -189,6 +199,10 @@ impl Board {
             let index = self.tasks.index_of(&id);
             self.emit(index, Kind::Landed { commit: commit.clone() });
             self.run.tip = commit.clone();
+            if let Some(incoming) = self.tasks[index].incoming.as_ref().filter(|it| it.is_new_base)
+            {
+                self.run.base = incoming.theirs.clone();
+            }
             self.tasks.edit(index).finish(Some(commit), self.run.next_number());
         }
         if let Some(text) = notice {

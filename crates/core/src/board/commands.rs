@@ -7,7 +7,7 @@ use super::run::Halt;
 use super::{Board, HoldKind, Origin, PERSON, Run, Task, TaskIndex, TaskKind, TaskState, Tasks};
 use crate::action::ActionKind::{Answer, Approve, EditPlan, Message, Retry, SendBack};
 use crate::event::Kind;
-use crate::job::Snapshot;
+use crate::job::{Incoming, Snapshot};
 use crate::plan::depth::Depth;
 use crate::plan::{Author, TaskSpec};
 use crate::task::gate::{self, Next};
@@ -49,6 +49,17 @@ pub enum Command {
     Revise {
         task: Option<TaskId>,
         text: String,
+    },
+    /// Takes in another branch, whose new commits have these `subjects`.
+    Sync {
+        incoming: Box<Incoming>,
+        work: Box<Snapshot>,
+        subjects: String,
+    },
+    /// Has the author deal with a failure or with comments on the pull request.
+    Respond {
+        task: TaskId,
+        brief: String,
     },
     /// Asks the author for a change, in whatever way the task's state allows.
     Comment {
@@ -126,6 +137,8 @@ impl Board {
                 task.decisions.push(text);
                 Ok(added)
             }
+            Command::Sync { incoming, work, subjects } => self.sync(*incoming, *work, &subjects),
+            Command::Respond { task, brief } => self.respond(task, brief),
             Command::Comment { task, place, text } => {
                 self.comment(self.tasks.find(&task)?, place, text)
             }
@@ -254,7 +267,7 @@ impl Board {
         Ok(format!("`{id}` goes back to its {}", self.tasks[index].acting_role()))
     }
 
-    fn add(&mut self, mut specs: Vec<TaskSpec>, by: Caller) -> Result<String, Problem> {
+    pub(super) fn add(&mut self, mut specs: Vec<TaskSpec>, by: Caller) -> Result<String, Problem> {
         for spec in specs.iter_mut().filter(|spec| spec.id.is_empty()) {
             spec.id = self.planning().free_id("added", &[]);
         }

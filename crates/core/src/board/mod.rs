@@ -14,6 +14,7 @@ mod commands;
 mod conclusion;
 mod graph;
 mod jobs;
+mod later_work;
 mod mail;
 mod merge_queue;
 mod pace;
@@ -123,6 +124,10 @@ impl Board {
         self.run.branch = branch;
         self.run.pre_commit = pre_commit;
         self.run.is_on_private_base = is_private;
+    }
+
+    pub fn set_commit_msg_hook(&mut self, command: Option<String>) {
+        self.run.commit_msg = command;
     }
 
     /// Records the runner that was chosen for roles that name none.

@@ -39,6 +39,7 @@ impl Board {
             && self.run.settings.check_jobs > 1
             && self.run.baseline == Baseline::Green
             && !task.changes().is_empty()
+            && task.incoming.is_none()
             && !task.reviewers.is_empty()
             && gate::reason_to_ask(task, &self.run).is_none();
         if is_worth_it && !self.pace.unchecked.contains(&index) {

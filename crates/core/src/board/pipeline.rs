@@ -52,8 +52,8 @@ impl Board {
                 }
             }
             Next::ReadMail => task.return_to_author(None),
-            // A finding may be mistaken, and the next acceptance will tell.
-            Next::NoChange if task.origin == Origin::Fix => {
+            // A finding or a comment may be mistaken. The next acceptance, or its writer, will tell.
+            Next::NoChange if matches!(task.origin, Origin::Fix | Origin::Feedback) => {
                 task.finish(None, self.run.next_number())
             }
             Next::NoChange => {

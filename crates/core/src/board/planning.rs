@@ -94,10 +94,14 @@ impl<'a> Planning<'a> {
             None => None,
         };
         // What the person says of an acceptance is about the work that it judged.
-        let author = match author.filter(|task| task.kind != TaskKind::Acceptance) {
-            None if task.is_none() || author.is_some() => (all
-                .iter()
-                .filter(|task| task.state == TaskState::Done && task.kind == TaskKind::Work))
+        let author = match author
+            .filter(|task| task.kind != TaskKind::Acceptance && task.origin != Origin::Sync)
+        {
+            None if task.is_none() || author.is_some() => (all.iter().filter(|task| {
+                task.state == TaskState::Done
+                    && task.kind == TaskKind::Work
+                    && task.origin != Origin::Sync
+            }))
             .max_by_key(|task| (task.landed().is_some(), task.phase().done_at())),
             named => named,
         };

@@ -29,6 +29,7 @@ record! {
         setup_hosts: Vec<String>,
         plan_checks: Vec<String>,
         pre_commit: Option<String>,
+        commit_msg: Option<String>,
         hooks_folder: Option<String>,
         is_on_foreign_base: bool,
         is_on_private_base: bool,
@@ -59,6 +60,10 @@ record! {
 fn add_goal(run: &mut Value) {
     run["goal"] = json!({ "text": "", "criteria": [], "wants_acceptance": false, "replans": 0 });
     run["is_on_foreign_base"] = false.into();
+    run["goal"]["issue"] = Value::Null;
+    run["commit_msg"] = Value::Null;
+    run["settings"]["branch"] = Value::Null;
+    run["settings"]["merge"] = "merge".into();
     run["hooks_folder"] = Value::Null;
     run["settings"]["strict_files"] = false.into();
 }

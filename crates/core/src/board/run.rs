@@ -57,6 +57,8 @@ pub struct Run {
     pub plan_checks: Vec<String>,
     /// The command that runs the project's pre-commit hook.
     pub pre_commit: Option<String>,
+    /// The command that runs the copy of the project's `commit-msg` hook.
+    pub commit_msg: Option<String>,
     /// The folder of the project's git hooks, from the root, if that is in the repository.
     pub hooks_folder: Option<String>,
     /// The base is a branch that the person has asked to have looked at, and may be a stranger's.
@@ -245,6 +247,7 @@ impl Run {
             candidates: Vec::new(),
             checks: self.gate(),
             pre_commit: self.pre_commit(),
+            commit_msg: self.commit_msg.clone().filter(|_| self.settings.pre_commit),
             protected: self.protected(),
             is_part_of_failed_batch: false,
             is_advisory: false,

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::settings::{SandboxKind, Settings};
+pub use self::settings::{MergeStyle, SandboxKind, Settings};
 use crate::Problem;
 use crate::policy::{self, Grants, Paths};
 use crate::price::Rates;
@@ -55,7 +55,7 @@ config! {
     harmless check: Option<List>,
     /// Prepares a worktree; `""` for none. Default: detected.
     harmless setup: Option<String>,
-    /// Your pre-commit hook runs as a check. Default: `true`.
+    /// Your `pre-commit` and `commit-msg` hooks run on each task's commit. Default: `true`.
     harmless pre_commit: Option<bool>,
     /// Agents at once. Default: 4.
     harmless jobs: Option<usize>,
@@ -97,6 +97,10 @@ config! {
     harmless max_budget: Option<f64>,
     /// By name, the file of a report's JSON Schema, from the config's folder.
     harmless pub contracts: BTreeMap<String, String>,
+    /// The name of a run's branch, with `{slug}`, `{issue}`, `{date}` or `{run}` in it. Default: `"rota/{slug}"`.
+    harmless branch: Option<String>,
+    /// How `rota merge` takes the work: `"merge"`, `"squash"` or `"rebase"`. Default: `"merge"`.
+    harmless merge: Option<MergeStyle>,
     /// The `files` of an agent's plan are a fence, as those of your own are. Default: `false`.
     harmless strict_files: Option<bool>,
     /// Paths whose changes you must approve.
@@ -262,7 +266,7 @@ impl Config {
         replace!(setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
         replace!(max_turns, max_added_tasks, max_depth, job_time, check_time, silence);
         replace!(fetch_expiry, pre_commit, notify, claude, sandbox, fleet_sends_ignored);
-        replace!(strict_files);
+        replace!(strict_files, branch, merge);
         settings.fleet_labels.extend(self.fleet_labels.0);
         settings.forbidden_tools.extend(self.forbidden_tools.0);
         settings.max_budget =

@@ -38,6 +38,9 @@ pub struct Settings {
     pub forbidden_tools: Vec<String>,
     pub max_budget: Option<f64>,
     pub strict_files: bool,
+    /// The template for the name of a run's branch.
+    pub branch: Option<String>,
+    pub merge: MergeStyle,
     pub protect: Vec<String>,
     pub grants: Grants,
     pub notify: Option<String>,
@@ -69,6 +72,15 @@ pub enum SandboxKind {
     Seatbelt,
 }
 
+/// How `rota merge` brings a run's commits onto the person's branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeStyle {
+    Merge,
+    Squash,
+    Rebase,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -94,6 +106,8 @@ impl Default for Settings {
             forbidden_tools: Vec::new(),
             max_budget: None,
             strict_files: false,
+            branch: None,
+            merge: MergeStyle::Merge,
             protect: Vec::new(),
             grants: Grants::default(),
             notify: None,

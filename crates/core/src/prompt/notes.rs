@@ -184,6 +184,19 @@ pub fn goal_of_fix(subject: &str, report: &str, more: Option<&str>) -> String {
     )
 }
 
+pub(crate) fn sync_brief(branch: &str, subjects: &str, landed: &[&crate::board::Task]) -> String {
+    let own: String = landed
+        .iter()
+        .map(|task| format!("\n- {}", crate::text::headline(&task.first_summary(), 300)))
+        .collect();
+    format!(
+        "`{branch}` has moved on, and this run's work does not merge with it or fails its checks. `HEAD` is that branch, and the \
+         staged changes are the run's work. Make the two fit, keep the intent of both, and change nothing else. Leave `commit` out \
+         of your report.\n\nThe run's work:{own}\n\nNew on `{branch}`, which `git log -p` shows in full:\n{}",
+        fenced("", subjects)
+    )
+}
+
 pub fn false_citations(faults: &[String]) -> String {
     format!(
         "Rota checked what you cite, and found: {}. Correct or drop these, then report again; what remains is marked unverified.",

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Approver, Reread, Task, TaskKind};
+use super::{Approver, Origin, Reread, Task, TaskKind};
 use crate::board::Run;
 use crate::job::FileChange;
 use crate::plan::TaskSpec;
@@ -172,7 +172,11 @@ pub(crate) fn reason_to_ask(task: &Task, run: &Run) -> Option<String> {
 /// Whether an agent's task changes what runs by itself, with the person's rights, and its plan did
 /// not say so.
 fn is_unlisted_automation(task: &Task, run: &Run, path: &str) -> bool {
-    task.spec.is_forecast && is_automation(run, path) && !lists(&task.spec, &run.folder, path)
+    // Others' words have shaped such work, and it may be pushed with nobody looking.
+    let is_on_others_word =
+        matches!(task.origin, Origin::Feedback | Origin::Sync) || run.goal.issue.is_some();
+    let is_unlisted = task.spec.is_forecast && !lists(&task.spec, &run.folder, path);
+    is_automation(run, path) && (is_on_others_word || is_unlisted)
 }
 
 pub(crate) fn is_automation(run: &Run, path: &str) -> bool {
@@ -208,7 +212,9 @@ pub(crate) fn may_get_a_reviewer(task: &Task, run: &Run) -> bool {
 /// Whether the task needs a reviewer that the plan's size did not call for: it changes more than
 /// was foreseen, no check gates it, or a path that the plan counted as one file is a folder.
 pub(crate) fn lacks_a_reviewer(task: &Task, run: &Run) -> bool {
-    if task.reviewers.is_empty() && !beyond_forecast(task, run).is_empty() {
+    if task.reviewers.is_empty()
+        && (task.origin == Origin::Sync || !beyond_forecast(task, run).is_empty())
+    {
         return true;
     }
     if !may_get_a_reviewer(task, run) {

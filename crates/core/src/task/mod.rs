@@ -21,7 +21,7 @@ pub(crate) use self::inbox::Inbox;
 pub use self::inbox::USER;
 pub use self::phase::TaskState;
 pub(crate) use self::phase::{Phase, QueuePlace};
-use crate::job::{CheckResult, CheckRun, FileChange, NewTests, SetAside, Snapshot};
+use crate::job::{CheckResult, CheckRun, FileChange, Incoming, NewTests, SetAside, Snapshot};
 use crate::plan::TaskSpec;
 use crate::policy::Access;
 use crate::report::{Contract, Report, Review};
@@ -33,6 +33,8 @@ pub struct Task {
     pub spec: TaskSpec,
     pub kind: TaskKind,
     pub origin: Origin,
+    /// What it merges, if it is a sync.
+    pub incoming: Option<Incoming>,
     pub contract: Contract,
     pub can_write: bool,
     /// The task whose plan added it.
@@ -101,6 +103,10 @@ pub enum Origin {
     Revision,
     /// It plans the rest of its parent's plan again.
     Replan,
+    /// It takes in another branch.
+    Sync,
+    /// It answers a failure or comments on the pull request.
+    Feedback,
 }
 
 /// Whether the author reads its own diff again, in place of a review.
@@ -142,14 +148,20 @@ impl Task {
         matches!(self.phase, Phase::Done { .. } | Phase::Dropped)
     }
 
+    /// The commit that its work is made on.
+    pub fn onto<'a>(&'a self, run: &'a crate::board::Run) -> &'a CommitId {
+        self.incoming.as_ref().map_or(&run.tip, |incoming| &incoming.onto)
+    }
+
     pub fn is_dropped(&self) -> bool {
         self.phase == Phase::Dropped
     }
 
-    /// Whether the run can be finished as it stands. It was finished before any revision.
+    /// Whether the run can be finished as it stands. It was finished before any later work.
     pub fn is_settled(&self) -> bool {
-        self.is_done()
-            || (self.origin == Origin::Revision && self.is_held_for(&HoldKind::Cancelled))
+        let is_later_work =
+            matches!(self.origin, Origin::Revision | Origin::Sync | Origin::Feedback);
+        self.is_done() || (is_later_work && self.is_held_for(&HoldKind::Cancelled))
     }
 
     /// Whether it is held for the person, and not for the planner.

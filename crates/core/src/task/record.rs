@@ -10,6 +10,7 @@ record! {
         spec: TaskSpec,
         kind: TaskKind,
         origin: Origin,
+        incoming: Option<crate::job::Incoming>,
         contract: Contract,
         can_write: bool,
         parent: Option<TaskId>,
@@ -61,6 +62,7 @@ fn add_acceptance(task: &mut Value) {
     if task["candidate"].is_object() {
         task["candidate"]["new_tests"] = Value::Null;
     }
+    task["incoming"] = Value::Null;
     task["commit_message"] = Value::Null;
     task["notes"] = json!([]);
     task["decisions"] = json!([]);

@@ -183,7 +183,7 @@ impl TestBoard {
             Outcome::Checked(Checked::Ran {
                 merged,
                 runs,
-                hook_patches: Default::default(),
+                amendments: Default::default(),
                 new_tests: Default::default(),
                 time: self.check_time,
             }),

@@ -45,7 +45,7 @@ fn give(test: &mut TestBoard, results: &[CheckResult], obstacles: &[Obstacle]) -
         Outcome::Checked(Checked::Ran {
             merged: Vec::new(),
             runs,
-            hook_patches: Default::default(),
+            amendments: Default::default(),
             new_tests: Default::default(),
             time: Default::default(),
         }),

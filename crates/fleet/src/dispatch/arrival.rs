@@ -69,12 +69,12 @@ impl Dispatcher {
                 Outcome::Checked(Checked::Ran {
                     merged: theirs,
                     mut runs,
-                    hook_patches,
+                    amendments,
                     new_tests,
                     time,
                 }),
             ) => {
-                let merged = self.local.merged(check, &hook_patches)?;
+                let merged = self.local.merged(check, &amendments)?;
                 let tip = merged.last().map_or(&check.onto, |(_, commit)| commit);
                 if !merged.iter().map(|(task, _)| task).eq(theirs.iter().map(|(task, _)| task))
                     || merged.is_empty() != check.candidates.is_empty()
@@ -92,7 +92,7 @@ impl Dispatcher {
                     fs::write(&file, log)?;
                     run.log = file.display().to_string();
                 }
-                Outcome::Checked(Checked::Ran { merged, runs, hook_patches, new_tests, time })
+                Outcome::Checked(Checked::Ran { merged, runs, amendments, new_tests, time })
             }
             (Work::Check(check), conflict @ Outcome::Checked(Checked::Conflict { .. }))
                 if !check.candidates.is_empty() =>

@@ -1,6 +1,7 @@
 //! A check job: merges saved snapshots, and runs the checks on the merged tree.
 
 mod flakes;
+mod hooks;
 mod lockfiles;
 mod memory;
 mod new_tests;
@@ -14,7 +15,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use rota_core::check::{Check as ProjectCheck, CheckKind};
 use rota_core::job::{
-    CheckJob, CheckResult, CheckRun, Checked, Inherited, MergeInput, NewTests, Reference, Site,
+    Amendment, CheckJob, CheckResult, CheckRun, Checked, Inherited, MergeInput, NewTests,
+    Reference, Site,
 };
 use rota_core::{CommitId, TaskId, detect};
 use rota_sandbox::fail_point;
@@ -24,10 +26,10 @@ use tokio_util::sync::CancellationToken;
 use self::new_tests::Step;
 pub(crate) use self::reading::Confinement;
 use self::session::{CheckSession, Stop, Target, View};
-use self::verdict::{Check, Verdict};
+use self::verdict::Check;
 use crate::{Result, Worker, blocking};
 
-type HookPatches = BTreeMap<TaskId, Vec<u8>>;
+type Amendments = BTreeMap<TaskId, Amendment>;
 
 /// The candidates that merged, each as a commit on the one before.
 struct Chain<'a> {
@@ -45,12 +47,12 @@ impl Worker {
         cancel: &CancellationToken,
     ) -> Result<Checked> {
         let mut session = CheckSession::new(self, site, job.is_advisory, cancel)?;
-        let mut hook_patches = HookPatches::new();
-        let mut chain = blocking(|| self.chain(job, &hook_patches))?;
+        let mut amendments = Amendments::new();
+        let mut chain = blocking(|| self.chain(job, &amendments))?;
         if let Some(merge) = chain.unfinished.as_ref().filter(|merge| merge.conflicts.is_empty()) {
-            hook_patches
-                .insert(job.candidates[0].task.clone(), session.relock(&job.onto, merge).await?);
-            chain = blocking(|| self.chain(job, &hook_patches))?;
+            let patch = session.relock(&job.onto, merge).await?;
+            amendments.insert(job.candidates[0].task.clone(), Amendment { patch, message: None });
+            chain = blocking(|| self.chain(job, &amendments))?;
         }
         if let Some(merge) = chain.unfinished {
             return Ok(Checked::Conflict {
@@ -71,7 +73,7 @@ impl Worker {
             chain,
             session,
             runs: Vec::new(),
-            hook_patches,
+            amendments,
             new_tests: BTreeMap::new(),
         };
         match gate.run(site).await {
@@ -87,7 +89,7 @@ impl Worker {
             time: gate.session.setup_time + times.sum(),
             merged: gate.chain.merged(),
             runs: gate.runs,
-            hook_patches: gate.hook_patches,
+            amendments: gate.amendments,
             new_tests: gate.new_tests,
         })
     }
@@ -96,18 +98,19 @@ impl Worker {
     pub fn merged(
         &self,
         job: &CheckJob,
-        hook_patches: &HookPatches,
+        amendments: &Amendments,
     ) -> Result<Vec<(TaskId, CommitId)>> {
-        Ok(self.chain(job, hook_patches)?.merged())
+        Ok(self.chain(job, amendments)?.merged())
     }
 
     /// A later candidate that does not merge is left out.
-    fn chain<'a>(&self, job: &'a CheckJob, hook_patches: &HookPatches) -> Result<Chain<'a>> {
+    fn chain<'a>(&self, job: &'a CheckJob, amendments: &Amendments) -> Result<Chain<'a>> {
         let mut chain = Chain { commits: Vec::new(), tip: job.onto.clone(), unfinished: None };
         for candidate in &job.candidates {
             if let Some(commit) = &candidate.commit {
                 let merge = self.repo.merge_work(&chain.tip, commit)?;
-                let patch = hook_patches.get(&candidate.task).map_or(&[][..], Vec::as_slice);
+                let Amendment { patch, message } =
+                    amendments.get(&candidate.task).cloned().unwrap_or_default();
                 let is_first = chain.commits.is_empty();
                 let is_locked = merge.stale_lockfiles.is_empty() || (is_first && !patch.is_empty());
                 let is_whole = merge.conflicts.is_empty() && is_locked;
@@ -116,8 +119,16 @@ impl Worker {
                 } else if !is_whole {
                     continue;
                 }
-                let tree = self.repo.apply(&merge.tree, patch)?;
-                chain.tip = self.repo.commit(&tree, &[&chain.tip], &candidate.message)?;
+                let tree = self.repo.apply(&merge.tree, &patch)?;
+                let parents = candidate
+                    .parents
+                    .as_ref()
+                    .map_or(vec![&chain.tip], |parents| parents.iter().collect());
+                chain.tip = self.repo.commit(
+                    &tree,
+                    &parents,
+                    message.as_ref().unwrap_or(&candidate.message),
+                )?;
             }
             chain.commits.push((candidate, chain.tip.clone()));
         }
@@ -141,7 +152,7 @@ struct Gate<'a> {
     chain: Chain<'a>,
     session: CheckSession<'a>,
     runs: Vec<CheckRun>,
-    hook_patches: HookPatches,
+    amendments: Amendments,
     new_tests: BTreeMap<TaskId, NewTests>,
 }
 
@@ -153,6 +164,12 @@ impl<'a> Gate<'a> {
             if !self.record(run) {
                 return Ok(());
             }
+        }
+        if let Some(hook) = &job.commit_msg
+            && let Some(refusal) = self.run_message_hook(hook).await?
+        {
+            self.record(refusal);
+            return Ok(());
         }
         let tip = self.chain.tip.clone();
         let mut projects = job.checks.clone();
@@ -306,66 +323,5 @@ impl<'a> Gate<'a> {
         let goes_on = !run.result.stops_the_work();
         self.runs.push(run);
         goes_on
-    }
-
-    /// Runs the hook once for all candidates. Only if it stages something is it run for each, to
-    /// tell whose commit that belongs in.
-    async fn run_hook(&mut self, hook: &str) -> std::result::Result<CheckRun, Stop> {
-        let (job, repo) = (self.job, &self.worker.repo);
-        let check = self.check(hook, CheckKind::Strict, !job.is_advisory);
-        let Verdict { mut run, staged } = self
-            .session
-            .judge(&check, &Target::new(repo, View::Committing, &job.onto, &self.chain.tip)?)
-            .await?;
-        if staged.is_empty() {
-            return Ok(run);
-        }
-        let mut position = 0;
-        while let Some((candidate, commit)) = self.chain.commits.get(position).cloned() {
-            let parent = self.chain.commits[..position]
-                .last()
-                .map_or(&job.onto, |(_, commit)| commit)
-                .clone();
-            position += 1;
-            let verdict = self
-                .session
-                .judge(&check, &Target::new(repo, View::Committing, &parent, &commit)?)
-                .await?;
-            run = verdict.run;
-            let objections = blocking(|| self.objections_to(&verdict.staged, &parent, &commit))?;
-            if !objections.is_empty() {
-                run.result = CheckResult::Failed;
-                run.output += &format!(
-                    "\nThe hook staged what nobody would be asked about: {}",
-                    objections.join("; ")
-                );
-            }
-            if run.result.stops_the_work() {
-                break;
-            }
-            self.hook_patches.entry(candidate.task.clone()).or_default().extend(verdict.staged);
-            self.chain = blocking(|| self.worker.chain(job, &self.hook_patches))?;
-        }
-        Ok(run)
-    }
-
-    /// What `patch` adds to `commit` that would have needed the person's approval there.
-    fn objections_to(
-        &self,
-        patch: &[u8],
-        parent: &CommitId,
-        commit: &CommitId,
-    ) -> Result<Vec<String>> {
-        let repo = &self.worker.repo;
-        let (own, tree) = (repo.changes(parent, commit)?, repo.apply(commit, patch)?);
-        let mut objections = repo.hazards(commit, &tree)?;
-        for staged in repo.changes(commit, &tree)? {
-            if self.job.protected.contains(&staged.path)
-                && own.iter().all(|change| change.path != staged.path)
-            {
-                objections.push(format!("{} is protected", staged.path));
-            }
-        }
-        Ok(objections)
     }
 }

@@ -143,6 +143,10 @@ impl<'a> CheckSession<'a> {
         blocking(|| Ok(self.worker.pool.acquire_for_setup(key, base.as_deref())?))
     }
 
+    pub fn last_worktree(&self) -> Option<&Worktree> {
+        self.worktree.as_ref().map(|(_, worktree)| worktree)
+    }
+
     /// Lets another session have its worktree.
     pub fn release(&mut self) {
         self.worktree = None;

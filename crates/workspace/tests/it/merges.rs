@@ -1,11 +1,110 @@
 //! What reaches the person's checkout, and what a merge that is cut short leaves there.
 
-use rota_workspace::Error;
+use rota_core::config::MergeStyle;
+use rota_workspace::{Error, Handover};
 
 use crate::project::*;
 
 fn merge(project: &Project) -> Result<(), Error> {
-    project.repo.prepare_handover()?.map_or(Ok(()), |handover| project.repo.hand_over(&handover))
+    merge_as(project, MergeStyle::Merge)
+}
+
+fn prepare(project: &Project, style: MergeStyle) -> Result<Option<Handover>, Error> {
+    project.repo.prepare_handover(style, &|| {
+        Ok("All\n\nRota-Run: run\nRota-Task: a\nRota-Task: b\n".to_owned())
+    })
+}
+
+fn merge_as(project: &Project, style: MergeStyle) -> Result<(), Error> {
+    prepare(project, style)?.map_or(Ok(()), |handover| project.repo.hand_over(&handover))
+}
+
+#[test]
+fn each_style_gives_its_history_and_takes_a_later_revision() {
+    let styles = [
+        (MergeStyle::Merge, "Merge branch 'rota/work'\nMine"),
+        (MergeStyle::Rebase, "Do b\nDo a\nMine"),
+        (MergeStyle::Squash, "All\nMine"),
+    ];
+    for (style, history) in styles {
+        let project = Project::new("true");
+        project.land("a", "echo 1 > a");
+        project.land("b", "touch b");
+        sh(&project.root, "touch mine; git add .; git commit -qm Mine");
+        merge_as(&project, style).unwrap();
+        assert_eq!(
+            sh(&project.root, "git log --first-parent --format=%s"),
+            format!("{history}\nBase\nFirst")
+        );
+        project.land("c", "echo 2 > a");
+        assert!(!project.repo.is_handed_back().unwrap());
+        merge_as(&project, style).unwrap();
+        assert_eq!(sh(&project.root, "ls; cat a; git status --short"), "a\nb\nmine\n2");
+    }
+}
+
+#[test]
+fn a_squash_by_hand_counts_as_merged_even_after_later_changes() {
+    let project = Project::new("true");
+    project.land("a", "echo 1 > a");
+    project.repo.publish().unwrap();
+    sh(&project.root, "git switch -q rota/work");
+    assert!(!project.repo.is_handed_back().unwrap());
+    sh(
+        &project.root,
+        "git switch -q main; git merge -q --squash rota/work; git commit -qm Squashed; echo 2 > a; git commit -qam Later",
+    );
+    assert!(project.repo.is_handed_back().unwrap());
+}
+
+#[test]
+fn a_merge_commit_passes_the_commit_msg_hook() {
+    let project = Project::new("true");
+    project.land("a", "touch a");
+    sh(
+        &project.root,
+        r#"touch mine; git add .; git commit -qm Mine
+        printf '#!/bin/sh\ngrep -q ^chore: "$1" && echo Seen: yes >> "$1"' > .git/hooks/commit-msg; chmod +x .git/hooks/commit-msg"#,
+    );
+    merge(&project).unwrap();
+    assert_eq!(
+        sh(&project.root, "git log -1 --format='%s%n%(trailers)'"),
+        "chore: merge branch 'rota/work'\nRota-Run: run\nSeen: yes"
+    );
+}
+
+#[test]
+fn a_pull_request_goes_where_git_and_gh_would_send_it() {
+    let remote = |name: &str, owner: &str| {
+        format!(
+            "git remote add {name} git@example.invalid:{owner}/r.git; git update-ref refs/remotes/{name}/trunk HEAD; git branch -qu {name}/trunk;"
+        )
+    };
+    let cases = [
+        (remote("hub", "o"), ["hub", "o/r", "hub", "o/r"]),
+        (remote("origin", "me") + &remote("upstream", "o"), ["origin", "me/r", "upstream", "o/r"]),
+        (
+            remote("mine", "me")
+                + &remote("origin", "o")
+                + "git config branch.main.pushRemote mine",
+            ["mine", "me/r", "origin", "o/r"],
+        ),
+    ];
+    for (script, expected) in cases {
+        let project = Project::new("true");
+        sh(&project.root, &script);
+        let route = project.repo.route(None, None).unwrap();
+        assert_eq!(
+            [
+                route.push_remote,
+                route.push_repository.unwrap(),
+                route.base_remote,
+                route.base_repository.unwrap()
+            ],
+            expected
+        );
+        assert_eq!(route.base.unwrap(), "trunk");
+    }
 }
 
 #[test]
@@ -17,14 +116,14 @@ fn only_the_runs_own_commits_are_taken() {
         let project = Project::new("touch kept oops");
         project.land("a", "touch a slip");
         sh(&project.root, &format!("git branch backup; {rewrite}"));
-        assert!(matches!(project.repo.push(None), Err(Error::DroppedBase { .. })));
+        assert!(matches!(project.repo.push("origin"), Err(Error::DroppedBase { .. })));
         merge(&project).unwrap();
         assert_eq!(
             sh(&project.root, "ls; git log --format=%s"),
             "a\nkept\nslip\nDo a\nBase\nFirst"
         );
         assert!(
-            project.repo.prepare_handover().unwrap().is_none()
+            prepare(&project, MergeStyle::Merge).unwrap().is_none()
                 && project.repo.is_handed_back().unwrap()
         );
     }
