@@ -7,13 +7,33 @@ process.on("SIGTERM", () => browser.close().then(() => process.exit()));
 const page = await browser.newPage();
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.message));
-page.on("dialog", (dialog) => faults.push(`a dialog opened: ${dialog.message()}`) && dialog.dismiss());
-page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
+let expectedQuestion;
+page.on("dialog", (dialog) => {
+  if (expectedQuestion && dialog.message().includes(expectedQuestion)) return dialog.accept();
+  faults.push(`a dialog opened: ${dialog.message()}`);
+  return dialog.dismiss();
+});
+// The page itself tells of a refusal or a lost server.
+page.on("console", (message) => message.type() === "error" && !/409|ERR_CONN|ERR_INCOMPLETE/.test(message.text()) && faults.push(message.text()));
 await page.setViewport({ width: 1180, height: 760 });
 
 const steps = {
   open: (url) => page.goto(url),
   click: (selector) => page.locator(selector).click(),
+  shiftClick: async (selector) => {
+    await page.keyboard.down("Shift");
+    await steps.click(selector);
+    await page.keyboard.up("Shift");
+  },
+  doubleClick: (selector) => page.locator(selector).click({ count: 2 }),
+  confirm: async (selector, question) => {
+    expectedQuestion = question;
+    await steps.click(selector);
+  },
+  press: (key) => page.keyboard.press(key),
+  reload: async () => page.reload(),
+  resize: (width, height) => page.setViewport({ width, height }),
+  holds: (expression) => page.waitForFunction(expression, { timeout: 60000, polling: 50 }),
   type: async (selector, text) => (await page.waitForSelector(selector)).type(text),
   shows: (selector, text) =>
     page.waitForFunction((s, t) => [...document.querySelectorAll(s)].some((e) => (e.value ?? e.textContent).includes(t)), { timeout: 60000, polling: 50 }, selector, text),

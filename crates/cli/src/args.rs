@@ -44,9 +44,9 @@ pub enum Command {
         #[arg(long)]
         panes: bool,
     },
-    /// Follow, review and steer a run in the browser
+    /// Start, follow, review and steer runs in the browser
     Web {
-        /// The port on 127.0.0.1 [default: a free one]
+        /// The port on 127.0.0.1 [default: the last one, or else a free one]
         #[arg(long, value_name = "N")]
         port: Option<u16>,
         /// Write the run to one HTML file, and serve nothing

@@ -29,6 +29,9 @@ pub enum ActionKind {
     Merge,
     MergePartial,
     PullRequest,
+    Sync,
+    Add,
+    Discard,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -96,6 +99,18 @@ pub fn for_run(run: &Run, tasks: &[Task], is_live: bool) -> Vec<Action> {
     kinds.into_iter().map(|kind| describe(kind, None)).collect()
 }
 
+/// What else can be done to a run. None of it is a next step, so no hint names it.
+pub fn others_for_run(run: &Run, is_live: bool) -> Vec<Action> {
+    use ActionKind::{Add, Discard, Sync};
+    let can_sync = run.state == RunState::Done && run.tip != run.base;
+    let kinds = [(Sync, can_sync), (Add, !run.is_on_private_base), (Discard, !is_live)];
+    kinds
+        .into_iter()
+        .filter(|(_, is_possible)| *is_possible)
+        .map(|(kind, _)| describe(kind, None))
+        .collect()
+}
+
 /// Whether a review has findings, or a verdict has named what is wrong.
 fn has_findings(tasks: &[Task]) -> bool {
     let names_a_fault = |task: &Task| match task.report() {
@@ -124,7 +139,7 @@ fn describe(kind: ActionKind, task: Option<&Task>) -> Action {
         Retry => ("Retry", "retry TASK \"what to try\"", "gives it another go"),
         Answer => ("Answer", "send TASK \"…\"", "answers its question"),
         Message => ("Send", "send TASK \"…\"", "writes to its agent"),
-        Cancel => ("Stop task", "reject TASK", "gives it up, with its work saved"),
+        Cancel => ("Cancel task", "reject TASK", "gives it up, with its work saved"),
         Revise if task.is_some() => {
             ("Revise", "revise --task TASK \"…\"", "asks its author for a change")
         }
@@ -141,6 +156,9 @@ fn describe(kind: ActionKind, task: Option<&Task>) -> Action {
         Diff => ("Diff", "diff", "shows the work"),
         Merge => ("Merge", "merge", "takes the work"),
         MergePartial => ("Merge what has landed", "merge --partial", "takes what has landed"),
+        Sync => ("Sync", "sync", "takes in the branch that the run came from"),
+        Add => ("Add a task", "add \"…\"", "adds a task with that brief"),
+        Discard => ("Discard", "discard", "throws the run away, with its branch and all its work"),
         PullRequest => ("Open a pull request", "pr", "opens a pull request"),
     };
     let id = task.map_or("", |task| task.id());

@@ -111,6 +111,7 @@ impl Kind {
             Self::Activity(
                 Activity::Told { text }
                 | Activity::Said { text }
+                | Activity::Returned { text }
                 | Activity::Called { input: text, .. },
             )
             | Self::Mail { text, .. } => Some(text.clone()),
@@ -142,6 +143,7 @@ impl fmt::Display for Kind {
             Self::Activity(Activity::Told { text }) => format!("was told: {}", line(text)),
             Self::Activity(Activity::Said { text }) => format!("said: {}", line(text)),
             Self::Activity(Activity::Called { tool, input }) => format!("{tool} {}", line(input)),
+            Self::Activity(Activity::Returned { text }) => format!("returned: {}", line(text)),
             Self::Activity(Activity::Refused { tool, input, reason }) => {
                 format!("refused {tool} {}: {}", line(input), line(reason))
             }

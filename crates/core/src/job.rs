@@ -245,6 +245,8 @@ pub struct CheckJob {
     pub is_advisory: bool,
     /// The base had no check, but the merged tree may have one.
     pub detects_check: bool,
+    /// The person lets more than one check run at a time.
+    pub may_overlap: bool,
     pub inherited: Option<Box<Inherited>>,
     pub reference: Reference,
 }
@@ -475,11 +477,28 @@ pub enum Answer {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "did", rename_all = "snake_case")]
 pub enum Activity {
-    Told { text: String },
-    Said { text: String },
-    Called { tool: String, input: String },
-    Refused { tool: String, input: String, reason: String },
-    Noted { text: String },
+    Told {
+        text: String,
+    },
+    Said {
+        text: String,
+    },
+    Called {
+        tool: String,
+        input: String,
+    },
+    /// What a call gave back, or the start of that.
+    Returned {
+        text: String,
+    },
+    Refused {
+        tool: String,
+        input: String,
+        reason: String,
+    },
+    Noted {
+        text: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -34,6 +34,17 @@ pub struct Criterion {
 }
 
 impl Summary {
+    /// All but the criteria, each list with its title. None is empty.
+    pub fn lists(&self) -> Vec<(&str, &Vec<String>)> {
+        let lists = [
+            ("Still to fix", &self.unmet),
+            ("Notes", &self.notes),
+            ("Optional findings", &self.optional_findings),
+            ("Known failures, which the base has too", &self.known_failures),
+        ];
+        lists.into_iter().filter(|(_, points)| !points.is_empty()).collect()
+    }
+
     pub fn new(run: &Run, tasks: &[Task]) -> Self {
         let counted =
             || tasks.iter().filter(|it| !it.is_dropped() && !it.is_held_for(&HoldKind::Cancelled));
@@ -146,14 +157,8 @@ impl fmt::Display for Summary {
             writeln!(out, "- {}: {}", words(status), short(text, 300))?;
             evidence.iter().take(2).try_for_each(|it| writeln!(out, "  - {}", short(it, 200)))?;
         }
-        let lists = [
-            ("Still to fix", &self.unmet),
-            ("Notes", &self.notes),
-            ("Optional findings", &self.optional_findings),
-            ("Known failures, which the base has too", &self.known_failures),
-        ];
         let mut has_written = !self.criteria.is_empty();
-        for (title, points) in lists.into_iter().filter(|(_, points)| !points.is_empty()) {
+        for (title, points) in self.lists() {
             writeln!(out, "{}{title}:", if has_written { "\n" } else { "" })?;
             has_written = true;
             points

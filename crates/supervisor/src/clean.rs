@@ -10,7 +10,7 @@ use rota_workspace::Repo;
 use serde::Serialize;
 
 use crate::lock::RunLock;
-use crate::{Fate, Home, Result};
+use crate::{Home, Result};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Cleaning {
@@ -72,7 +72,7 @@ impl Home {
             || (tasks.iter().all(is_given_up)
                 && tasks.iter().any(|task| task.state == TaskState::Cancelled));
         let has_no_work = run.tip == run.base && tasks.iter().all(|task| task.changes().is_empty());
-        let is_merged = lock.is_some() && self.find_fate(id)? == Some(Fate::Merged);
+        let is_merged = lock.is_some() && self.is_still_merged(id)?;
         let discard = format!("`rota discard --run {id}` throws it away");
         let reason = if lock.is_none() || self.has_follower(id) {
             "it is running".to_owned()

@@ -27,17 +27,22 @@ struct Record {
     fate: Fate,
     /// A run that has gone on since is open again.
     tip: CommitId,
+    /// The forge has the work, whatever the person's own branches have.
+    is_on_forge: bool,
 }
 
 impl Home {
     /// As it was last found.
-    pub(crate) fn known_fate(&self, run: &Run) -> Option<Fate> {
+    pub fn known_fate(&self, run: &Run) -> Option<Fate> {
         let record: Record = read_json(&self.run_folder(&run.id).join(FILE)).ok()??;
         (record.tip == run.tip || record.fate == Fate::Discarded).then_some(record.fate)
     }
 
     pub(crate) fn set_fate(&self, run: &str, fate: Fate, tip: &CommitId) -> Result<()> {
-        Ok(write_json(&self.run_folder(run).join(FILE), &Record { fate, tip: tip.clone() })?)
+        Ok(write_json(
+            &self.run_folder(run).join(FILE),
+            &Record { fate, tip: tip.clone(), is_on_forge: false },
+        )?)
     }
 
     /// Asks the person's repository whether the run is merged, and the forge if it has a pull request.
@@ -61,21 +66,35 @@ impl Home {
     /// A pull request that was merged without the run's latest commits leaves the run open.
     pub(crate) fn note_merge_on_forge(&self, run: &str, pull: &Pull) -> Result<()> {
         let repo = self.repo(run)?;
-        if pull.state == PullState::Merged && repo.was_pushed()? {
-            self.set_fate(run, Fate::Merged, &repo.tip()?)?;
+        if pull.state == PullState::Merged && repo.is_part_of(&pull.head)? {
+            write_json(
+                &self.run_folder(run).join(FILE),
+                &Record { fate: Fate::Merged, tip: repo.tip()?, is_on_forge: true },
+            )?;
         }
         Ok(())
     }
 
+    /// Whether it is merged, asked afresh: the person may have undone a merge. For what removes work.
+    pub(crate) fn is_still_merged(&self, run: &str) -> Result<bool> {
+        let file = self.run_folder(run).join(FILE);
+        let is_doubtful = read_json::<Record>(&file)?
+            .is_some_and(|it| it.fate == Fate::Merged && !it.is_on_forge);
+        if is_doubtful && self.repo(run).is_ok() {
+            remove(&file)?;
+        }
+        Ok(self.find_fate(run)? == Some(Fate::Merged))
+    }
+
     /// What the person would lose with the run.
     pub fn losses(&self, run: &RunId) -> Result<Vec<String>> {
-        let (fate, (stored, tasks)) = (self.find_fate(run)?, self.store.snapshot(run)?);
+        let (is_merged, (stored, tasks)) = (self.is_still_merged(run)?, self.store.snapshot(run)?);
         if !self.repo_path(run).exists() {
             return Ok(Vec::new());
         }
         let (repo, mut losses) = (Repo::open(&self.repo_path(run))?, Vec::new());
         let landed = tasks.iter().filter(|task| task.landed().is_some()).count();
-        if fate.is_none() && stored.tip != stored.base {
+        if !is_merged && stored.tip != stored.base {
             losses.push(format!(
                 "the branch {}, with the unmerged work of {}",
                 stored.branch,

@@ -79,7 +79,9 @@ impl Home {
         };
         repo.hand_over(&handover)?;
         board.adopt_signed(repo.tip()?);
-        self.set_fate(run, Fate::Merged, &board.run().tip)?;
+        if board.run().state == RunState::Done {
+            self.set_fate(run, Fate::Merged, &board.run().tip)?;
+        }
         board.notice(format!(
             "merged {} into {}",
             count(merged.changes.len(), "file"),

@@ -134,6 +134,13 @@ impl Follower {
         if board.run().state != RunState::Done {
             return Ok(Some(Turn::Work));
         }
+        if repo.has_private_commits(&pull.head)? {
+            self.news.push(format!(
+                "it waits, since you have commits on {}; `rota pr` pushes them",
+                board.run().branch
+            ));
+            return Ok(None);
+        }
         clock::tick(&home.store, &mut board)?;
         board.adopt_tip(repo.take_persons_commits()?);
         let turn = self.act(home, &mut board, &repo, &pull)?;
@@ -191,10 +198,12 @@ impl Follower {
         repo: &Repo,
     ) -> Result<Option<Turn>> {
         let (remote, branch) = (self.opened.push_remote.clone(), board.run().branch.clone());
-        if let Some(theirs) = repo.fetch(&remote, &branch, true)?
-            && self.take_in(board, repo, &format!("{remote}/{branch}"), &theirs)?
-        {
-            return Ok(Some(Turn::Work));
+        if let Some(theirs) = repo.fetch(&remote, &branch, true)? {
+            if repo.follow_rewrite(&theirs)? {
+                board.adopt_signed(theirs);
+            } else if self.take_in(board, repo, &format!("{remote}/{branch}"), &theirs)? {
+                return Ok(Some(Turn::Work));
+            }
         }
         // The forge takes a moment to show a push.
         if self.pushed.as_ref() == Some(&board.run().tip) {
@@ -252,7 +261,7 @@ impl Follower {
         };
         let mut to_fix = Vec::new();
         for job in failures {
-            match self.opened.following.take_failure(job, &of_base) {
+            match self.opened.following.take_failure(job, &pull.head, &of_base) {
                 Step::Fix => to_fix.push((job, self.forge.log(self.url(), job)?)),
                 Step::Report => self.tell(
                     board,

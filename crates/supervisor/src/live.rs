@@ -21,6 +21,8 @@ pub struct RunView {
     pub activities: Vec<TaskActivity>,
     /// The run's agent jobs. For a job that is still running, `last_seen_at` is the current time.
     pub jobs: Vec<JobRecord>,
+    /// A process is supervising it.
+    pub is_live: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,8 +90,8 @@ impl Home {
     pub fn run_view(&self, run: &str) -> Result<RunView> {
         let was_live = self.is_supervised(run);
         let (board, mut jobs) = (self.store.board(run)?, self.store.jobs(run)?);
-        let status =
-            Status::new(self, board.run(), board.tasks(), was_live || self.is_supervised(run));
+        let is_live = was_live || self.is_supervised(run);
+        let status = Status::new(self, board.run(), board.tasks(), is_live);
         let mut activities = Vec::new();
         for (task, shown) in board.tasks().iter().zip(&status.tasks) {
             let is_busy = matches!(shown.state, TaskState::Running | TaskState::Reviewing);
@@ -116,26 +118,44 @@ impl Home {
         for (activity, task) in activities.iter_mut().zip(board.tasks()) {
             activity.time_ms = times.get(task.id().as_str()).copied().unwrap_or(0);
         }
-        Ok(RunView { status, board, activities, jobs })
+        Ok(RunView { status, board, activities, jobs, is_live })
     }
 
-    pub fn transcript(&self, run: &str, task: &str) -> Result<Vec<Event>> {
-        let mut events = self.store.last_events(run, task, TRANSCRIPT)?;
+    /// The task's latest events, or with `is_whole` all of them, and whether any were left out.
+    pub fn transcript(&self, run: &str, task: &str, is_whole: bool) -> Result<(Vec<Event>, bool)> {
+        let mut events =
+            self.store.last_events(run, task, if is_whole { u32::MAX } else { TRANSCRIPT })?;
+        let is_cut = !is_whole && events.len() == TRANSCRIPT as usize;
         events.retain(|event| !event.kind.is_bookkeeping());
-        Ok(events)
+        Ok((events, is_cut))
     }
 
     /// The change that a task has made or, if it is a reviewer's, is about.
     pub fn patch(&self, board: &Board, task: &Task) -> Result<String> {
-        let run = board.run();
-        let judged =
-            || (run.diff_from.as_ref().unwrap_or(&run.base).to_string(), run.tip.to_string());
-        let range = task
-            .range()
-            .or_else(|| (task.kind == TaskKind::Acceptance || task.spec.diff).then(judged));
-        let Some((repo, (from, to))) = self.repo(&run.id).ok().zip(range) else {
+        let Some((repo, (from, to))) = self.repo(&board.run().id).ok().zip(range_of(board, task))
+        else {
             return Ok(String::new());
         };
         Ok(String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned())
     }
+
+    /// All that a check has printed, with its colours. `log` is the file that its run names.
+    pub fn check_output(&self, log: &str) -> Option<String> {
+        let log = fs_err::canonicalize(log).ok()?;
+        let run = log.parent().filter(|folder| folder.ends_with("checks"))?.parent()?;
+        let is_a_runs = fs_err::canonicalize(self.run_folder(run.file_name()?.to_str()?))
+            .is_ok_and(|folder| folder == run);
+        let log = Some(&log)
+            .filter(|log| is_a_runs && log.extension().is_some_and(|ending| ending == "log"))?;
+        fs_err::read_to_string(log.with_extension(rota_worker::COLOURED_LOG))
+            .or_else(|_| fs_err::read_to_string(log))
+            .ok()
+    }
+}
+
+/// The commits between which a task's change lies, or the change that it is about.
+pub fn range_of(board: &Board, task: &Task) -> Option<(String, String)> {
+    let run = board.run();
+    let judged = || (run.diff_from.as_ref().unwrap_or(&run.base).to_string(), run.tip.to_string());
+    task.range().or_else(|| (task.kind == TaskKind::Acceptance || task.spec.diff).then(judged))
 }

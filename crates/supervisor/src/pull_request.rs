@@ -1,15 +1,15 @@
 //! Pushes a run's branch, and opens or updates its pull request.
 
-use rota_core::RunId;
 use rota_core::board::Board;
 use rota_core::forge::{Description, Following, PullState};
 use rota_core::text::inert;
+use rota_core::{Problem, RunId};
 use rota_workspace::{Repo, read_json, write_json};
 use serde::{Deserialize, Serialize};
 
 use crate::finish::untracked_warning;
 use crate::forge::{self, Forge, NewPull};
-use crate::{Home, Result, clock};
+use crate::{Error, Home, Result, clock};
 
 const FILE: &str = "pull-request.json";
 
@@ -45,11 +45,20 @@ impl Home {
         let (_lock, mut board, repo) = self.take_finished(run, options.is_partial)?;
         let forge = forge::of(&repo.checkout().root)?;
         let mut warnings = Vec::from_iter(untracked_warning(&repo)?);
-        let is_open = |opened: &Opened| {
-            forge.pull(&opened.url).is_ok_and(|pull| pull.state == PullState::Open)
-        };
         let earlier = self.opened(run)?;
-        if let Some(opened) = earlier.as_ref().filter(|opened| is_open(opened)) {
+        let pull = earlier.as_ref().and_then(|opened| forge.pull(&opened.url).ok());
+        if let Some((opened, pull)) = earlier.as_ref().zip(pull.as_ref())
+            && pull.state == PullState::Merged
+            && repo.is_part_of(&pull.head)?
+        {
+            return Err(Error::Refused(Problem::new(format!(
+                "{} is merged, with all of the run's work",
+                opened.url
+            ))));
+        }
+        if let Some(opened) =
+            earlier.as_ref().filter(|_| pull.is_some_and(|pull| pull.state == PullState::Open))
+        {
             self.push(&mut board, &repo, &opened.push_remote)?;
             describe(&*forge, opened, &board)?;
             return Ok(PullRequest { url: opened.url.clone(), warnings });
@@ -98,6 +107,10 @@ impl Home {
         board.adopt_signed(repo.tip()?);
         clock::commit(&mut self.store, board, &[])?;
         Ok(pushed?)
+    }
+
+    pub fn has_pull_request(&self, run: &str) -> bool {
+        self.run_folder(run).join(FILE).exists()
     }
 
     pub(crate) fn opened(&self, run: &str) -> Result<Option<Opened>> {

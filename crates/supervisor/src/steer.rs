@@ -30,6 +30,10 @@ impl Home {
     /// Has the run's supervisor carry out `command`. If there is none, does so itself, but starts
     /// no job. Returns what was done.
     pub fn steer(&mut self, run: &RunId, command: &Command) -> Result<String> {
+        // With no repository the run could never act on it.
+        if *command != Command::Stop {
+            self.repo(run)?;
+        }
         self.see_through(run, self.store.submit(run, command)?)
     }
 

@@ -1,7 +1,13 @@
 // Keeps the page current, and sends its forms. All markup comes from the server.
 
-/** @type {Map<string, string>} Each part's markup, as the server last sent it. */
-const sent = new Map([...document.querySelectorAll("[data-part]")].map((part) => [part.id, part.outerHTML]));
+import { draftsOf, forgetDrafts, remembered, remember, showReview } from "./review.js";
+
+/** @type {{ morph: (old: Element, fresh: Element, options: object) => void }} */
+const morpher = /** @type {any} */ (globalThis).Idiomorph;
+/** How long a button that decides something is off, after its question has changed or moved. */
+const SETTLE_MS = 600;
+const RETRY_MS = 1000;
+
 let timer = 0;
 let isLoading = false;
 let isStale = false;
@@ -12,26 +18,45 @@ function say(text, isError) {
   answer.textContent = text;
   answer.className = isError ? "error" : "";
   document.getElementById("answer")?.replaceChildren(answer);
-  setTimeout(() => answer.remove(), isError ? 12000 : 4000);
+  setTimeout(() => answer.remove(), isError ? 20000 : 6000);
 }
 
-/** Swaps a part, and keeps what the person has opened, scrolled or typed in it.
- * @param {Element} old @param {Element} fresh @returns {void} */
-function swap(old, fresh) {
-  const focused = document.activeElement;
-  const open = [...old.querySelectorAll("details[open]")].map((details) => details.id);
-  const texts = [...old.querySelectorAll("textarea")];
-  const scrolled = [old.scrollTop, old.querySelector(".scroll")?.scrollLeft ?? 0];
-  old.replaceWith(fresh);
-  for (const id of open) document.getElementById(id)?.setAttribute("open", "");
-  for (const text of texts) {
-    const empty = document.getElementById(text.id);
-    text.placeholder = empty?.getAttribute("placeholder") ?? "";
-    empty?.replaceWith(text);
+/** Where each deciding button is, and what it is about.
+ * @returns {Map<HTMLButtonElement, string>} */
+function decisions() {
+  const buttons = [...document.querySelectorAll("button[data-decides]")].filter((it) => it instanceof HTMLButtonElement);
+  return new Map(buttons.map((it) => [it, `${it.form?.dataset.seen} ${it.value} ${Math.round(it.getBoundingClientRect().top)}`]));
+}
+
+/** Makes the page like `fresh`, and keeps what the person has opened, loaded or typed.
+ * @param {Document} fresh @returns {void} */
+function morph(fresh) {
+  const [old, next, before] = [document.getElementById("page"), fresh.getElementById("page"), decisions()];
+  if (!old || !next) return;
+  /** @param {Element} kept @param {Element} other @returns {boolean} */
+  const beforeNodeMorphed = (kept, other) => {
+    if (kept.id && kept.matches("textarea, select, input:not([type=hidden])")) return false;
+    const version = kept.getAttribute?.("data-version");
+    return !version || version !== other.getAttribute("data-version");
+  };
+  /** @param {string} name @returns {boolean} */
+  const beforeAttributeUpdated = (name) => !["open", "disabled", "aria-busy"].includes(name);
+  morpher.morph(old, next, { callbacks: { beforeNodeMorphed, beforeAttributeUpdated } });
+  document.title = fresh.title;
+  restore();
+  for (const [button, question] of decisions()) {
+    if (before.get(button) === question) continue;
+    button.disabled = true;
+    setTimeout(() => (button.disabled = false), SETTLE_MS);
   }
-  fresh.scrollTop = scrolled[0];
-  fresh.querySelector(".scroll")?.scrollTo(scrolled[1], 0);
-  if (focused instanceof HTMLTextAreaElement) focused.focus();
+}
+
+/** @returns {void} */
+function restore() {
+  for (const box of document.querySelectorAll("textarea")) {
+    if (box.id && !box.value) box.value = remembered(box.id) ?? "";
+  }
+  showReview();
 }
 
 /** @returns {Promise<void>} */
@@ -40,59 +65,70 @@ async function refresh() {
   if (isLoading) return;
   clearTimeout(timer);
   [isLoading, isStale] = [true, false];
+  let wait = RETRY_MS;
   try {
-    const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
-    // A diff that is being commented on stands still, and so must the button that approves it.
-    const parts = document.querySelector("tr.comment") ? "header[data-part], nav[data-part]" : "[data-part]";
-    for (const fresh of page.querySelectorAll(parts)) {
-      const old = document.getElementById(fresh.id);
-      if (!old || sent.get(fresh.id) === fresh.outerHTML) continue;
-      sent.set(fresh.id, fresh.outerHTML);
-      swap(old, fresh);
-    }
-    document.title = page.title;
-    timer = setTimeout(refresh, isStale ? 0 : Number(page.body.dataset.shelfLife ?? 30000));
+    const url = new URL(location.href);
+    url.searchParams.set("have", document.querySelector(".change")?.getAttribute("data-version") ?? "");
+    const response = await fetch(url);
+    if (!response.ok) throw new Error(await response.text());
+    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+    morph(fresh);
+    wait = isStale ? 0 : Number(fresh.body.dataset.shelfLife);
+    document.body.classList.remove("offline");
+    if (changes?.readyState === EventSource.CLOSED) listen();
   } catch {
-    say("The page has lost its server. Run rota web again.", true);
+    document.body.classList.add("offline");
   }
+  timer = setTimeout(refresh, wait);
   isLoading = false;
+}
+
+/** @param {HTMLFormElement} form @param {HTMLElement | null} button @returns {Promise<void>} */
+async function send(form, button) {
+  const fields = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, String(value)]));
+  const drafts = form.matches(".review") ? draftsOf() : [];
+  fields.set("seen", form.dataset.seen ?? "");
+  fields.set("comments", JSON.stringify(drafts));
+  // The person may type on while the form is under way, so only what was sent is taken out.
+  const box = form.querySelector("textarea");
+  const sentText = box?.value ?? "";
+  const response = await fetch(form.getAttribute("action") ?? "", { method: "POST", body: fields });
+  say(await response.text(), !response.ok);
+  if (!response.ok) return;
+  if (box?.name === "text") remember(box.id, (box.value = box.value.replace(sentText, "")));
+  if (form.matches(".review")) forgetDrafts(drafts);
+  const next = response.headers.get("go-to");
+  if (next) location.assign(new URL(next, document.baseURI));
 }
 
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const form = event.target;
-  if (!(form instanceof HTMLFormElement) || form.ariaBusy) return;
-  const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]);
-  // The person may type on while the form is under way, so only what was sent is taken out.
-  const box = form.querySelector("textarea");
-  const sentText = box?.value ?? "";
+  const [form, question] = [event.target, event.submitter?.dataset.confirm];
+  if (!(form instanceof HTMLFormElement) || form.ariaBusy || (question && !confirm(question))) return;
   form.ariaBusy = "true";
+  await send(form, event.submitter).catch(() => say("That was not sent, since the page has lost its server.", true));
+  form.ariaBusy = null;
+  await refresh();
+});
+
+document.addEventListener("click", async (event) => {
+  const button = event.target instanceof Element ? event.target.closest("button") : null;
+  // The second half of a double click may land on the next question.
+  if (button?.dataset.decides !== undefined && event.detail > 1) event.preventDefault();
+  const [url, part] = [button?.dataset.load, button?.closest("[data-loads]")];
+  if (!url || !part) return;
   try {
-    const response = await fetch("act", { method: "POST", body: new URLSearchParams(fields) });
-    say(await response.text(), !response.ok);
-    if (response.ok && box) {
-      box.value = box.value.replace(sentText, "");
-      if (!box.value) box.closest("tr.comment")?.remove();
-    }
-  } finally {
-    form.ariaBusy = null;
-    await refresh();
+    const response = await fetch(url);
+    if (!response.ok) return say(await response.text(), true);
+    part.replaceChildren(...new DOMParser().parseFromString(await response.text(), "text/html").body.childNodes);
+    showReview();
+  } catch {
+    say("That cannot be loaded, since the page has lost its server.", true);
   }
 });
 
-document.addEventListener("reset", (event) => {
-  if (event.target instanceof Element) event.target.closest("tr.comment")?.remove();
-  void refresh();
-});
-
-document.addEventListener("click", (event) => {
-  const button = event.target instanceof Element ? event.target.closest("[data-line]") : null;
-  const row = document.querySelector("template")?.content.firstElementChild?.cloneNode(true);
-  if (!button || !(row instanceof Element)) return;
-  row.querySelector("[name=file]")?.setAttribute("value", button.closest("[data-file]")?.getAttribute("data-file") ?? "");
-  row.querySelector("[name=line]")?.setAttribute("value", button.getAttribute("data-line") ?? "");
-  button.closest("tr")?.after(row);
-  row.querySelector("textarea")?.focus();
+document.addEventListener("input", ({ target }) => {
+  if (target instanceof HTMLTextAreaElement && target.name === "text") remember(target.id, target.value);
 });
 
 // A browser has few connections to one host, so a hidden tab gives its own up.
@@ -103,8 +139,9 @@ let changes;
 function listen() {
   changes?.close();
   changes = document.hidden ? undefined : new EventSource("events");
-  for (const name of ["open", "message"]) changes?.addEventListener(name, refresh);
+  for (const name of ["open", "message", "error"]) changes?.addEventListener(name, refresh);
 }
 
 document.addEventListener("visibilitychange", listen);
+restore();
 listen();

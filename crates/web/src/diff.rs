@@ -1,16 +1,14 @@
-//! A patch as tables, with each finding under its line.
+//! One file's diff as a table, with each finding under its line.
 
 use maud::{Markup, html};
-use rota_core::TaskId;
-use rota_core::report::{Finding, Severity};
+use rota_core::board::{Task, TaskKind};
+use rota_core::report::{Finding, Report, Severity};
 use rota_core::text::{head, inert};
 
+use crate::change::EXPORTED_BYTES;
 use crate::highlight::Highlighter;
-
-/// Past these a browser would crawl. `rota diff` has the rest.
-const SHOWN_LINES: usize = 10_000;
-const LINE_BYTES: usize = 2_000;
-const HIGHLIGHTED_LINES: usize = 2_000;
+use crate::patch::{File, Row};
+use crate::prose::markdown;
 
 pub struct Remark<'a> {
     pub by: &'a str,
@@ -19,138 +17,83 @@ pub struct Remark<'a> {
     pub is_outdated: bool,
 }
 
-#[derive(Default)]
-struct File<'a> {
-    path: &'a str,
-    /// What git says of it, such as a new mode.
-    facts: Vec<&'a str>,
-    rows: Vec<Row<'a>>,
-}
-
-#[derive(Debug, PartialEq)]
-enum Row<'a> {
-    Gap(&'a str),
-    /// A removed line has only its old number, and an added one only its new.
-    Line {
-        old: Option<u32>,
-        new: Option<u32>,
-        text: &'a str,
-    },
-}
-
-fn parse(patch: &str) -> Vec<File<'_>> {
-    let (mut files, mut old, mut new): (Vec<File<'_>>, u32, u32) = (Vec::new(), 0, 0);
-    for line in patch.lines().take(SHOWN_LINES) {
-        if let Some(names) = line.strip_prefix("diff --git ") {
-            files.push(File {
-                path: names.rsplit_once(" b/").map_or(names, |(_, path)| path),
-                ..File::default()
-            });
-            continue;
+pub fn remarks(task: &Task) -> Vec<Remark<'_>> {
+    let is_acceptance = task.kind == TaskKind::Acceptance;
+    let mut remarks = Vec::new();
+    for round in &task.reviews {
+        let is_outdated =
+            !is_acceptance && task.work().is_some_and(|work| work.commit != round.commit);
+        for finding in &round.review.findings {
+            remarks.push(Remark { by: &round.reviewer, finding, is_outdated });
         }
-        let Some(file) = files.last_mut() else { continue };
-        let next = |number: &mut u32| Some(std::mem::replace(number, number.saturating_add(1)));
-        let row = match line.split_at_checked(1) {
-            Some(("@", _)) => {
-                let mut starts = line.split(' ').skip(1).map(|range| {
-                    range.split(',').next().and_then(|start| start.get(1..)?.parse().ok())
-                });
-                old = starts.next().flatten().unwrap_or(0);
-                new = starts.next().flatten().unwrap_or(0);
-                Row::Gap(line)
-            }
-            _ if file.rows.is_empty() => {
-                if let Some(path) = line.strip_prefix("+++ b/") {
-                    file.path = path.trim_end_matches('\t');
-                }
-                let dull = ["index ", "--- ", "+++ ", "similarity ", "rename to "];
-                if !dull.iter().any(|start| line.starts_with(start)) {
-                    file.facts.push(line);
-                }
-                continue;
-            }
-            Some(("+", text)) => Row::Line { old: None, new: next(&mut new), text },
-            Some(("-", text)) => Row::Line { old: next(&mut old), new: None, text },
-            Some((" ", text)) => Row::Line { old: next(&mut old), new: next(&mut new), text },
-            _ => Row::Gap(line),
+    }
+    // The review of a whole run is a report too, and is among the rounds already.
+    if !is_acceptance {
+        for finding in task.report().into_iter().flat_map(Report::findings) {
+            remarks.push(Remark { by: &task.spec.role, finding, is_outdated: false });
+        }
+    }
+    remarks
+}
+
+pub struct Table<'a> {
+    pub file: &'a File<'a>,
+    pub is_highlighted: bool,
+    /// The project's folder in its repository.
+    pub folder: &'a str,
+    /// On a live page, lines can be commented on, and none is cut.
+    pub is_live: bool,
+    /// The address of the file with all its unchanged lines.
+    pub unfolded: Option<String>,
+}
+
+impl Table<'_> {
+    /// Takes from `remarks` those that it shows.
+    pub fn render(&self, remarks: &mut Vec<Remark<'_>>) -> Markup {
+        let mut highlighter = if self.is_highlighted {
+            Highlighter::new(self.file.path)
+        } else {
+            Highlighter::default()
         };
-        file.rows.push(row);
-    }
-    files
-}
-
-/// With a `task`, its lines can be commented on.
-pub fn render(
-    patch: &str,
-    folder: &str,
-    mut remarks: Vec<Remark<'_>>,
-    task: Option<&TaskId>,
-) -> Markup {
-    let mut highlights_left = HIGHLIGHTED_LINES;
-    let mut files = Vec::new();
-    for file in parse(patch) {
-        let mut highlighter = Highlighter::default();
-        if highlights_left >= file.rows.len() {
-            highlights_left -= file.rows.len();
-            highlighter = Highlighter::new(file.path);
-        }
-        files.push(table(&file, highlighter, folder, &mut remarks, task));
-    }
-    html! {
-        @if !remarks.is_empty() {
-            section { h2 { "Findings outside the diff" } @for remark in &remarks { (note(remark, true)) } }
-        }
-        @for file in files { (file) }
-        @if patch.lines().nth(SHOWN_LINES).is_some() { p.warning { "Only the first " (SHOWN_LINES) " lines are shown. " code { "rota diff" } " has them all." } }
-        @if let Some(task) = task {
-            template #comment { tr.comment { td colspan="3" { form.controls {
-                input type="hidden" name="task" value=(task);
-                input type="hidden" name="file";
-                input type="hidden" name="line";
-                textarea name="text" rows="2" placeholder="What should its author change here?" aria-label="Comment" {}
-                button.primary name="action" value="revise" { "Send to author" }
-                button type="reset" { "Cancel" }
-            } } } }
-        }
-    }
-}
-
-fn table(
-    file: &File<'_>,
-    mut highlighter: Highlighter,
-    folder: &str,
-    remarks: &mut Vec<Remark<'_>>,
-    task: Option<&TaskId>,
-) -> Markup {
-    let mut last_line = 1;
-    let mut row = |row: &Row<'_>| match *row {
-        Row::Gap(text) => {
-            highlighter.restart();
-            html! { tr.gap { td colspan="3" { (text) } } }
-        }
-        Row::Line { old, new, text } => {
-            last_line = new.unwrap_or(last_line);
-            let is_here = |remark: &mut Remark<'_>| {
-                let Finding { line, file: Some(cited), .. } = remark.finding else { return false };
-                new.is_some() && *line == new && is_file(cited, file.path, folder)
-            };
-            html! {
-                tr.added[old.is_none()].removed[new.is_none()] {
-                    td.number { @if let Some(old) = old { (old) } }
-                    td.number {
-                        @if let Some(new) = new { (new) }
-                        @if task.is_some() { button type="button" data-line=(last_line) aria-label={ "Comment on line " (last_line) } { "+" } }
-                    }
-                    td.code { (highlighter.line(&inert(head(text, LINE_BYTES)), new.is_some())) @if text.len() > LINE_BYTES { " …" } }
-                }
-                @for remark in remarks.extract_if(.., is_here) { tr { td colspan="3" { (note(&remark, false)) } } }
+        let mut row = |row: &Row<'_>| match *row {
+            Row::Gap(text) => {
+                highlighter.restart();
+                let unfolded = self.unfolded.as_ref().filter(|_| text.starts_with('@'));
+                html! { tr.gap { td colspan="3" { @if let Some(url) = unfolded { button type="button" data-load=(url) { "Unfold" } " " } (text) } } }
             }
-        }
-    };
-    html! {
-        section.file data-file=(file.path) {
-            h3 { (file.path) small { (file.facts.join(" · ")) } }
-            table.diff { colgroup { col.number; col.number; col; } @for line in &file.rows { (row(line)) } }
+            Row::Line { old, new, text } => {
+                let is_here = |remark: &mut Remark<'_>| {
+                    let Finding { line, file: Some(cited), .. } = remark.finding else {
+                        return false;
+                    };
+                    new.is_some()
+                        && *line == new
+                        && !remark.is_outdated
+                        && is_file(cited, self.file.path, self.folder)
+                };
+                let shown = if self.is_live { text } else { head(text, EXPORTED_BYTES) };
+                html! {
+                    tr.added[old.is_none()].removed[new.is_none()] data-old=[old] data-new=[new] {
+                        (self.number("old", old)) (self.number("new", new))
+                        td.code {
+                            (highlighter.line(&inert(shown), new.is_some()))
+                            @if shown.len() < text.len() { span.warning { " [" (text.len() - shown.len()) " more bytes of this line are left out]" } }
+                        }
+                    }
+                    @for remark in remarks.extract_if(.., is_here) { tr { td colspan="3" { (note(&remark, false)) } } }
+                }
+            }
+        };
+        html! { table.diff { colgroup { col.number; col.number; col; } @for line in &self.file.rows { (row(line)) } } }
+    }
+
+    fn number(&self, side: &str, line: Option<u32>) -> Markup {
+        html! {
+            td.number { @match line {
+                Some(line) if self.is_live => button type="button" data-side=(side) data-line=(line) title="Comment" { (line) },
+                Some(line) => (line),
+                None => {}
+            } }
         }
     }
 }
@@ -161,37 +104,15 @@ fn is_file(cited: &str, path: &str, folder: &str) -> bool {
     cited == path || format!("{folder}/{cited}") == path
 }
 
-fn note(Remark { by, finding, is_outdated }: &Remark<'_>, names_place: bool) -> Markup {
+pub fn note(Remark { by, finding, is_outdated }: &Remark<'_>, names_place: bool) -> Markup {
     let is_required = finding.severity == Severity::Required;
     html! {
-        div.finding.outdated[*is_outdated] {
+        div.finding.outdated[*is_outdated] tabindex="-1" {
             span.badge.failed[is_required] { @if is_required { "required" } @else { "optional" } } " " strong { (by) }
             @if let Some(file) = finding.file.as_ref().filter(|_| names_place) { " " code { (file) @if let Some(line) = finding.line { ":" (line) } } }
             @if *is_outdated { small { "on an earlier version" } }
             @if finding.unverified { small { "unverified" } }
-            p.text { (finding.text) }
+            (markdown(&finding.text))
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn lines_that_look_like_headers_stay_lines() {
-        let files = parse(
-            "diff --git a/a b/c b/a b/c\n--- a/a b/c\t\n+++ b/a b/c\t\n@@ -7,2 +9 @@\n--- x\n+++ b/y\n same\n",
-        );
-        assert_eq!(files[0].path, "a b/c");
-        let line = |old, new, text| Row::Line { old, new, text };
-        assert_eq!(
-            files[0].rows[1..],
-            [
-                line(Some(7), None, "-- x"),
-                line(None, Some(9), "++ b/y"),
-                line(Some(8), Some(10), "same")
-            ]
-        );
     }
 }

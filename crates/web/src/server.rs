@@ -1,28 +1,34 @@
 //! Serves the page on loopback, to whoever has its secret address.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Path, Request, State};
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::extract::{DefaultBodyLimit, Path, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::sse::{Event, Sse};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Form, Router};
-use rota_core::action::ActionKind;
-use rota_core::board::{Caller, Command};
-use rota_core::{Advice, Problem, RunId};
+use rota_core::Advice;
 use rota_supervisor::{Home, Result};
-use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
-use crate::page::Page;
+use crate::act::{self, Act, Done};
+use crate::address::Address;
+use crate::page::{Page, Wish};
+use crate::{change, checks, home};
 
-const SCRIPT: &str = include_str!("../assets/page.js");
+const SCRIPTS: [(&str, &str); 3] = [
+    ("page.js", include_str!("../assets/page.js")),
+    ("review.js", include_str!("../assets/review.js")),
+    ("idiomorph.js", include_str!("../assets/idiomorph.min.js")),
+];
+/// A review quotes the lines that it is about.
+const LARGEST_FORM_BYTES: usize = 16 << 20;
 /// Changes that come faster than this are announced together.
 const FRAME: Duration = Duration::from_millis(250);
 const HEADERS: [(&str, &str); 4] = [
@@ -35,51 +41,36 @@ const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
-/// Gives a command, or with none resumes the run, and says what was done.
-pub type Act = fn(&mut Home, &RunId, Option<&Command>) -> Result<String>;
-
 pub struct Server {
     listener: TcpListener,
     site: Arc<Site>,
 }
 
 struct Site {
-    run: RunId,
-    port: u16,
-    /// It is in the path, since a cookie would go to every other port of this host too.
-    token: String,
+    address: Address,
+    /// Where `rota web` was started.
+    here: PathBuf,
     act: Act,
     changes: watch::Sender<()>,
 }
 
-#[derive(Deserialize)]
-struct ActionForm {
-    action: ActionKind,
-    #[serde(default)]
-    task: String,
-    #[serde(default)]
-    text: String,
-    seen: Option<u32>,
-    file: Option<String>,
-    line: Option<u32>,
-}
+type Shared = State<Arc<Site>>;
 
 impl Server {
-    /// Port 0 is any free one.
-    pub fn bind(port: u16, run: RunId, act: Act) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
-            Problem::new(format!("port {port} cannot be used: {error}"))
-                .hint("leave `--port` out to get a free one")
-        })?;
+    pub fn bind(home: &Home, port: Option<u16>, here: &std::path::Path, act: Act) -> Result<Self> {
+        let (address, listener) = Address::bind(home, port)?;
         listener.set_nonblocking(true)?;
-        let port = listener.local_addr()?.port();
-        let token = uuid::Uuid::new_v4().simple().to_string();
-        let site = Site { run, port, token, act, changes: watch::Sender::new(()) };
+        let site = Site { address, here: here.to_owned(), act, changes: watch::Sender::new(()) };
         Ok(Self { listener, site: Arc::new(site) })
     }
 
-    pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}/{}/", self.site.port, self.site.token)
+    /// Of the list of all runs, or of one.
+    pub fn url(&self, run: Option<&str>) -> String {
+        let Address { port, token } = &self.site.address;
+        format!(
+            "http://127.0.0.1:{port}/{token}/{}",
+            run.map(|run| format!("run/{run}/")).unwrap_or_default()
+        )
     }
 
     /// Never returns, except with an error.
@@ -88,18 +79,33 @@ impl Server {
         let changes = site.changes.clone();
         let home = Home::open()?;
         let _subscription = home.subscribe(move || changes.send_replace(()));
-        let router = Router::new()
-            .route("/{token}/", get(|State(site)| show(site, None)))
-            .route(
-                "/{token}/task/{id}",
-                get(|State(site), Path((_, id)): Path<(String, String)>| show(site, Some(id))),
-            )
-            .route(
-                "/{token}/page.js",
-                get(async || ([(header::CONTENT_TYPE, "text/javascript")], SCRIPT)),
-            )
+        let mut router = Router::new()
+            .route("/{token}/", get(all_runs))
+            .route("/{token}/start", post(start))
+            .route("/{token}/output", get(output))
             .route("/{token}/events", get(events))
-            .route("/{token}/act", post(act))
+            .route(
+                "/{token}/run/{run}/",
+                get(|site, Path((_, run)): Path<(String, String)>, wish| {
+                    show(site, run, None, wish)
+                }),
+            )
+            .route(
+                "/{token}/run/{run}/task/{id}",
+                get(|site, Path((_, run, id)): Path<(String, String, String)>, wish| {
+                    show(site, run, Some(id), wish)
+                }),
+            )
+            .route("/{token}/run/{run}/file", get(file))
+            .route("/{token}/run/{run}/act", post(steer));
+        for (name, script) in SCRIPTS {
+            router = router.route(
+                &format!("/{{token}}/{name}"),
+                get(async move || ([(header::CONTENT_TYPE, "text/javascript")], script)),
+            );
+        }
+        let router = router
+            .layer(DefaultBodyLimit::max(LARGEST_FORM_BYTES))
             .layer(axum::middleware::from_fn_with_state(Arc::clone(&site), guard))
             .with_state(site);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -109,25 +115,8 @@ impl Server {
     }
 }
 
-impl Site {
-    fn admits(&self, method: &Method, path: &str, headers: &HeaderMap) -> bool {
-        let text = |name| headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
-        // Another site's name can be made to resolve to loopback. A tunnel may change the port.
-        let host = text(header::HOST)
-            .filter(|host| matches!(host.split(':').next(), Some("127.0.0.1" | "localhost")));
-        let is_own_origin = match text(header::ORIGIN) {
-            Some(origin) => origin.strip_prefix("http://") == host,
-            None => method == Method::GET,
-        };
-        // Digests are compared, so that the time taken says nothing of the token.
-        let has_token = Sha256::digest(path.split('/').nth(1).unwrap_or_default())
-            == Sha256::digest(&self.token);
-        host.is_some() && is_own_origin && has_token
-    }
-}
-
 async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
-    if !site.admits(request.method(), request.uri().path(), request.headers()) {
+    if !site.address.admits(request.method(), request.uri().path(), request.headers()) {
         return (StatusCode::FORBIDDEN, "Open the whole address that `rota web` printed.")
             .into_response();
     }
@@ -150,11 +139,51 @@ async fn with_home<T: IntoResponse + Send + 'static>(
         .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
-async fn show(site: Arc<Site>, task: Option<String>) -> Response {
+async fn all_runs(State(site): Shared, Form(wish): Form<Wish>) -> Response {
+    with_home(move |home| home::render(home, &site.address.token, &site.here, &wish).map(Html))
+        .await
+}
+
+async fn show(
+    State(site): Shared,
+    run: String,
+    task: Option<String>,
+    Form(wish): Form<Wish>,
+) -> Response {
     with_home(move |home| {
-        Page::new(home, &site.run, Some(&site.token))?.render(task.as_deref()).map(Html)
+        Page::new(home, &run, Some(&site.address.token), wish)?.render(task.as_deref()).map(Html)
     })
     .await
+}
+
+async fn file(Path((_, run)): Path<(String, String)>, Form(part): Form<change::Part>) -> Response {
+    with_home(move |home| {
+        Page::new(home, &run, Some(""), Wish::default())?
+            .load_file(&part)
+            .map(|markup| Html(markup.into_string()))
+    })
+    .await
+}
+
+async fn output(Form(part): Form<checks::Part>) -> Response {
+    with_home(move |home| Ok(Html(checks::load(home, &part).into_string()))).await
+}
+
+async fn start(Form(form): Form<act::StartForm>) -> Response {
+    with_home(move |_| act::start(&form).map(answer)).await
+}
+
+async fn steer(
+    State(site): Shared,
+    Path((_, run)): Path<(String, String)>,
+    Form(form): Form<act::ActionForm>,
+) -> Response {
+    with_home(move |home| act::steer(home, &run, &form, site.act).map(answer)).await
+}
+
+/// The script goes on to the page that `go-to` names.
+fn answer(Done { text, new_run }: Done) -> Response {
+    (new_run.map(|run| [("go-to", format!("run/{run}/"))]), text).into_response()
 }
 
 async fn events(State(site): State<Arc<Site>>) -> impl IntoResponse {
@@ -164,37 +193,4 @@ async fn events(State(site): State<Arc<Site>>) -> impl IntoResponse {
         changes.mark_unchanged();
         Some((Ok::<_, Infallible>(Event::default().data("changed")), changes))
     }))
-}
-
-async fn act(State(site): State<Arc<Site>>, Form(form): Form<ActionForm>) -> Response {
-    let ActionForm { action, task, text, seen, file, line } = form;
-    let text = text.replace("\r\n", "\n");
-    let comment = (!text.trim().is_empty()).then(|| text.clone());
-    let refused = |why: &'static str| (StatusCode::CONFLICT, why).into_response();
-    let command = match action {
-        ActionKind::Approve if comment.is_some() => {
-            return refused("An approval takes no comment. Clear it, or reject with it.");
-        }
-        ActionKind::SendBack if comment.is_none() => return refused("Say what should change."),
-        ActionKind::Cancel if comment.is_some() => {
-            return refused("Stopping a task takes no comment. Clear it first.");
-        }
-        ActionKind::Approve => {
-            Some(Command::Approve { task: Some(task.into()), seen, depth: None, plan: None })
-        }
-        ActionKind::Revise => {
-            Some(Command::Comment { task: task.into(), place: file.zip(line), text })
-        }
-        ActionKind::SendBack | ActionKind::Refuse | ActionKind::Cancel => {
-            Some(Command::Reject { task: Some(task.into()), seen, comment })
-        }
-        ActionKind::Retry => Some(Command::Retry { task: task.into(), comment }),
-        ActionKind::Answer | ActionKind::Message => {
-            Some(Command::Send { to: task, text, by: Caller::Person })
-        }
-        ActionKind::Stop => Some(Command::Stop),
-        ActionKind::Resume => None,
-        _ => return refused("Do that from the command line."),
-    };
-    with_home(move |home| (site.act)(home, &site.run, command.as_ref())).await
 }

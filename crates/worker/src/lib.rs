@@ -57,6 +57,9 @@ type Result<T> = std::result::Result<T, Error>;
 /// Where a project's worktrees are, in its folder.
 pub const WORKTREES: &str = "slots";
 
+/// The ending of the copy of a check's log that still has its colours.
+pub const COLOURED_LOG: &str = "ansi";
+
 /// Where the results of its checks are.
 pub const RESULTS: &str = "results";
 

@@ -14,7 +14,7 @@ use rota_workspace::Worktree;
 use tokio_util::sync::CancellationToken;
 
 use crate::check::Confinement;
-use crate::{Error, Result, Worker};
+use crate::{COLOURED_LOG, Error, Result, Worker};
 
 /// How much of the end of the output is shown.
 const SHOWN_BYTES: usize = 8 << 10;
@@ -97,6 +97,12 @@ impl Worker {
         }
         fs::create_dir_all(&self.checks)?;
         fs::write(&log, &output)?;
+        let in_colour = log.with_extension(COLOURED_LOG);
+        if ran.stdout.contains('\x1b') {
+            fs::write(in_colour, &ran.stdout)?
+        } else {
+            rota_sandbox::files::remove(&in_colour)?
+        }
         let output =
             output.split_off(output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES)));
         Ok(Finished { exit, output, log, obstacles, results: None })

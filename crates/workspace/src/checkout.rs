@@ -58,15 +58,25 @@ impl Checkout {
         }
     }
 
-    /// The branches that match one of `patterns`, or lie below it.
+    /// The branches, here and on the remotes, that match one of `patterns`, or lie below it.
     pub fn branches(&self, patterns: [&str; 2]) -> Result<Vec<String>> {
         if !self.is_repository() {
             return Ok(Vec::new());
         }
-        let [one, other] = patterns.map(|pattern| format!("refs/heads/{pattern}"));
-        let list =
-            self.git().text(&["for-each-ref", "--format=%(refname:lstrip=2)", &one, &other])?;
-        Ok(list.lines().map(str::to_owned).collect())
+        let mut branches = Vec::new();
+        for (place, format) in [
+            ("heads", "--format=%(refname:lstrip=2)"),
+            ("remotes/*", "--format=%(refname:lstrip=3)"),
+        ] {
+            let [one, other] = patterns.map(|pattern| format!("refs/{place}/{pattern}"));
+            branches.extend(
+                self.git()
+                    .text(&["for-each-ref", format, &one, &other])?
+                    .lines()
+                    .map(str::to_owned),
+            );
+        }
+        Ok(branches)
     }
 
     /// Changed and untracked paths.

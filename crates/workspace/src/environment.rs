@@ -10,6 +10,7 @@ use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use memchr::memmem;
 use rota_core::ecosystem;
@@ -45,7 +46,15 @@ impl Environment {
         let found = inventory::list(&["tree", "home"].map(|name| self.worktree.join(name)), true);
         let mut made = found.unwrap_or_default();
         made.retain(|(_, stamp)| self.inventory.setup.contains(stamp));
-        if made.len() != self.inventory.setup.len() {
+        // Poetry, Pipenv and Hatch name an environment outside the tree by a hash of the tree's path.
+        let (home, poetry) = (
+            self.worktree.join("home"),
+            self.worktree.join("caches").join(DOWNLOADS).join("poetry/virtualenvs"),
+        );
+        let has_hashed_name =
+            made.iter().any(|(path, _)| path.starts_with(&home) && path.ends_with("pyvenv.cfg"))
+                || std::fs::read_dir(poetry).is_ok_and(|mut entries| entries.next().is_some());
+        if made.len() != self.inventory.setup.len() || has_hashed_name {
             return Ok(false);
         }
         let place = |path: &Path| path.strip_prefix(&self.worktree).unwrap_or(path).to_owned();
@@ -113,7 +122,7 @@ pub(crate) fn located<'a>(
     let mut known: HashMap<u64, bool> = HashMap::new();
     let mut is_located = |path: &Path| -> io::Result<bool> {
         let state = path.symlink_metadata()?;
-        // Python corrects the path in a compiled module when it loads that.
+        // Python corrects a compiled module's own path, and compiles one again whose source is newer.
         if !state.is_file() || path.extension().is_some_and(|ending| ending == "pyc") {
             return Ok(state.is_symlink());
         }
@@ -183,7 +192,10 @@ pub(crate) fn copy_entry(
         source.read_to_end(&mut bytes)?;
         io::Write::write_all(&mut copy, &relocate(bytes, moves)?)?;
     }
-    copy.set_modified(state.modified()?)?;
+    // What was compiled from a file that is now rewritten must not count as fresh.
+    copy.set_modified(
+        state.modified()? + Duration::from_secs(if moves.is_empty() { 0 } else { 2 }),
+    )?;
     verify(&source.metadata()?)
 }
 

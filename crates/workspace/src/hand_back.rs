@@ -36,15 +36,18 @@ impl Repo {
     /// Whether the person has all of the run's work, by `rota merge` or by their own.
     pub fn is_handed_back(&self) -> Result<bool> {
         let tip = self.tip()?;
-        if tip == self.origin.base || self.resolve(MERGED)?.as_ref() == Some(&tip) {
+        let was_merged = self.resolve(MERGED)?.as_ref() == Some(&tip);
+        if tip == self.origin.base || (was_merged && self.is_merge_standing(&tip)?) {
             return Ok(true);
         }
+        // A detached HEAD or a new branch may be there only to try the work out.
         let checkout = self.checkout();
-        let own = self.origin.branch.as_str();
-        let current = checkout
-            .current_branch()
-            .is_ok_and(|it| it.as_deref() != Some(own))
-            .then(|| "HEAD".to_owned());
+        let current = (was_merged || self.source().is_none()).then(|| "HEAD".to_owned());
+        let current = current.filter(|_| {
+            checkout
+                .current_branch()
+                .is_ok_and(|it| it.is_some_and(|name| name != self.origin.branch))
+        });
         let upstream = self.source().and_then(|source| checkout.upstream_of(&source));
         let names = [current, self.source(), upstream]
             .into_iter()
@@ -58,6 +61,31 @@ impl Repo {
             }
         }
         Ok(false)
+    }
+
+    /// Whether a branch of the person's still has what `rota merge` gave it, and they have not undone that.
+    fn is_merge_standing(&self, tip: &CommitId) -> Result<bool> {
+        if !self.checkout().is_repository() {
+            return Ok(true);
+        }
+        let task = self.git().text(&["log", "-1", "--format=%(trailers:key=Rota-Task)", tip])?;
+        let (run, task) =
+            (format!("--grep=Rota-Run: {}", self.origin.run), format!("--grep={}", task.trim()));
+        let others = format!("--exclude={}", self.origin.branch);
+        let mut search = vec![
+            "log",
+            "-1",
+            "--format=%H",
+            "--fixed-strings",
+            "--all-match",
+            &run,
+            &task,
+            &others,
+            "--branches",
+            "--not",
+        ];
+        search.extend(self.origin.head.as_deref());
+        Ok(!self.checkout().git().text(&search)?.is_empty())
     }
 
     /// Whether `branch` has, or once had, all that `tip` changes, as after a squash or a rebase.
@@ -156,6 +184,12 @@ impl Repo {
         squash_message: &dyn Fn() -> Result<String>,
     ) -> Result<CommitId> {
         let (is_plain, synced) = (!self.needs_replay(before, tip)?, self.last_synced(before, tip)?);
+        // On another branch, a sync's tree has the commits that the run started from, too.
+        let has_start =
+            self.origin.head.as_ref().map_or(Ok(true), |head| self.is_ancestor(head, before))?;
+        let is_on_start_branch =
+            self.checkout().current_branch()?.as_deref() == self.start_branch();
+        let synced = synced.filter(|_| has_start || is_on_start_branch);
         let is_straight = is_plain && synced.is_none() && self.is_ancestor(before, tip)?;
         let copies = if is_straight { Ok(tip.clone()) } else { self.replay(before, tip) };
         let tree = match (copies, synced) {
@@ -271,7 +305,7 @@ impl Repo {
                 })?;
             }
         }
-        self.follow_signing(tip, signed.get(tip).unwrap_or(tip))?;
+        self.replace_tip(tip, signed.get(tip).unwrap_or(tip))?;
         self.set_ref(MERGED, &self.tip()?)
     }
 

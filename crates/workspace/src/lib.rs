@@ -95,6 +95,8 @@ pub enum Error {
     NoRemote(Vec<String>),
     #[error("the run started from {branch}, which {remote} does not have")]
     LocalBase { branch: String, remote: String },
+    #[error("someone has rewritten {0} on the remote, and the run has commits on the old version")]
+    Rewritten(String),
     #[error("others have pushed to {branch}")]
     OthersCommits { branch: String, commit: rota_core::CommitId },
     #[error("{branch} has commits of yours that conflict with the run's later work")]
@@ -127,6 +129,7 @@ impl rota_core::Advice for Error {
             Self::NoGit(_) | Self::OldGit(_) => format!("install git {} or later", git::OLDEST),
             Self::Conflict { can_sync: true, .. } => "nothing was changed; `rota sync` has an agent resolve that".to_owned(),
             Self::RefusedMessage { .. } => "nothing was changed; give a message with `rota merge --squash --message TEXT`, or use `--rebase`".to_owned(),
+            Self::Rewritten(branch) => format!("nothing was pushed; rebase {branch} onto theirs and push it, then run `rota pr --follow`"),
             Self::BadBranch(..) => "give another name with `--branch`, or in the config's `branch`".to_owned(),
             Self::NoRemote(remotes) if remotes.is_empty() => "add one with `git remote add origin URL`".to_owned(),
             Self::NoRemote(remotes) => format!("name one with `--remote`: {}", some_of(remotes)),

@@ -63,10 +63,27 @@ impl Repo {
         }
         let beside = self.pin("tip");
         self.send(&format!("+{branch}:{beside}"))?;
-        let name = &self.origin.branch;
-        Ok(Some(format!(
+        Ok(Some(self.left_alone()))
+    }
+
+    fn left_alone(&self) -> String {
+        let (name, beside) = (&self.origin.branch, self.pin("tip"));
+        format!(
             "{name} is checked out or has commits of yours, so it was left alone; update it with `git merge {beside}`"
-        )))
+        )
+    }
+
+    /// That note again, for as long as the person's branch lacks what has landed.
+    pub fn lag_of_branch(&self) -> Result<Option<String>> {
+        let (git, tip) = (self.checkout().git(), self.tip()?);
+        if !self.checkout().is_repository()
+            || self.resolve(PUBLISHED)?.as_ref() == Some(&tip)
+            || git.commit_of(&self.pin("tip"))?.as_ref() != Some(&tip)
+        {
+            return Ok(None);
+        }
+        let Some(theirs) = git.commit_of(&self.branch_ref())? else { return Ok(None) };
+        Ok((!self.is_ancestor(&tip, &theirs)?).then(|| self.left_alone()))
     }
 
     /// Where the person has moved their copy of the branch, if they have.
@@ -116,7 +133,7 @@ impl Repo {
         self.send(&self.branch_ref())?;
         let signed = self.sign(&tip, self.origin.head.as_ref())?;
         // Each signing makes new commits, so the run keeps those that it may have pushed.
-        self.follow_signing(&tip, &signed[&tip])?;
+        self.replace_tip(&tip, &signed[&tip])?;
         let pushed = git.run(&[
             "push",
             "--quiet",
@@ -135,11 +152,43 @@ impl Repo {
         self.set_ref(PUSHED, &self.tip()?)
     }
 
-    pub fn was_pushed(&self) -> Result<bool> {
-        let Some(pushed) = self.resolve(PUSHED)? else { return Ok(false) };
-        // What came after was only taken over from the remote.
-        Ok(pushed == self.tip()?
-            || self.checkout().git().commit_of(&self.pin("fetched"))? == Some(self.tip()?))
+    /// Whether a pull request that ends in `head` has all of the run's commits. If others have added
+    /// commits that are unknown here, it has if they were all pushed.
+    pub fn is_part_of(&self, head: &CommitId) -> Result<bool> {
+        let tip = self.tip()?;
+        self.is_ancestor(&tip, head).or_else(|_| Ok(self.resolve(PUSHED)? == Some(tip)))
+    }
+
+    /// Follows the remote's branch to `theirs`, if someone has rewritten what the run pushed there.
+    /// Returns whether it did. A merge would bring back what they have taken out.
+    pub fn follow_rewrite(&self, theirs: &CommitId) -> Result<bool> {
+        let (tip, Some(pushed)) = (self.tip()?, self.resolve(PUSHED)?) else { return Ok(false) };
+        if self.is_ancestor(&pushed, theirs)? {
+            return self
+                .set_ref(PUSHED, if self.is_ancestor(theirs, &tip)? { theirs } else { &pushed })
+                .map(|()| false);
+        }
+        if self.is_ancestor(theirs, &tip)? && !self.is_ancestor(theirs, &pushed)? {
+            return self.set_ref(PUSHED, theirs).map(|()| false);
+        }
+        if tip != pushed {
+            return Err(Error::Rewritten(self.origin.branch.clone()));
+        }
+        self.checkout().git().run(&[
+            "update-ref",
+            &self.pin(&format!("synced/{theirs}")),
+            theirs,
+        ])?;
+        self.replace_tip(&tip, theirs)?;
+        self.set_ref(PUSHED, theirs)?;
+        Ok(true)
+    }
+
+    /// Whether the person has commits on the run's branch that neither the run nor `pushed` has.
+    pub fn has_private_commits(&self, pushed: &CommitId) -> Result<bool> {
+        let Some(theirs) = self.persons_tip()? else { return Ok(false) };
+        Ok(!self.is_ancestor(&theirs, &self.tip()?)?
+            && !self.is_ancestor(&theirs, pushed).unwrap_or(false))
     }
 
     /// Removes the run's branch from the person's repository, whatever it holds.
@@ -170,17 +219,17 @@ impl Repo {
             || (was_published() && !self.has_persons_branch())
     }
 
-    /// Signing made new commits. The person's branch moves to them, unless it is checked out.
-    pub(crate) fn follow_signing(&self, tip: &CommitId, signed: &CommitId) -> Result<()> {
-        if tip != signed
-            && self
-                .checkout()
-                .git()
-                .run(&["branch", "--force", &self.origin.branch, signed])
-                .is_ok()
-        {
-            self.set_ref(&self.branch_ref(), signed)?;
-            self.set_ref(PUBLISHED, signed)?;
+    /// The run's commits have been made anew, as by signing. The person's branch moves to them too,
+    /// unless it is checked out.
+    pub(crate) fn replace_tip(&self, old: &CommitId, new: &CommitId) -> Result<()> {
+        if old == new {
+            return Ok(());
+        }
+        let git = self.checkout().git();
+        git.run(&["update-ref", &self.pin("tip"), new])?;
+        self.set_ref(&self.branch_ref(), new)?;
+        if git.run(&["branch", "--force", &self.origin.branch, new]).is_ok() {
+            self.set_ref(PUBLISHED, new)?;
         }
         Ok(())
     }

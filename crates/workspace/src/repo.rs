@@ -137,10 +137,20 @@ impl Repo {
 
     /// A patch from one commit or tree to another. `options` are `git diff`'s.
     pub fn diff(&self, from: &str, to: &str, options: &[&str]) -> Result<Vec<u8>> {
+        self.diff_of(from, to, options, &[])
+    }
+
+    /// With no `paths`, of every file.
+    pub fn diff_of(
+        &self,
+        from: &str,
+        to: &str,
+        options: &[&str],
+        paths: &[&str],
+    ) -> Result<Vec<u8>> {
         let git = self.git().config("core.quotePath", "false");
-        git.bytes(
-            &[&["diff", "--no-ext-diff", "--no-textconv"], options, &[from, to, "--"]].concat(),
-        )
+        let diff = ["--literal-pathspecs", "diff", "--no-ext-diff", "--no-textconv"];
+        git.bytes(&[&diff[..], options, &["--end-of-options", from, to, "--"], paths].concat())
     }
 
     /// Whether it holds work that no commit of a task does: edits in a submodule, say.

@@ -40,7 +40,8 @@ impl Repo {
     /// `base` is the commit that the run's changes now count from.
     pub fn prepare_sync(&self, name: &str, theirs: &CommitId, base: &CommitId) -> Result<Sync> {
         let ours = self.tip()?;
-        if self.is_ancestor(theirs, &ours)? {
+        let is_source = self.source().is_some_and(|source| short(&source) == name);
+        if self.is_ancestor(theirs, &ours)? || (is_source && self.is_ancestor(&ours, theirs)?) {
             return Ok(Sync::UpToDate);
         }
         self.checkout().git().run(&[

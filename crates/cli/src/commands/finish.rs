@@ -58,8 +58,8 @@ pub fn pull_request(context: &mut Context, arguments: Pr) -> Result<Exit> {
             .into());
     }
     let run = context.run_id()?;
-    // A follower that was cut off may have left work under way, which it pushes when that is done.
-    if !(follow && context.home.is_followed(&run)) {
+    // A follower pushes by itself, once it has finished any work and taken in others' commits.
+    if !(follow && context.home.has_pull_request(&run)) {
         let request = context.home.pull_request(
             &run,
             &PullOptions { is_partial: partial, remote, base, others: options },

@@ -27,11 +27,13 @@ pub fn watch(context: &Context, has_panes: bool) -> Result<Exit> {
     look::show_run(context, &run).map(|_| Exit::Done)
 }
 
-pub fn web(context: &Context, port: u16) -> Result<Exit> {
-    let server = rota_web::Server::bind(port, context.run_id()?, detach::act)?;
-    context.show(&json!({ "url": server.url() }), |_| server.url())?;
+pub fn web(context: &Context, port: Option<u16>) -> Result<Exit> {
+    let run = context.run.as_ref().map(|_| context.run_id()).transpose()?;
+    let server = rota_web::Server::bind(&context.home, port, &context.here, detach::act)?;
+    let url = server.url(run.as_deref());
+    context.show(&json!({ "url": url }), |_| url.clone())?;
     out::hint(
-        "open that address, and keep it to yourself: it can steer the run. Ctrl-C ends the page, not the run",
+        "open that address, and keep it to yourself: it can start and steer runs. Ctrl-C ends the page, and no run",
     );
     server.serve().map(|()| Exit::Done)
 }

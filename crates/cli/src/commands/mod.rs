@@ -91,7 +91,7 @@ pub fn run(cli: Cli) -> Result<Exit> {
         Command::Status { all: true } => look::all_runs(context),
         Command::Log(arguments) => log::log(context, &arguments),
         Command::Watch { panes } => live::watch(context, panes),
-        Command::Web { port, export: None } => live::web(context, port.unwrap_or(0)),
+        Command::Web { port, export: None } => live::web(context, port),
         Command::Web { export: Some(file), .. } => live::export(context, &file),
         Command::Attach { task, no_sandbox } => live::attach(context, task.into(), no_sandbox),
         Command::Cost(arguments) => cost::cost(context, &arguments),

@@ -157,7 +157,8 @@ pub fn sync(
     let (name, command) = context.home.prepare_sync(&run, branch)?;
     if command.is_none() {
         let status = context.home.status(&run)?;
-        return context.show(&status, |status| format!("{} has all of {name}.", status.branch));
+        return context
+            .show(&status, |status| format!("{} needs nothing of {name}.", status.branch));
     }
     go_on(context, command, supervision)
 }

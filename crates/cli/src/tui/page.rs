@@ -59,7 +59,7 @@ impl Page {
         }
         self.lines = match self.subject {
             Subject::Transcript => {
-                let events = home.transcript(&run_view.status.run, task.id())?;
+                let events = home.transcript(&run_view.status.run, task.id(), false)?.0;
                 events.iter().flat_map(event_lines).collect()
             }
             Subject::Work => work_lines(home, run_view, task)?,
@@ -101,7 +101,9 @@ fn event_lines(event: &Event) -> Vec<(String, Style)> {
     let style = match event.kind {
         Kind::Activity(Activity::Called { .. }) => Style::new().cyan(),
         Kind::Activity(Activity::Refused { .. }) | Kind::SentBack { .. } => Style::new().red(),
-        Kind::Activity(Activity::Told { .. }) | Kind::Usage { .. } => Style::new().dim(),
+        Kind::Activity(Activity::Told { .. } | Activity::Returned { .. }) | Kind::Usage { .. } => {
+            Style::new().dim()
+        }
         Kind::Activity(_) => Style::new(),
         _ => Style::new().bold(),
     };

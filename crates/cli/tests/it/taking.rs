@@ -18,7 +18,7 @@ fn a_clean_sync_calls_no_model_and_a_broken_one_is_fixed_and_reviewed() {
     let world = finished(
         Scenario::new().on("sync-2", [reply().bash("mv a.txt moved.txt").done("Move it")]),
     );
-    world.rota(&["sync"]).expect(0).says("has all of main");
+    world.rota(&["sync"]).expect(0).says("needs nothing of main");
     world.commit(&[("mine.txt", "mine\n")]);
     world.rota(&["sync"]).expect(0).says("1 file, +1 -0");
     assert_eq!((world.model.requests().len(), world.landed("mine.txt").as_str()), (1, "mine"));
@@ -86,9 +86,13 @@ fn a_branch_is_named_and_a_stale_one_is_pointed_out() {
     let mut world = World::new(writers(&["a"]));
     use_runner(&mut world, "api", "");
     world.sh("git switch -qc trunk; for n in $(seq 12); do git commit -q --allow-empty -m $n; done; git switch -q main; git branch -qu trunk");
-    for (name, cause) in
-        [("trunk", "already"), ("trunk/x", "is a branch already"), ("a..b", "does not allow")]
-    {
+    world.git(&["update-ref", "refs/remotes/origin/develop", "HEAD"]);
+    for (name, cause) in [
+        ("trunk", "already"),
+        ("develop", "already"),
+        ("trunk/x", "is a branch already"),
+        ("a..b", "does not allow"),
+    ] {
         world.run(json!([{ "id": "a" }]), &["--branch", name]).expect(2).says(cause);
     }
     world

@@ -209,6 +209,13 @@ impl Board {
                 [index].into_iter().chain(self.tasks.indices().rev()).find(wrote).unwrap_or(index);
             text = format!("{file}:{line}: {text}");
         }
+        // Two revisions at once would compete for the same lines.
+        let is_open_revision = |index: &TaskIndex| {
+            self.tasks[*index].origin == Origin::Revision && !self.tasks[*index].is_settled()
+        };
+        if self.tasks[index].is_done() {
+            index = self.tasks.indices().find(is_open_revision).unwrap_or(index);
+        }
         let (task, id) = (&self.tasks[index], self.tasks[index].id().clone());
         if task.is_done() {
             self.carry_out(Command::Revise { task: Some(id), text })

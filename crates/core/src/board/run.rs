@@ -253,6 +253,7 @@ impl Run {
             is_advisory: false,
             inherited: None,
             detects_check: self.detects_check(),
+            may_overlap: self.settings.check_jobs > 1,
             reference: Reference::Commit(self.tip.clone()),
         }
     }

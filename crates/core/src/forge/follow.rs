@@ -12,7 +12,7 @@ use crate::board::Task;
 use crate::secrets::redact;
 use crate::text::{fenced, head, headline, inert};
 
-const MAX_ROUNDS: u32 = 3;
+const MAX_ROUNDS: usize = 3;
 const LOG_LINES: usize = 120;
 const LOG_LINE_BYTES: usize = 400;
 /// Starts the hidden mark in each of Rota's replies.
@@ -24,8 +24,8 @@ const REPLY_MARK: &str = "<!-- rota reply";
 pub struct Following {
     /// The ids of comments and CI jobs.
     seen: BTreeSet<String>,
-    /// By a CI job's name, the fixes that it has had since it last passed.
-    rounds: BTreeMap<String, u32>,
+    /// By a CI job's name, the commits that it has failed on since it last passed.
+    rounds: BTreeMap<String, BTreeSet<String>>,
     /// The work that is under way, or whose replies are due.
     pub batch: Option<Batch>,
 }
@@ -64,18 +64,22 @@ impl Following {
 
     /// The failures among `jobs` that have not been dealt with.
     pub fn new_failures<'a>(&mut self, jobs: &'a [CiJob]) -> Vec<&'a CiJob> {
-        self.rounds.retain(|name, _| !jobs.iter().any(|job| job.name == *name && !job.has_failed));
+        // Two jobs can have one name, as when CI runs both for the push and for the pull request.
+        let has = |name: &str, has_failed| {
+            jobs.iter().any(|job| job.name == name && job.has_failed == has_failed)
+        };
+        self.rounds.retain(|name, _| has(name, true) || !has(name, false));
         jobs.iter().filter(|job| job.has_failed && self.is_new(&job.id)).collect()
     }
 
-    pub fn take_failure(&mut self, job: &CiJob, of_base: &[CiJob]) -> Step {
+    pub fn take_failure(&mut self, job: &CiJob, commit: &str, of_base: &[CiJob]) -> Step {
         self.pass_over(&job.id);
         if of_base.iter().any(|other| other.name == job.name && other.has_failed) {
             return Step::Report;
         }
         let rounds = self.rounds.entry(job.name.clone()).or_default();
-        *rounds += 1;
-        if *rounds <= MAX_ROUNDS {
+        rounds.insert(commit.to_owned());
+        if rounds.len() <= MAX_ROUNDS {
             return Step::Fix;
         }
         self.rounds.remove(&job.name);

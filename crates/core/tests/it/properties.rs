@@ -75,7 +75,7 @@ fn take(board: &mut Board, kind: ActionKind, task: Option<TaskId>) {
                 .resume(rota_core::board::Resume { daily_budget: more, ..Default::default() });
         }
         Resume | ResumeNow | FixBase => return board.resume(Default::default()),
-        Diff | Merge | MergePartial | PullRequest | Fix => return,
+        Diff | Merge | MergePartial | PullRequest | Fix | Sync | Add | Discard => return,
     };
     board.command(command).unwrap_or_else(|refusal| panic!("{kind} was offered, but: {refusal}"));
 }

@@ -128,6 +128,7 @@ impl Referee<'_> {
             self.note_failure(call.id, call.tool);
         }
         if self.refused.iter().all(|refused| refused != call.id) {
+            self.show_result(&result.map_or_else(str::to_owned, result_text));
             let mut fields = call.for_hooks();
             let moment = match result {
                 Ok(response) => {
@@ -145,6 +146,16 @@ impl Referee<'_> {
         }
         notes.retain(|note| !note.is_empty());
         if self.is_over() { notes.join("\n\n") } else { self.with_mail(notes.join("\n\n")).await }
+    }
+
+    fn show_result(&self, result: &str) {
+        let mut text = self.context.relative(rota_core::text::head(result, super::LOGGED_BYTES));
+        if result.len() > super::LOGGED_BYTES {
+            text += &format!("\n[{} more bytes are not kept]", result.len() - super::LOGGED_BYTES);
+        }
+        if !text.trim().is_empty() {
+            self.context.link.show(Activity::Returned { text });
+        }
     }
 
     /// The instructions about the call's files, the first time that one of those is touched.
@@ -279,4 +290,12 @@ fn is_browser_chatter(host: &str) -> bool {
         "redirector.gvt1.com",
     ];
     HOSTS.contains(&host)
+}
+
+/// A tool's response as a person would read it.
+fn result_text(response: &Value) -> String {
+    let parts = ["", "/stdout", "/stderr", "/file/content", "/content", "/0/text"];
+    let texts: Vec<&str> =
+        parts.iter().filter_map(|part| response.pointer(part)?.as_str()).collect();
+    if texts.is_empty() { response.to_string() } else { texts.concat() }
 }

@@ -204,7 +204,8 @@ impl<'a> Gate<'a> {
         checks.retain(|(check, _)| commands.insert(check.command.to_owned()));
         checks.sort_by_cached_key(|(check, _)| self.worker.is_slow(check));
         let is_lane = |(check, _): &&(Check, &Target)| {
-            job.reference != Reference::Trial
+            job.may_overlap
+                && job.reference != Reference::Trial
                 && self.worker.is_slow(check)
                 && order::may_run_beside_others(check)
         };

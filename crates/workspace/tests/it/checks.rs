@@ -107,6 +107,8 @@ fn a_copy_of_a_setup_has_its_own_path_and_nothing_that_a_check_left() {
     );
     assert_eq!(sh(&caches, "cat downloads/cargo/registry/src/dep/a"), "source");
 
+    sh(&copy.tree(), &format!("test deps/where -nt {}/deps/where", source.tree().display()));
+
     sh(&copy.tree(), "echo agent > deps/a");
     assert_eq!(sh(&source.tree(), "cat deps/a"), "dep");
     sh(&source.tree(), "echo DEP > deps/a");

@@ -48,7 +48,13 @@ fn a_squash_by_hand_counts_as_merged_even_after_later_changes() {
     let project = Project::new("true");
     project.land("a", "echo 1 > a");
     project.repo.publish().unwrap();
-    sh(&project.root, "git switch -q rota/work");
+    for trial in ["rota/work", "--detach rota/work", "-c trial rota/work"] {
+        sh(&project.root, &format!("git switch -q {trial}"));
+        assert!(!project.repo.is_handed_back().unwrap(), "{trial}");
+    }
+    sh(&project.root, "git switch -q main; git branch -qD trial");
+    merge(&project).unwrap();
+    sh(&project.root, "git reset -q --hard HEAD^");
     assert!(!project.repo.is_handed_back().unwrap());
     sh(
         &project.root,
