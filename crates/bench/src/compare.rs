@@ -1,6 +1,7 @@
 //! Measures Rota beside Claude Code's own teams and subagents, against the scripted model.
 //! docs/performance.md gives the method.
 
+mod native;
 mod options;
 mod processes;
 mod rota;

@@ -15,7 +15,7 @@ use crate::sections::Section;
     after_help = "Exits 1 if a run fails or leaves work undone. A missed goal is no failure."
 )]
 pub struct Options {
-    /// What to measure [default: all]
+    /// What to measure [default: `project` if --project is given, else all the others]
     #[arg(value_name = "SECTION")]
     sections: Vec<Section>,
     /// The Rota to measure
@@ -24,9 +24,15 @@ pub struct Options {
     /// The folder that holds the pinned `claude`
     #[arg(long, value_name = "DIR", value_parser = with_claude, default_value = "tools/node_modules/.bin")]
     pub tools: PathBuf,
-    /// How many runs a median of `job` or `graph` is taken over
+    /// How many runs a median of `slow`, `reuse`, `job` or `graph` is taken over
     #[arg(long, value_name = "N", value_parser = at_least::<1>, default_value_t = 3)]
     pub repeat: usize,
+    /// For `project`: a git repository, whose own setup and checks will run on a clone of it
+    #[arg(long, value_name = "PATH", value_parser = existing)]
+    pub project: Vec<PathBuf>,
+    /// For `project`: variables that its tools need, such as RUSTUP_HOME. All others are cleared
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub env: Vec<String>,
     /// For `scale`: the tasks of the smaller run. The larger has ten times as many
     #[arg(long, value_name = "N", value_parser = at_least::<1>, default_value_t = 500)]
     pub tasks: usize,
@@ -48,8 +54,12 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn sections(&self) -> &[Section] {
-        if self.sections.is_empty() { Section::value_variants() } else { &self.sections }
+    pub fn sections(&self) -> Vec<Section> {
+        if !self.sections.is_empty() {
+            return self.sections.clone();
+        }
+        let all = Section::value_variants().iter().copied();
+        all.filter(|section| (*section == Section::Project) != self.project.is_empty()).collect()
     }
 }
 

@@ -90,10 +90,18 @@ impl<'a> Rota<'a> {
     /// Fails unless every task's edit is on the run's branch.
     pub fn run(&self, model: &Model, tasks: &[Task]) -> Result<Usage> {
         let usage = self.start_tasks(model, tasks)?.finish()?;
-        let status: Value = serde_json::from_str(&self.ask(&["status", "--json"])?)?;
-        let branch = status["branch"].as_str().ok_or("the run has no branch")?;
-        self.world.expect_edits(Some(branch), tasks.len())?;
+        self.world.expect_edits(Some(&self.branch()?), tasks.len())?;
         Ok(usage)
+    }
+
+    /// A field of the latest run's status.
+    pub fn status(&self, field: &str) -> Result<String> {
+        let status: Value = serde_json::from_str(&self.ask(&["status", "--json"])?)?;
+        Ok(status[field].as_str().ok_or(format!("the status has no `{field}`"))?.to_owned())
+    }
+
+    pub fn branch(&self) -> Result<String> {
+        self.status("branch")
     }
 
     pub fn ask(&self, arguments: &[&str]) -> Result<String> {

@@ -1,7 +1,7 @@
 //! A scratch machine for one contestant: a repository, a home and a clean environment.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rota_script::Model;
@@ -21,11 +21,11 @@ pub struct World {
     pub state: PathBuf,
     pub rota: PathBuf,
     search_path: OsString,
+    variables: Vec<(String, OsString)>,
 }
 
 impl World {
-    /// With a repository of one commit, which holds this many files.
-    pub fn new(options: &Options, files: usize) -> Result<Self> {
+    fn empty(options: &Options) -> Result<Self> {
         // Paths are in the prompts, so their length must not depend on TMPDIR.
         let scratch = tempfile::Builder::new().prefix("rota").tempdir_in("/tmp")?;
         let top = scratch.path().canonicalize()?;
@@ -38,8 +38,28 @@ impl World {
             top,
             rota: options.rota.clone(),
             search_path: std::env::join_paths(folders)?,
+            variables: Vec::new(),
         };
         world.write("home/.gitconfig", GIT_CONFIG)?;
+        fs_err::create_dir(&world.project)?;
+        Ok(world)
+    }
+
+    /// With a clone of `repository`, and the variables that `--env` names.
+    pub fn with_clone(options: &Options, repository: &Path) -> Result<Self> {
+        let mut world = Self::empty(options)?;
+        for name in &options.env {
+            let value = std::env::var_os(name).ok_or(format!("--env: {name} is not set"))?;
+            world.variables.push((name.clone(), value));
+        }
+        let clone = ["clone", "-q", "--no-hardlinks"];
+        output(world.command("git").args(clone).arg(repository).arg("."))?;
+        Ok(world)
+    }
+
+    /// With a repository of one commit, which holds this many files.
+    pub fn new(options: &Options, files: usize) -> Result<Self> {
+        let world = Self::empty(options)?;
         for number in 1..=files {
             world.write(&format!("project/{}", work::file(number)), &work::content(number))?;
         }
@@ -47,6 +67,17 @@ impl World {
             output(world.command("git").args(step.split(' ')))?;
         }
         Ok(world)
+    }
+
+    pub fn commit(&self, message: &str) -> Result<()> {
+        output(self.command("git").args(["add", "-A"]))?;
+        output(self.command("git").args(["commit", "-qm", message])).map(drop)
+    }
+
+    /// The bytes of Rota's state. Blocks that reflinks share count once for each file.
+    pub fn disk_kept(&self) -> Result<f64> {
+        let line = output(self.command("du").arg("-sk").arg(&self.state))?;
+        Ok(line.split_whitespace().next().unwrap_or_default().parse::<f64>()? * 1024.0)
     }
 
     /// `path` is from the top of the world.
@@ -69,6 +100,7 @@ impl World {
         let mut command = Command::new(program);
         command
             .env_clear()
+            .envs(self.variables.iter().cloned())
             .env("HOME", self.top.join("home"))
             .env("ROTA_HOME", &self.state)
             .env("PATH", &self.search_path)

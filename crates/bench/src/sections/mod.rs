@@ -3,16 +3,24 @@
 mod graph;
 mod idle;
 mod job;
+mod project;
 mod repo;
 mod scale;
+mod slow;
 mod store;
 mod wide;
 
 use crate::Result;
 use crate::options::Options;
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Section {
+    /// Eight reviewed tasks with a slow setup, check and model, beside one Claude Code and subagents
+    Slow,
+    /// The start of a second run on one commit, and the disk that a run keeps
+    Reuse,
+    /// Four tasks in each repository of --project, cold and warm
+    Project,
     /// Twelve tasks, beside Agent Teams and subagents
     Job,
     /// A dependency graph on a slow model, against its critical path
@@ -33,6 +41,9 @@ impl Section {
     /// Returns Markdown.
     pub fn measure(self, options: &Options) -> Result<String> {
         let (title, tables) = match self {
+            Self::Slow => ("Eight reviewed tasks in a slow project", slow::measure(options)?),
+            Self::Reuse => ("Another run on the same commit", slow::reuse::measure(options)?),
+            Self::Project => ("Real projects, on `claude`", project::measure(options)?),
             Self::Job => ("Twelve tasks, four at a time", job::measure(options)?),
             Self::Graph => ("A dependency graph at 1 s a reply", graph::measure(options)?),
             Self::Scale => ("Many tasks and agents, on `api`", scale::measure(options)?),

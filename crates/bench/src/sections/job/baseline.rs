@@ -5,12 +5,14 @@ use std::sync::mpsc;
 use rota_script::{Model, Reply, Request, Scenario};
 use serde_json::json;
 
-use super::{TASKS, Trial, native};
+use super::{TASKS, Trial};
 use crate::Result;
+use crate::native::{self, role};
 use crate::running::Watch;
 use crate::work::{self, Task};
 use crate::world::World;
 
+const GOAL: &str = "Do the 12 tasks with 4 workers.";
 const WORKERS: [&str; 4] = ["w1", "w2", "w3", "w4"];
 const TUNED_AGENT: &str = "builder";
 const STEPS_PER_TASK: usize = work::REPLIES - 1;
@@ -38,12 +40,12 @@ impl Baseline {
             })
         }))?;
         let usage = if self == Self::Teams {
-            let team = native::start_team(world, &model, watch)?;
+            let team = native::start_team(world, &model, GOAL, watch)?;
             team.wait_until("the team's lead ends", || end.try_recv().is_ok())?;
             team.stop()
         } else {
             world.add_role(TUNED_AGENT, "Builds", "Read, Grep, Glob, Edit, Write, Bash")?;
-            native::start_subagents(world, &model, watch)?.finish()?
+            native::start_alone(world, &model, GOAL, watch)?.finish()?
         };
         world.expect_edits(None, TASKS)?;
         Trial::new(usage, &model.requests(), |request| self.is_coordination(request))
@@ -95,13 +97,6 @@ impl Baseline {
             None => Reply::new().say(&last_words(name)),
         }
     }
-}
-
-/// Who is asking, by the mark in its prompt. `None` for a side request, such as one for a title.
-fn role(request: &Request) -> Option<String> {
-    let opening = request.opening();
-    let name = opening.split_once("ROLE=")?.1.split_whitespace().next()?;
-    (!request.tools().is_empty()).then(|| name.to_owned())
 }
 
 fn have_all_finished(request: &Request) -> bool {

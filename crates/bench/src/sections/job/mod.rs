@@ -1,7 +1,6 @@
 //! The same twelve tasks, done by Rota on each runner and by Claude Code in two ways.
 
 mod baseline;
-mod native;
 
 use rota_script::{Model, Request, Scenario, Weight};
 

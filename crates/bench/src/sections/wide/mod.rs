@@ -84,6 +84,11 @@ fn times(options: &Options, size: &Size) -> Result<Times> {
     for name in PLAYBOOKS.split(' ') {
         let run = rota.start(&model, &["--yes", "--playbook", name, "Is it so?"])?;
         times.push((format!("`--playbook {name}`"), run.finish()?.wall));
+        if name == "debug" {
+            let mut fix = world.command_on(&model, &world.rota);
+            let seconds = timed(|| output(fix.args(["fix", "--yes", "--include-dirty"])))?;
+            times.push(("`fix`, after `debug`".to_owned(), seconds));
+        }
     }
     let seconds = timed(|| hold_a_run(&world, &model, size))?;
     times.push(("`run --plan`, up to an approval".to_owned(), seconds));
@@ -94,10 +99,10 @@ fn times(options: &Options, size: &Size) -> Result<Times> {
         let run = || output(world.command_on(&model, &world.rota).args(command.split(' ')));
         times.push((format!("`{}`", command.trim_end_matches(" ../page.html")), timed(run)?));
     }
-    let status: Value = serde_json::from_str(&rota.ask(&["status", "--json"])?)?;
+    let run = rota.status("run")?;
     times.extend(interfaces::page(&world)?);
     times.extend(interfaces::mcp(&world, &model)?);
-    times.extend(steering::times(&world, &model, status["run"].as_str().ok_or("no run")?)?);
+    times.extend(steering::times(&world, &model, &run)?);
     Ok(times)
 }
 

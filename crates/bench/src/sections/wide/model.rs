@@ -18,6 +18,7 @@ pub fn start(writes_diff: &str) -> Result<Model> {
         Some(match request.agent().split(['-', ':']).next().unwrap_or_default() {
             "plan" => Reply::new().plan("One task.", json!([{ "id": "big", "brief": "Write." }])),
             "big" => build.clone(),
+            "builder" => Reply::new().write("fix.txt", "Mended.\n").done("Mend it"),
             "lead" => report(json!({ "done": ["All."], "open": [], "next_step": "None." })),
             "review" | "correctness" | "security" | "tests" => Reply::new().approve(),
             "refute" | "judge" => rules("confirmed"),

@@ -1,13 +1,22 @@
-//! Starts Claude Code's own subagents or Agent Teams.
+//! Starts Claude Code without Rota.
 
-use rota_script::Model;
+use rota_script::{Model, Request};
 use serde_json::json;
 
 use crate::Result;
 use crate::running::{Running, Watch};
 use crate::world::{KEY, World, output};
 
-const PROMPT: &str = "ROLE=lead Do the 12 tasks with 4 workers.";
+fn prompt(goal: &str) -> String {
+    format!("ROLE=lead {goal}")
+}
+
+/// Who is asking, by the mark in its prompt. `None` for a side request, such as one for a title.
+pub fn role(request: &Request) -> Option<String> {
+    let opening = request.opening();
+    let name = opening.split_once("ROLE=")?.1.split_whitespace().next()?;
+    (!request.tools().is_empty()).then(|| name.to_owned())
+}
 
 /// Answers beforehand all that Claude Code would ask a person.
 fn onboard(world: &World) -> Result<()> {
@@ -27,13 +36,14 @@ fn onboard(world: &World) -> Result<()> {
     Ok(())
 }
 
-pub fn start_subagents(world: &World, model: &Model, watch: Watch) -> Result<Running> {
+/// With no team, though it may start subagents.
+pub fn start_alone(world: &World, model: &Model, goal: &str, watch: Watch) -> Result<Running> {
     onboard(world)?;
-    Running::start(world, world.command_on(model, "claude").args(["-p", PROMPT]), watch)
+    Running::start(world, world.command_on(model, "claude").args(["-p", &prompt(goal)]), watch)
 }
 
 /// A team needs a terminal, so it runs in a tmux server of its own. It never exits by itself.
-pub fn start_team(world: &World, model: &Model, watch: Watch) -> Result<Running> {
+pub fn start_team(world: &World, model: &Model, goal: &str, watch: Watch) -> Result<Running> {
     onboard(world)?;
     let socket = world.top.join("tmux");
     let tmux = || {
@@ -48,6 +58,6 @@ pub fn start_team(world: &World, model: &Model, watch: Watch) -> Result<Running>
     let server = Running::start(world, tmux().arg("-D"), watch)?;
     server.wait_until("tmux listens", || socket.exists())?;
     let session = ["new-session", "-d", "-x", "250", "-y", "120"];
-    output(tmux().args(session).args(["claude", "--teammate-mode", "in-process", PROMPT]))?;
+    output(tmux().args(session).args(["claude", "--teammate-mode", "in-process", &prompt(goal)]))?;
     Ok(server)
 }
