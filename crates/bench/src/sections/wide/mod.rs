@@ -116,6 +116,8 @@ fn furnish(world: &World, size: &Size, writes_diff: &str) -> Result<()> {
     world.write("project/drafts/post/old.md", "---\ntitle: Old\n---\n")?;
     let script = format!("git add -A; git commit -qm More; {writes_diff} > new.py");
     output(world.command("sh").args(["-ec", &script]))?;
+    // The dependencies are made up, so nothing may try to install them.
+    world.write("home/.config/rota/config.toml", "setup = \"\"\n")?;
     let named = (0..size.dependencies).map(|number| (format!("d{number}"), json!("1.0.0")));
     let manifest = json!({ "dependencies": named.collect::<serde_json::Map<_, _>>() });
     world.write("project/web/package.json", &manifest.to_string()).map(drop)

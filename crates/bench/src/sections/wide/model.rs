@@ -5,9 +5,11 @@ use serde_json::json;
 
 use crate::{Result, work};
 
-/// `writes_diff` is a command that prints a builder's new file.
+/// `writes_diff` is a command that prints a builder's new lines.
 pub fn start(writes_diff: &str) -> Result<Model> {
-    let build = Reply::new().bash(&format!("{writes_diff} > big.py")).done("Add big.py");
+    // In pieces, since one large file would wait for a person's approval.
+    let write = format!("{writes_diff} | split -l 20000 --additional-suffix=.py - big");
+    let build = Reply::new().bash(&write).done("Add the values");
     let evidence = json!([{ "file": work::file(1), "line": 1, "quote": "file 1" }]);
     let answer = move |request: &Request| {
         let report = |fields| Reply::new().team("report", fields);
