@@ -30,14 +30,12 @@ impl World {
         let scratch = tempfile::Builder::new().prefix("rota").tempdir_in("/tmp")?;
         let top = scratch.path().canonicalize()?;
         options.scratch.borrow_mut().push(scratch);
-        let inherited = std::env::var_os("PATH").unwrap_or_default();
-        let folders = [options.tools.clone()].into_iter().chain(std::env::split_paths(&inherited));
         let world = Self {
             project: top.join("project"),
             state: top.join("state"),
             top,
             rota: options.rota.clone(),
-            search_path: std::env::join_paths(folders)?,
+            search_path: search_path(&options.tools)?,
             variables: Vec::new(),
         };
         world.write("home/.gitconfig", GIT_CONFIG)?;
@@ -48,6 +46,11 @@ impl World {
     /// With a clone of `repository`, and the variables that `--env` names.
     pub fn with_clone(options: &Options, repository: &Path) -> Result<Self> {
         let mut world = Self::empty(options)?;
+        // The other pinned tools would hide the package managers that the project uses.
+        let only_claude = world.top.join("bin");
+        fs_err::create_dir(&only_claude)?;
+        fs_err::os::unix::fs::symlink(options.tools.join("claude"), only_claude.join("claude"))?;
+        world.search_path = search_path(&only_claude)?;
         for name in &options.env {
             let value = std::env::var_os(name).ok_or(format!("--env: {name} is not set"))?;
             world.variables.push((name.clone(), value));
@@ -127,6 +130,12 @@ impl World {
             made => Err(format!("{made} of {expected} edits were made").into()),
         }
     }
+}
+
+fn search_path(first: &Path) -> Result<OsString> {
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let folders = [first.to_owned()].into_iter().chain(std::env::split_paths(&inherited));
+    Ok(std::env::join_paths(folders)?)
 }
 
 /// Runs a command that must succeed, and returns what it printed.
