@@ -36,7 +36,7 @@ const steps = {
   holds: (expression) => page.waitForFunction(expression, { timeout: 60000, polling: 50 }),
   type: async (selector, text) => (await page.waitForSelector(selector)).type(text),
   shows: (selector, text) =>
-    page.waitForFunction((s, t) => [...document.querySelectorAll(s)].some((e) => (e.value ?? e.textContent).includes(t)), { timeout: 60000, polling: 50 }, selector, text),
+    page.waitForFunction((s, t) => [...document.querySelectorAll(s)].some((e) => (e.matches("input, textarea") ? e.value : e.textContent).includes(t)), { timeout: 60000, polling: 50 }, selector, text),
   shoot: async (path, scheme) => {
     await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: scheme }]);
     await page.screenshot({ path, fullPage: true });

@@ -86,6 +86,17 @@ pub enum Work {
     Wait(Duration),
 }
 
+impl AgentJob {
+    /// The most that one reply may have, thinking included. This bounds what it can spend past a cap.
+    pub fn output_limit(&self, was_cut_off: bool) -> u32 {
+        if was_cut_off || matches!(self.effort.as_deref(), Some("xhigh" | "max")) {
+            64_000
+        } else {
+            32_000
+        }
+    }
+}
+
 impl Work {
     /// Whether a fleet's worker can do it.
     pub fn can_be_remote(&self) -> bool {
@@ -455,6 +466,11 @@ pub enum Signal {
         url: String,
         was_cached: bool,
     },
+    /// The subscription's limit is reached, and further replies are paid for with credits.
+    ExtraUsage {
+        resets_at: Option<Millis>,
+        model: Option<String>,
+    },
     /// A completion hook could not decide, so a person must.
     Doubt(String),
     /// The public hosts that the setup of the base has reached. A check sends this too.
@@ -530,6 +546,8 @@ pub enum Ending {
     /// The API is overloaded or limiting the rate.
     Busy(String),
     UsageLimit {
+        /// A part of the model's name, if the limit is on only some models.
+        model: Option<String>,
         resets_at: Millis,
     },
 }

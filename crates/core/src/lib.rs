@@ -12,6 +12,7 @@ macro_rules! built_in {
 }
 
 pub mod action;
+pub mod api_error;
 pub mod board;
 pub mod check;
 pub mod config;

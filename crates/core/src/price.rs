@@ -137,7 +137,12 @@ fn from_table(id: &str, tokens: &Tokens, at: Millis) -> Option<f64> {
         (UsageKey::CACHE_WRITE_1H_TOKENS, tokens.cache_write_1h as f64),
     ]);
     let at = UNIX_EPOCH + Duration::from_millis(at.unsigned_abs());
-    let price = genai_prices::calculate(&PriceRequest::new(id, &usage).with_timestamp(at)).ok()?;
+    let request = PriceRequest::new(id, &usage).with_timestamp(at);
+    // A name of the form `vendor/model` is a gateway's.
+    let of_gateway = id
+        .contains('/')
+        .then(|| genai_prices::calculate(&request.clone().with_provider_id("openrouter")).ok());
+    let price = of_gateway.flatten().or_else(|| genai_prices::calculate(&request).ok())?;
     (price.total_price > 0.0).then_some(price.total_price)
 }
 

@@ -120,6 +120,27 @@ impl Runners {
         role.runner.as_deref().or(self.default.as_deref()).unwrap_or(CLAUDE)
     }
 
+    /// Whose usage limits a role counts against: its runner's, or on the API its provider's.
+    pub fn account_of(&self, role: &Role) -> String {
+        match self.of(role) {
+            API => format!(
+                "{API}/{}",
+                self.model_of(role).split_once('/').map_or("anthropic", |(provider, _)| provider)
+            ),
+            runner => runner.to_owned(),
+        }
+    }
+
+    /// The full name of a role's model, as far as Rota can know it.
+    pub fn model_of<'a>(&'a self, role: &'a Role) -> &'a str {
+        let own = role.model.as_deref().filter(|model| *model != "inherit");
+        if self.of(role) != API {
+            return crate::price::model_id(own.unwrap_or("default"));
+        }
+        let name = own.unwrap_or("sonnet");
+        crate::price::model_id(self.models.get(name).map_or(name, String::as_str))
+    }
+
     /// `env` reads a variable: the vendors' own clients take their addresses from there.
     pub fn route(
         &self,

@@ -24,6 +24,8 @@ fn causes(error: &dyn std::error::Error) -> String {
 }
 
 /// Why a job failed, when the model refused to go on.
+const OUTGROWN: &str =
+    "its conversation has outgrown the model's context, so it starts again from its saved work";
 const REFUSAL: &str = "the model declined to go on; reword the task, or give it to another model";
 
 /// Something that stops every agent, not just this one.

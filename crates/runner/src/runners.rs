@@ -56,6 +56,27 @@ impl Runners {
         }
     }
 
+    /// Who pays for the role's replies, in words that follow "paid by".
+    pub fn payer(&self, role: &Role) -> Option<String> {
+        Some(match self.config.of(role) {
+            CLAUDE => match self.claude().ok()?.sign_in.as_str() {
+                "api_key"
+                    if std::env::var_os("ANTHROPIC_API_KEY").is_some_and(|key| !key.is_empty()) =>
+                {
+                    "the API key in ANTHROPIC_API_KEY, and not by any subscription".to_owned()
+                }
+                "api_key" | "api_key_helper" => "Claude Code's API key".to_owned(),
+                "claude.ai" | "oauth_token" => "your Claude subscription".to_owned(),
+                other => format!("Claude Code's sign-in ({other})"),
+            },
+            API => format!(
+                "the API key in {}",
+                api::route(&self.config, Some(self.config.model_of(role))).ok()?.0.key_env?
+            ),
+            name => format!("the account of {name}"),
+        })
+    }
+
     /// Says what the role will run on, or why it cannot.
     pub fn check(&self, role: &Role) -> Result<String, Error> {
         match self.config.of(role) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rota_core::Millis;
-use rota_core::board::{Changes, Now, Wait};
+use rota_core::board::{Changes, Limit, Now, Wait};
 use rota_core::costs::{Key, Line, RoleDay, Sum};
 use rota_core::event::{Event, Kind};
 use rusqlite::{Connection, params};
@@ -15,14 +15,19 @@ impl Store {
     pub fn now(&self, time: Millis, day: &str) -> Result<Now> {
         let query = "SELECT cost_usd FROM days WHERE day = ?";
         let spent_today = self.rows(query, [day], |row| Ok(row.get(0)?))?.pop().unwrap_or(0.0);
-        let query = "SELECT until, reason FROM usage_limit";
-        let mut waits =
-            self.rows(query, [], |row| Ok(Wait { until: row.get(0)?, reason: row.get(1)? }))?;
-        Ok(Now { time, spent_today, wait: waits.pop() })
+        let query = "SELECT account, model, until, reason FROM usage_limits WHERE until > ?";
+        let limits = self.rows(query, [time], |row| {
+            Ok(Limit {
+                account: row.get(0)?,
+                model: row.get(1)?,
+                wait: Wait { until: row.get(2)?, reason: row.get(3)? },
+            })
+        })?;
+        Ok(Now { time, spent_today, limits })
     }
 
     pub fn forget_usage_limit(&self) -> Result<()> {
-        Ok(self.connection.execute_batch("DELETE FROM usage_limit")?)
+        Ok(self.connection.execute_batch("DELETE FROM usage_limits")?)
     }
 
     /// What each role's part in a task has cost in the project's recent runs: the 20th and 80th
@@ -138,9 +143,9 @@ pub(crate) fn write(
             "INSERT INTO days VALUES (?1, ?2) ON CONFLICT DO UPDATE SET cost_usd = cost_usd + ?2";
         connection.execute(add, params![day, changes.spent_usd])?;
     }
-    if let Some(wait) = &changes.wait {
-        let extend = "INSERT INTO usage_limit VALUES (1, ?1, ?2) ON CONFLICT DO UPDATE SET until = ?1, reason = ?2 WHERE until < ?1";
-        connection.execute(extend, params![wait.until, wait.reason])?;
+    for Limit { account, model, wait } in &changes.limits {
+        let extend = "INSERT INTO usage_limits VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET until = ?3, reason = ?4 WHERE until < ?3";
+        connection.execute(extend, params![account, model, wait.until, wait.reason])?;
     }
     Ok(())
 }

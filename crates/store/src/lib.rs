@@ -23,6 +23,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("../migrations/001-runs.sql")),
     M::up(include_str!("../migrations/002-memory.sql")),
     M::up(include_str!("../migrations/003-versioned-records.sql")),
+    M::up(include_str!("../migrations/004-limits-by-account.sql")),
 ];
 
 #[derive(Debug, thiserror::Error)]

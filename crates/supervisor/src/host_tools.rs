@@ -77,6 +77,12 @@ impl HostTools {
         Ok(host_tools)
     }
 
+    /// Who pays for the run's agents. A fleet's workers have accounts of their own.
+    pub fn payers(&self, board: &Board) -> std::collections::BTreeSet<String> {
+        let roles = board.roles().into_iter().filter(|_| self.fleet.is_none());
+        roles.filter_map(|role| self.runners.payer(role)).collect()
+    }
+
     /// The limits of the sandbox that the run's jobs get on this machine, if it has any.
     pub fn sandbox_notice(&self) -> Option<String> {
         let (kind, limits) = (self.sandbox.kind?, self.sandbox.limits());

@@ -24,7 +24,7 @@ pub fn seen_of_task(task: &Task) -> String {
 }
 
 pub fn seen_of_run(view: &RunView) -> String {
-    format!("{} {}", view.status.state, view.status.tip)
+    format!("{} {} {}", view.status.state, view.status.tip, view.status.budget_usd)
 }
 
 impl Page<'_> {
@@ -103,7 +103,7 @@ impl Page<'_> {
                 form id={ "run-" (action.kind) } action=(self.address()) data-seen=(seen_of_run(&self.run_view)) {
                     @if [RaiseBudget, RaiseDailyBudget].contains(&action.kind) {
                         @let old = if action.kind == RaiseBudget { status.budget_usd } else { self.run_view.board.run().settings.daily_budget };
-                        input id={ "amount-" (action.kind) } type="number" name="value" step="any" min="0" required value=((old * 2.0).ceil()) aria-label="New budget in dollars";
+                        input id={ "amount-" (action.kind) "-" (old) } type="number" name="value" step="any" min="0" required value=((old * 2.0).ceil()) aria-label="New budget in dollars";
                     }
                     (self.button(action, place == 0 && ![Stop, Discard, Sync].contains(&action.kind)))
                     @if !choices(action.kind).is_empty() {

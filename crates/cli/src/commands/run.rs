@@ -96,6 +96,10 @@ pub fn launch(
     let run = started.board.run();
     let is_planned = started.board.tasks().iter().all(|task| !task.can_write);
     out::progress(&format!("Run {}: {}", run.id, run.title));
+    host_tools
+        .payers(&started.board)
+        .iter()
+        .for_each(|payer| out::progress(&format!("  paid by {payer}")));
     if let Some(preview) = started.board.preview(None).filter(|_| started.board.builds()) {
         out::progress(&if is_planned {
             view::plan::commands(&preview)

@@ -333,3 +333,24 @@ fn what_cannot_be_compacted_is_not_compacted_again_and_again() {
     world.rota(&["resume"]).expect(0);
     assert_eq!((world.landed("a.txt").as_str(), world.model.requests().len()), ("a", 3));
 }
+
+#[test]
+fn a_broken_stream_is_billed_and_a_name_goes_out_as_it_was_written() {
+    let broken = Scenario::new().with(|_| {
+        Some(
+            costing(0.0)
+                .usage(json!({ "input_tokens": 50_000, "output_tokens": 1 }))
+                .say("Half")
+                .cut_off(),
+        )
+    });
+    let world = world(broken, "");
+    world.role("big", "model: anthropic/big-max");
+    world.run(json!([{ "id": "a", "role": "big" }]), &["--budget", "1"]).expect(3);
+    let requests = world.model.requests();
+    assert_eq!((requests.len(), requests[0].model()), (3, "big-max"));
+    assert!(
+        !requests[0].body.to_string().contains("effort") && requests[0].body["thinking"].is_null()
+    );
+    assert!(world.status()["cost_usd"].as_f64().unwrap() >= 1.2);
+}

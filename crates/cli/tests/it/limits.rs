@@ -198,3 +198,58 @@ fn a_job_has_limits_of_turns_and_time() {
         .expect(3)
         .says("stopped at the time limit");
 }
+
+#[test]
+fn paid_extra_usage_is_not_run_into_unless_it_is_allowed() {
+    let on_credits = || {
+        let reply = writes("a").window("rejected", 1.0, next_hour());
+        reply.header("anthropic-ratelimit-unified-overage-status", "allowed")
+    };
+    let mut world = World::new(writers(&["b"]).on("a", [on_credits(), on_credits()]));
+    subscribe(&mut world);
+    let tasks = json!([{ "id": "a" }, { "id": "b", "after": "a" }]);
+    world.user_config("extra_usage = true");
+    world.run(tasks.clone(), &[]).expect(0).says("paid by your Claude subscription");
+    world.user_config("extra_usage = false");
+    let _rota = world.start(tasks, &[]);
+    wait_until("the run pauses", || {
+        world.rota(&["status"]).stdout.contains("paid extra usage is not allowed")
+    });
+    assert_eq!(world.model.requests_of("b").len(), 1);
+}
+
+#[test]
+fn a_fault_of_the_account_stops_the_run_and_fails_no_task() {
+    for runner in ["claude", "api"] {
+        let disabled =
+            Reply::error(400, "invalid_request_error", "This organization has been disabled.");
+        let mut world = World::new(Scenario::new().with(move |_| Some(disabled.clone())));
+        crate::conformance::use_runner(&mut world, runner, "");
+        world
+            .run(json!([{ "id": "a" }, { "id": "b" }]), &["--jobs", "1"])
+            .expect(1)
+            .says("disabled")
+            .says("paid by the API key in ANTHROPIC_API_KEY");
+        assert!(
+            world.model.requests_of("b").is_empty() && world.task("a")["state"] != "failed",
+            "{runner}: {}",
+            world.status()
+        );
+    }
+}
+
+#[test]
+fn a_conversation_that_has_outgrown_its_context_goes_on_from_the_saved_work() {
+    for runner in ["claude", "api"] {
+        let scenario = Scenario::new().with(|request| {
+            let is_long = request.body.to_string().contains("LONG-WINDED");
+            is_long.then(|| Reply::error(400, "invalid_request_error", "prompt is too long"))
+        });
+        let mut world = World::new(
+            scenario.on("a", [reply().say("LONG-WINDED").bash("touch half.txt"), writes("a")]),
+        );
+        crate::conformance::use_runner(&mut world, runner, "");
+        world.run(json!([{ "id": "a" }]), &[]).expect(0);
+        assert_eq!(world.landed_files(), ["a.txt", "half.txt"], "{runner}");
+    }
+}

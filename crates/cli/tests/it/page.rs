@@ -223,7 +223,7 @@ fn a_run_is_started_unstuck_and_discarded_and_the_page_outlives_its_server() {
     let tasks = json!([{ "id": "a", "brief": "x", "files": ["a.txt"] }, { "id": "b", "brief": "x", "files": ["b.txt"] }]);
     let world = World::new(
         Scenario::new()
-            .on("plan", [costing(2.0).plan("Two files.", tasks)])
+            .on("plan", [costing(1.0).plan("Two files.", tasks)])
             .on("a", asks("a"))
             .on("b", asks("b")),
     );
@@ -237,7 +237,7 @@ fn a_run_is_started_unstuck_and_discarded_and_the_page_outlives_its_server() {
         ["click", "[value=raise_budget]"],
         ["shows", "#heading .badge", "paused"],
         ["shows", ".budget", "$2.00 of $2.00"],
-        ["type", "#amount-raise_budget", "1"],
+        ["shows", "#run-raise_budget input", "4"],
         ["click", "[value=raise_budget]"],
         ["shows", "#heading .badge", "needs you"],
         ["shows", "#need-b", "b.example"],

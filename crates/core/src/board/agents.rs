@@ -1,7 +1,9 @@
 //! What running agents tell the board, and how their jobs end.
 
+use super::Limit;
 use super::jobs::Purpose;
 use super::mail::{MAX_LETTER_BYTES, Sender};
+use super::run::Halt;
 use super::{Board, Charter, HoldKind, Task, TaskIndex, Wait, briefing};
 use crate::event::Kind;
 use crate::job::{Answer, Ending, Outcome, Signal, Snapshot};
@@ -56,6 +58,7 @@ impl Board {
         match signal {
             Signal::Conversation(id) => self.tasks.edit(index).agent_mut().conversation = Some(id),
             Signal::Usage { model, tokens, cost } => {
+                self.run.backoff.failures = 0;
                 self.tasks.edit(index).note_reply();
                 return Ok(self.spend(index, role, model, tokens, cost));
             }
@@ -66,10 +69,20 @@ impl Board {
                 let reserve = self.run.settings.reserve;
                 if reserve > 0.0 && used >= 1.0 - reserve {
                     self.wait_for_reset(
+                        index,
+                        None,
                         resets_at,
                         "the rest of the usage window is reserved for you",
                     );
                 }
+            }
+            Signal::ExtraUsage { .. } if self.run.settings.extra_usage => {}
+            Signal::ExtraUsage { resets_at, model } => {
+                const UNKNOWN_WAIT: Millis = 60 * 60 * 1_000;
+                let until = resets_at
+                    .filter(|time| *time > self.now.time)
+                    .unwrap_or(self.now.time + UNKNOWN_WAIT);
+                self.wait_for_reset(index, model, until, "paid extra usage is not allowed (see `extra_usage`), and the usage limit is reached");
             }
             Signal::Activity(activity) => self.emit(index, Kind::Activity(activity)),
             Signal::Report { arguments, is_final } => {
@@ -159,7 +172,6 @@ impl Board {
         self.run.cost_usd += cost_usd;
         self.now.spent_today += cost_usd;
         self.changes.spent_usd += cost_usd;
-        self.run.backoff.failures = 0;
         self.emit(
             index,
             Kind::Usage { role, model, tokens, cost_usd, is_priced: cost != Cost::Unknown },
@@ -167,10 +179,32 @@ impl Board {
         if self.budget().is_spent(&self.tasks[index]) { Answer::Stop } else { Answer::Go }
     }
 
-    fn wait_for_reset(&mut self, until: Millis, reason: &str) {
-        if self.budget().usage_limit().is_none_or(|known| known.until < until) {
-            self.now.wait = Some(Wait { until, reason: reason.to_owned() });
-            self.changes.wait = self.now.wait.clone();
+    /// Holds back the agents on the task's account. `model` narrows that to some of its models.
+    fn wait_for_reset(
+        &mut self,
+        index: TaskIndex,
+        model: Option<String>,
+        until: Millis,
+        reason: &str,
+    ) {
+        let (role, runners) =
+            (self.charter.role(self.tasks[index].acting_role()), &self.run.settings.runners);
+        // A limit that did not cover the agent which met it would have that agent started again at once.
+        let model =
+            model.filter(|model| runners.model_of(role).contains(model)).unwrap_or_default();
+        let reason =
+            if model.is_empty() { reason.to_owned() } else { format!("{reason} for {model}") };
+        let limit =
+            Limit { account: runners.account_of(role), model, wait: Wait { until, reason } };
+        if !self.now.limits.contains(&limit) {
+            self.now.limits.push(limit.clone());
+            self.changes.limits.push(limit);
+        }
+    }
+
+    fn back_off(&mut self, reason: String) {
+        if self.run.backoff.fail(self.now.time, reason.clone()) {
+            self.halt(Halt::Fault(format!("every try has failed for two hours: {reason}")));
         }
     }
 
@@ -263,13 +297,13 @@ impl Board {
                 let text = format!("the {who} died, and is started again: {how}");
                 self.emit(index, Kind::Notice { text });
             }
-            Ending::Busy(reason) => self.run.backoff.fail(self.now.time, reason),
-            Ending::UsageLimit { resets_at } if resets_at > self.now.time => {
-                self.wait_for_reset(resets_at, "the usage limit is reached")
+            Ending::Busy(reason) => self.back_off(reason),
+            Ending::UsageLimit { resets_at, model } if resets_at > self.now.time => {
+                self.wait_for_reset(index, model, resets_at, "the usage limit is reached")
             }
             // The API's clock is behind this one.
             Ending::UsageLimit { .. } => {
-                self.run.backoff.fail(self.now.time, "the usage limit is about to reset".to_owned())
+                self.back_off("the usage limit is about to reset".to_owned())
             }
         }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Charter, Now, Run};
 use crate::Millis;
 use crate::price::Tokens;
-use crate::task::Task;
+use crate::task::{Task, TaskState};
 use crate::text::usd;
 
 /// A modest reply. A job starts only if one of these can be paid for, beside one for each
@@ -20,6 +20,8 @@ const ONE_REPLY: Tokens = Tokens {
 };
 
 const FIRST_BACKOFF: Millis = 2_000;
+/// These take about two hours.
+const MAX_FAILURES: u32 = 20;
 const LONGEST_BACKOFF: Millis = 10 * 60 * 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +37,16 @@ pub struct Wait {
     pub reason: String,
 }
 
+/// A usage limit, which holds back only the agents that it applies to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    /// As [`Runners::account_of`](crate::runners::Runners::account_of) names it. Empty for every account.
+    pub account: String,
+    /// A part of the names of the models that it is on, such as `opus`. Empty for every model.
+    pub model: String,
+    pub wait: Wait,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Backoff {
     pub failures: u32,
@@ -42,13 +54,15 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    /// Each wait is twice the last. Agents that fail in the same one count once.
-    pub fn fail(&mut self, now: Millis, reason: String) {
+    /// Each wait is twice the last. Agents that fail in the same one count once. Returns whether
+    /// the outage has now lasted so long that a person must look at it.
+    pub fn fail(&mut self, now: Millis, reason: String) -> bool {
         if self.wait.as_ref().is_none_or(|wait| wait.until <= now) {
             let delay = (FIRST_BACKOFF << self.failures.min(16)).min(LONGEST_BACKOFF);
             self.failures += 1;
             self.wait = Some(Wait { until: now + delay, reason });
         }
+        self.failures > MAX_FAILURES
     }
 }
 
@@ -63,7 +77,7 @@ impl<'a> Budget<'a> {
     pub fn is_spent(&self, task: &Task) -> bool {
         self.allowance(task) <= 0.0
             || self.cap_within(0.0).is_some()
-            || self.usage_limit().is_some()
+            || self.limit_on(task).is_some()
     }
 
     /// Why the task's own budget cannot pay for another job.
@@ -117,13 +131,48 @@ impl<'a> Budget<'a> {
         self.run.settings.prices.cost(model, tokens, self.now.time)
     }
 
-    /// What keeps agents from starting for now.
-    pub fn wait(&self) -> Option<&'a Wait> {
+    /// What keeps the task's agent from starting for now.
+    pub fn wait_of(&self, task: &Task) -> Option<&'a Wait> {
         let backoff = self.run.backoff.wait.as_ref().filter(|wait| wait.until > self.now.time);
-        self.usage_limit().into_iter().chain(backoff).max_by_key(|wait| wait.until)
+        self.limit_on(task).into_iter().chain(backoff).max_by_key(|wait| wait.until)
     }
 
-    pub fn usage_limit(&self) -> Option<&'a Wait> {
-        self.now.wait.as_ref().filter(|wait| wait.until > self.now.time)
+    /// The first to end of the waits that keep an agent from starting.
+    pub fn wait(&self, tasks: &[Task]) -> Option<&'a Wait> {
+        let backoff = self.run.backoff.wait.iter();
+        if !backoff
+            .chain(self.now.limits.iter().map(|limit| &limit.wait))
+            .any(|wait| wait.until > self.now.time)
+        {
+            return None;
+        }
+        let could_start = |task: &&Task| {
+            let is_idle = task.hold().is_none()
+                && task.job().is_none()
+                && task.phase().queue_place().is_none();
+            is_idle
+                && !task.is_done()
+                && ![TaskState::Waiting, TaskState::Blocked].contains(&task.state)
+        };
+        tasks
+            .iter()
+            .filter(could_start)
+            .filter_map(|task| self.wait_of(task))
+            .min_by_key(|wait| wait.until)
+    }
+
+    fn limit_on(&self, task: &Task) -> Option<&'a Wait> {
+        let (role, runners) = (self.charter.role(task.acting_role()), &self.run.settings.runners);
+        let applies = |limit: &&Limit| {
+            limit.wait.until > self.now.time
+                && (limit.account.is_empty() || limit.account == runners.account_of(role))
+                && runners.model_of(role).contains(&limit.model)
+        };
+        self.now
+            .limits
+            .iter()
+            .filter(applies)
+            .map(|limit| &limit.wait)
+            .max_by_key(|wait| wait.until)
     }
 }

@@ -23,7 +23,11 @@ impl Conclusion {
     /// `cap` is the one that kept the next agent from starting.
     pub fn new(tasks: &Tasks, budget: &Budget<'_>, cap: Option<Cap>) -> Self {
         let run = budget.run;
-        let wait = if tasks.graph.has_work() && run.halt.is_none() { budget.wait() } else { None };
+        let wait = if tasks.graph.has_work() && run.halt.is_none() {
+            budget.wait(tasks.all())
+        } else {
+            None
+        };
         let wakes_at = wait.map(|wait| wait.until);
         if !run.jobs.is_empty() {
             return Self { reason: run.jobs.stranded(None), wakes_at, ..Self::default() };

@@ -34,7 +34,7 @@ pub use self::acceptance::Goal;
 pub use self::baseline::{Baseline, Found, Search, Source};
 pub use self::briefing::recap;
 use self::budget::Budget;
-pub use self::budget::{Cap, Wait};
+pub use self::budget::{Cap, Limit, Wait};
 pub use self::commands::{Caller, Command};
 use self::jobs::Purpose;
 pub use self::jobs::RemoteNews;
@@ -71,8 +71,8 @@ pub struct Changes {
     pub events: Vec<Event>,
     /// The positions of the tasks to store again.
     pub tasks: BTreeSet<usize>,
-    /// A usage limit that other runs must learn of.
-    pub wait: Option<Wait>,
+    /// The usage limits that other runs must learn of.
+    pub limits: Vec<Limit>,
     pub spent_usd: f64,
     pub jobs: Vec<Job>,
     pub cancelled: Vec<JobId>,

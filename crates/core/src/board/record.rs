@@ -65,6 +65,7 @@ fn add_goal(run: &mut Value) {
     run["settings"]["branch"] = Value::Null;
     run["settings"]["merge"] = "merge".into();
     run["hooks_folder"] = Value::Null;
+    run["settings"]["extra_usage"] = false.into();
     run["settings"]["strict_files"] = false.into();
 }
 

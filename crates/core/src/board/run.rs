@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::acceptance::Goal;
 use super::baseline::{Baseline, Found, Source};
-use super::budget::{Backoff, Cap, Wait};
+use super::budget::{Backoff, Cap, Limit};
 use super::jobs::JobsOut;
 use crate::check::{Check, CheckKind};
 use crate::config::Settings;
@@ -120,8 +120,8 @@ pub struct Now {
     pub time: Millis,
     /// By all runs, as far as the store knows.
     pub spent_today: f64,
-    /// A usage limit that any run has met.
-    pub wait: Option<Wait>,
+    /// The usage limits that any run has met.
+    pub limits: Vec<Limit>,
 }
 
 impl Charter {

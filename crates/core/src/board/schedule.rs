@@ -16,9 +16,7 @@ impl Board {
         let mut cap = None;
         if self.run.halt.is_none() && !self.is_exclusive_running() {
             self.start_checks();
-            if self.budget().wait().is_none() {
-                cap = self.start_agents();
-            }
+            cap = self.start_agents();
         }
         self.settle();
         self.conclude(Conclusion::new(&self.tasks, &self.budget(), cap));
@@ -93,7 +91,7 @@ impl Board {
                 Baseline::Unchecked => task.can_write && !self.pace.is_base_set_up,
                 Baseline::Red(_) => true,
             };
-            if awaits_baseline {
+            if awaits_baseline || self.budget().wait_of(task).is_some() {
                 continue;
             }
             if let Some(holder) = lock_holder(&self.tasks, index) {

@@ -69,6 +69,8 @@ config! {
     needs_trust daily_budget: Option<f64>,
     /// The share of a usage window that is left to you, such as 0.2. Default: 0.
     harmless reserve: Option<f64>,
+    /// Agents may go on past a subscription's limit, on paid credits. Default: `false`.
+    needs_trust extra_usage: Option<bool>,
     /// Model replies per job. Default: 200.
     harmless max_turns: Option<u32>,
     /// Tasks that agents may add to a run. Default: 50.
@@ -266,7 +268,7 @@ impl Config {
         replace!(setup, jobs, check_jobs, budget, task_budget, daily_budget, reserve);
         replace!(max_turns, max_added_tasks, max_depth, job_time, check_time, silence);
         replace!(fetch_expiry, pre_commit, notify, claude, sandbox, fleet_sends_ignored);
-        replace!(strict_files, branch, merge);
+        replace!(strict_files, extra_usage, branch, merge);
         settings.fleet_labels.extend(self.fleet_labels.0);
         settings.forbidden_tools.extend(self.forbidden_tools.0);
         settings.max_budget =

@@ -37,6 +37,7 @@ pub struct Settings {
     /// The policy: tools that no role may have, and the highest budget of a run or a role.
     pub forbidden_tools: Vec<String>,
     pub max_budget: Option<f64>,
+    pub extra_usage: bool,
     pub strict_files: bool,
     /// The template for the name of a run's branch.
     pub branch: Option<String>,
@@ -105,6 +106,7 @@ impl Default for Settings {
             fetch_expiry: 24 * 60 * MINUTE,
             forbidden_tools: Vec::new(),
             max_budget: None,
+            extra_usage: false,
             strict_files: false,
             branch: None,
             merge: MergeStyle::Merge,

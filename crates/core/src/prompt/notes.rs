@@ -197,6 +197,8 @@ pub(crate) fn sync_brief(branch: &str, subjects: &str, landed: &[&crate::board::
     )
 }
 
+pub const OUTGROWN: &str = "Your conversation outgrew the model's context, so it starts again here. Your files are as you left them, and `git diff HEAD` shows your work so far.";
+
 pub fn false_citations(faults: &[String]) -> String {
     format!(
         "Rota checked what you cite, and found: {}. Correct or drop these, then report again; what remains is marked unverified.",

@@ -121,7 +121,7 @@ impl TestBoard {
     /// Schedules, and returns the jobs that start.
     pub fn schedule(&mut self) -> Vec<Job> {
         let changes = self.board.take_changes();
-        self.now.wait = changes.wait.or(self.now.wait.take());
+        self.now.limits.extend(changes.limits);
         self.board.set_now(self.now.clone());
         self.jobs.extend(changes.jobs);
         self.board.schedule();

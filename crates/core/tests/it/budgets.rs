@@ -48,7 +48,7 @@ fn no_agent_starts_until_a_limit_or_an_outage_is_waited_out() {
     let mut test = TestBoard::of(&["a"], Settings { reserve: 0.1, ..Settings::default() });
     let busy = || Ending::Busy("overloaded".into());
     for (ending, until) in [
-        (Ending::UsageLimit { resets_at: 9_000 }, 9_000),
+        (Ending::UsageLimit { resets_at: 9_000, model: None }, 9_000),
         (busy(), 11_000),
         (busy(), 15_000),
         (Ending::Yielded, 50_000),
@@ -64,4 +64,26 @@ fn no_agent_starts_until_a_limit_or_an_outage_is_waited_out() {
         test.settle();
         assert_eq!(test.running(), ["a"]);
     }
+}
+
+#[test]
+fn a_limit_on_one_model_holds_back_only_its_agents() {
+    let mut test = TestBoard::of(&["plan, role: planner", "a", "b, after: a"], Settings::default());
+    test.end("plan", Ending::UsageLimit { resets_at: 9_000, model: Some("opus".into()) });
+    test.land("a", "a.rs");
+    assert_eq!((test.running(), test.board.run().wakes_at), (vec!["b"], Some(9_000)));
+}
+
+#[test]
+fn an_outage_that_does_not_end_goes_to_the_person() {
+    let mut test = TestBoard::of(&["a"], Settings::default());
+    while !test.running().is_empty() && test.now.time < 86_400_000 {
+        test.end("a", Ending::Busy("the API answered 529".into()));
+        test.now.time = test.board.run().wakes_at.unwrap_or(test.now.time);
+        test.settle();
+    }
+    assert!(
+        test.board.run().reason.as_ref().unwrap().contains("for two hours: the API answered 529")
+    );
+    assert_eq!(test.now.time / 3_600_000, 2);
 }

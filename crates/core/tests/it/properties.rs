@@ -220,7 +220,7 @@ impl World {
             Ending::Stalled("x".into()),
             Ending::Crashed("x".into()),
             Ending::Busy("x".into()),
-            Ending::UsageLimit { resets_at },
+            Ending::UsageLimit { resets_at, model: None },
         ];
         if let Some(ending) = setbacks.get(usize::from(self.roll(25))) {
             return self.test.finish(job, Outcome::Agent(ending.clone()));

@@ -65,6 +65,12 @@ pub fn text(parts: &[Part]) -> String {
 }
 
 impl Part {
+    pub fn forget_signatures(&mut self) {
+        if let Self::ToolCall(call) = self {
+            call.thought_signatures = None;
+        }
+    }
+
     /// `None` for an image or a tool's result, which no reply that Rota asks for has.
     pub fn from_library(part: ContentPart) -> Option<Self> {
         Some(match part {

@@ -8,11 +8,12 @@ use fs_err as fs;
 use rota_core::job::Conversation;
 use rota_core::prompt;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::content::{self, Part};
 use super::tools::Image;
 
-const BYTES_PER_TOKEN: u64 = 3;
+pub const BYTES_PER_TOKEN: u64 = 3;
 const IMAGE_TOKENS: u64 = 2_000;
 /// A request with more images, or more bytes of them, would be refused.
 const MAX_IMAGES: usize = 20;
@@ -43,6 +44,8 @@ pub enum Entry {
     /// Stands for all that came before, except what the agent was told.
     Compacted(String),
     ResultsDropped,
+    /// A hash of the model, system prompt and tools that the replies from here on were made under.
+    Prefix(String),
 }
 
 pub struct History {
@@ -51,6 +54,7 @@ pub struct History {
     /// What the model is sent.
     entries: Vec<Entry>,
     seen: HashMap<String, String>,
+    prefix: Option<String>,
     /// The images that the latest reply has read, until all its calls have their results.
     attached: Vec<Image>,
 }
@@ -78,8 +82,14 @@ impl History {
         }
 
         let text = String::from_utf8_lossy(&bytes).into_owned();
-        let mut history =
-            Self { id, file, entries: Vec::new(), seen: HashMap::new(), attached: Vec::new() };
+        let mut history = Self {
+            id,
+            file,
+            entries: Vec::new(),
+            seen: HashMap::new(),
+            prefix: None,
+            attached: Vec::new(),
+        };
         for (number, line) in (1..).zip(text.lines()) {
             let unreadable = |error| {
                 io::Error::other(format!(
@@ -121,6 +131,22 @@ impl History {
         Ok(())
     }
 
+    /// For an API that binds a reply's thinking to all that came before it.
+    pub fn set_prefix(&mut self, prefix: &str) -> io::Result<()> {
+        let hash = hex::encode(Sha256::digest(prefix));
+        if self.prefix.as_ref() == Some(&hash) { Ok(()) } else { self.push(Entry::Prefix(hash)) }
+    }
+
+    /// Follows any change to what stands before the replies. Such an API would refuse their thinking.
+    fn drop_bound_thinking(&mut self) {
+        for entry in self.entries.iter_mut().filter(|_| self.prefix.is_some()) {
+            if let Entry::Replied { content, .. } = entry {
+                content.retain(|part| matches!(part, Part::Text(_) | Part::ToolCall(_)));
+                content.iter_mut().for_each(Part::forget_signatures);
+            }
+        }
+    }
+
     pub fn attach(&mut self, image: Image) {
         self.attached.push(image);
     }
@@ -133,14 +159,18 @@ impl History {
 
     /// Keeps the newest images that fit into a request.
     fn drop_old_images(&mut self) {
-        let (mut count, mut bytes) = (0, 0);
+        let (mut count, mut bytes, mut has_dropped) = (0, 0, false);
         for entry in self.entries.iter_mut().rev() {
             if let Entry::Image(image) = entry {
                 (count, bytes) = (count + 1, bytes + image.base64.len());
                 if count > MAX_IMAGES || bytes > MAX_IMAGE_BYTES {
                     *entry = Entry::Told(DROPPED.to_owned());
+                    has_dropped = true;
                 }
             }
+        }
+        if has_dropped {
+            self.drop_bound_thinking();
         }
     }
 
@@ -158,7 +188,12 @@ impl History {
                     .collect();
                 self.entries.push(Entry::Told(prompt::summary(&summary)));
             }
+            Entry::Prefix(hash) => {
+                self.prefix = Some(hash);
+                self.drop_bound_thinking();
+            }
             Entry::ResultsDropped => {
+                self.drop_bound_thinking();
                 for entry in &mut self.entries {
                     match entry {
                         Entry::Result { text, .. } => DROPPED.clone_into(text),
@@ -238,6 +273,25 @@ mod tests {
         let again: Vec<Part> =
             parts.iter().map(Part::to_library).filter_map(Part::from_library).collect();
         assert_eq!(serde_json::json!(again), content.parse::<serde_json::Value>().unwrap());
+    }
+
+    #[test]
+    fn thinking_goes_back_only_under_the_prefix_that_it_was_made_with() {
+        let mut history = open("").unwrap();
+        let content = vec![
+            Part::ReasoningContent("Hm.".into()),
+            Part::ThoughtSignature("signed".into()),
+            Part::Text("Yes.".into()),
+        ];
+        history.set_prefix("one").unwrap();
+        history.push(Entry::Replied { content, context: 1 }).unwrap();
+        for (prefix, parts) in [("one", 3), ("other", 1)] {
+            history.set_prefix(prefix).unwrap();
+            assert!(
+                matches!(history.entries(), [Entry::Replied { content, .. }] if content.len() == parts),
+                "{prefix}"
+            );
+        }
     }
 
     #[test]

@@ -1,16 +1,17 @@
 //! The `api` runner: Rota's own agent loop, in process.
 
+mod asking;
 mod content;
 mod history;
+mod meter;
 mod model;
 mod servers;
 mod tools;
 
 use genai::chat::Tool;
 use rota_core::job::{Activity, Conversation, Ending, Signal};
-use rota_core::price::Cost;
 use rota_core::prompt::{self, REPORT};
-use rota_core::runners::{Route, Runners};
+use rota_core::runners::{Dialect, Route, Runners};
 use serde_json::Value;
 
 use self::content::ToolCall as ModelCall;
@@ -32,6 +33,8 @@ struct Job<'a> {
     model: Model<'a>,
     servers: Servers,
     shell: tools::Shell,
+    /// The person has been told that its tokens are estimated.
+    has_guessed: bool,
 }
 
 /// The route for a role's model, and its key.
@@ -49,7 +52,7 @@ pub fn route(config: &Runners, model: Option<&str>) -> Result<(Route, String), E
 pub async fn run(config: &Runners, context: &JobContext<'_>) -> Result<Ending, Error> {
     let (route, key) = route(config, context.job.model.as_deref())?;
     let client = model::client(&route.url)?;
-    let (history, text) = History::open(&context.conversations, &context.job.conversation)?;
+    let (mut history, text) = History::open(&context.conversations, &context.job.conversation)?;
     let mut referee = Referee::new(context);
     referee.conversation.clone_from(&history.id);
     referee.set_transcript(history.path());
@@ -63,9 +66,23 @@ pub async fn run(config: &Runners, context: &JobContext<'_>) -> Result<Ending, E
             .with_schema(tool.schema.clone())
     });
     let tools = tools::offered(&context.job.policy).chain(team).chain(servers.tools()).collect();
-    let model = Model { client, route, key, tools, has_long_cache: config.has_long_cache, context };
+    let model = Model {
+        client,
+        route,
+        key,
+        tools,
+        has_long_cache: config.has_long_cache,
+        was_cut_off: false,
+        context,
+    };
+    if model.route.dialect == Dialect::Anthropic {
+        history.set_prefix(
+            &serde_json::json!([model.route.model, context.job.system_prompt, model.tools])
+                .to_string(),
+        )?;
+    }
     let shell = tools::Shell::new(referee.deadline);
-    let mut job = Job { context, referee, history, model, servers, shell };
+    let mut job = Job { context, referee, history, model, servers, shell, has_guessed: false };
 
     let goes_on = matches!(context.job.conversation, Conversation::Continue(_)) && !text.is_empty();
     let files = if text.is_empty() { job.small_files() } else { String::new() };
@@ -113,26 +130,23 @@ impl Job<'_> {
             compacts = !compacts
                 && self.history.can_shrink()
                 && self.history.estimated_tokens() * 100 > self.model.route.context * FULL_PERCENT;
-            let asked =
-                self.model.ask(self.history.entries(), compacts.then_some(prompt::SUMMARIZE));
-            let answer = tokio::select! {
-                biased;
-                ending = self.referee.interruption() => return Ok(ending),
-                answer = asked => answer,
-            };
-            let Reply { content, tokens, is_cut_off, is_refusal } = match answer {
+            let answer = self.ask(compacts.then_some(prompt::SUMMARIZE)).await;
+            let (Reply { content, is_cut_off, is_refusal }, tokens) = match answer {
                 Ok(reply) => reply,
                 Err(Failure::TooLong(_)) if self.history.has_results() => {
                     self.history.push(Entry::ResultsDropped)?;
+                    continue;
+                }
+                Err(Failure::TooLong(_)) if self.history.can_shrink() => {
+                    self.context.link.note(crate::OUTGROWN);
+                    self.history.push(Entry::Compacted(prompt::OUTGROWN.to_owned()))?;
                     continue;
                 }
                 Err(Failure::TooLong(cause)) => return Ok(Ending::Failed(cause)),
                 Err(Failure::Ends(ending)) => return Ok(ending),
                 Err(Failure::Refused(cause)) => return Err(Error::Refused(cause)),
             };
-            let route = &self.model.route;
-            let cost = if route.is_free { Cost::Stated(0.0) } else { Cost::Listed };
-            self.referee.bill(route.model.clone(), tokens, cost).await;
+            self.model.was_cut_off |= is_cut_off;
             cut_offs = if is_cut_off { cut_offs + 1 } else { 0 };
             if is_refusal {
                 return Ok(Ending::Failed(REFUSAL.to_owned()));

@@ -1,40 +1,27 @@
-//! One request to a model: its cache marks, its stream, and its retries.
+//! One request to a model: its cache marks, its stream, and what its errors mean.
 
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use genai::adapter::AdapterKind;
 use genai::chat::{
     CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, ChatStreamEvent, ContentPart,
-    CustomPart, MessageContent, ReasoningEffort, StopReason, StreamEnd, Tool, ToolResponse, Usage,
+    CustomPart, MessageContent, ReasoningEffort, StopReason, StreamEnd, Tool, ToolResponse,
 };
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
+use rota_core::api_error;
 use rota_core::job::Ending;
-use rota_core::price::Tokens;
 use rota_core::runners::{Dialect, Route};
 use rota_core::text::headline;
 use serde_json::json;
 
 use super::content::Part;
 use super::history::Entry;
+use super::meter::Meter;
 use crate::JobContext;
 use crate::referee::stalled;
-
-const RETRIES: u32 = 3;
-const FIRST_DELAY: Duration = Duration::from_millis(500);
-/// A longer wait is the board's, which holds no worktree for it.
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
-/// Bounds what one reply can spend past a cap.
-const MAX_OUTPUT_TOKENS: u32 = 32_000;
-
-const OUT_OF_CREDIT: [&str; 3] = ["credit balance", "insufficient_quota", "insufficient credits"];
-const TOO_LONG: [&str; 4] = [
-    "prompt is too long",
-    "context_length_exceeded",
-    "exceed_context_size",
-    "maximum context length",
-];
 
 pub struct Model<'a> {
     pub client: genai::Client,
@@ -42,12 +29,13 @@ pub struct Model<'a> {
     pub key: String,
     pub tools: Vec<Tool>,
     pub has_long_cache: bool,
+    /// A reply has run into the limit on its length, so later ones get more room.
+    pub was_cut_off: bool,
     pub context: &'a JobContext<'a>,
 }
 
 pub struct Reply {
     pub content: Vec<Part>,
-    pub tokens: Tokens,
     /// It ran into the limit on output, so none of it may be acted on.
     pub is_cut_off: bool,
     /// The model declined, and would again.
@@ -62,7 +50,7 @@ pub enum Failure {
 }
 
 /// What became of one try.
-enum Miss {
+pub enum Miss {
     Final(Failure),
     Passing { cause: String, retry_after: Option<Duration>, is_limit: bool },
 }
@@ -86,34 +74,7 @@ fn is_local(url: &str) -> bool {
 
 impl Model<'_> {
     /// `question` is asked after the conversation, without becoming part of it.
-    pub async fn ask(&self, entries: &[Entry], question: Option<&str>) -> Result<Reply, Failure> {
-        let mut retries = 0;
-        loop {
-            let outcome = self.try_once(self.request(entries, question)).await;
-            let (cause, retry_after, is_limit) = match outcome {
-                Ok(reply) => return Ok(reply),
-                Err(Miss::Final(failure)) => return Err(failure),
-                Err(Miss::Passing { cause, retry_after, is_limit }) => {
-                    (cause, retry_after, is_limit)
-                }
-            };
-            let delay = retry_after.unwrap_or(FIRST_DELAY * 2_u32.pow(retries));
-            if delay > LONGEST_DELAY || retries == RETRIES {
-                // A limit stops every run, which one server's outage must not.
-                let then = retry_after.filter(|_| is_limit).and_then(|delay| {
-                    (SystemTime::now() + delay).duration_since(SystemTime::UNIX_EPOCH).ok()
-                });
-                return Err(Failure::Ends(then.map_or(Ending::Busy(cause), |then| {
-                    Ending::UsageLimit { resets_at: then.as_millis() as i64 }
-                })));
-            }
-            self.context.link.note(format!("{cause}; trying again"));
-            tokio::time::sleep(delay).await;
-            retries += 1;
-        }
-    }
-
-    fn request(&self, entries: &[Entry], question: Option<&str>) -> ChatRequest {
+    pub fn request(&self, entries: &[Entry], question: Option<&str>) -> ChatRequest {
         let is_anthropic = self.route.dialect == Dialect::Anthropic;
         let mut messages = vec![ChatMessage::system(self.context.job.system_prompt.as_str())];
         for entry in entries.iter().chain(&question.map(|text| Entry::Told(text.to_owned()))) {
@@ -196,17 +157,27 @@ impl Model<'_> {
                 .iter()
                 .any(|family| self.route.model.contains(family));
         let effort = self.context.job.effort.as_deref().or(thinks.then_some("medium"));
+        let mut extra = json!({ "model": self.route.model });
+        // The library would ask for summaries, which OpenAI gives only to verified accounts.
+        if is_responses && reasons {
+            extra["reasoning"] = self
+                .context
+                .job
+                .effort
+                .as_ref()
+                .map_or(json!({}), |effort| json!({ "effort": effort }));
+        }
+        // OpenRouter caches a conversation with Claude only if it is asked to.
+        if self.route.model.starts_with("anthropic/") && self.route.url.contains("openrouter") {
+            extra["cache_control"] = json!({ "type": "ephemeral" });
+        }
         ChatOptions {
             reasoning_effort: effort.and_then(ReasoningEffort::from_keyword),
-            // The library would ask for summaries, which OpenAI gives only to verified accounts.
-            extra_body: (is_responses && reasons).then(|| match &self.context.job.effort {
-                Some(effort) => json!({ "reasoning": { "effort": effort } }),
-                None => json!({ "reasoning": {} }),
-            }),
+            extra_body: Some(extra),
             // Without a key, the library turns caching off for OpenAI's newer models.
             prompt_cache_key: (is_responses || self.route.model.starts_with("gpt-"))
                 .then(|| format!("rota-{}", rota_core::text::head(&self.context.job.role, 50))),
-            max_tokens: is_anthropic.then_some(MAX_OUTPUT_TOKENS),
+            max_tokens: is_anthropic.then(|| self.context.job.output_limit(self.was_cut_off)),
             capture_usage: Some(true),
             capture_content: Some(true),
             capture_tool_calls: Some(true),
@@ -215,20 +186,33 @@ impl Model<'_> {
         }
     }
 
-    async fn try_once(&self, request: ChatRequest) -> Result<Reply, Miss> {
+    /// `meter` gets every frame, however the try ends.
+    pub async fn try_once(
+        &self,
+        request: ChatRequest,
+        meter: Arc<Mutex<Meter>>,
+    ) -> Result<Reply, Miss> {
         let kind = match self.route.dialect {
             Dialect::Anthropic => AdapterKind::Anthropic,
             Dialect::Openai => AdapterKind::OpenAI,
             Dialect::Responses => AdapterKind::OpenAIResp,
         };
+        // The library takes an ending such as `-max` for an effort, and cuts it off. `options` has the real name.
+        let has_such_ending = ReasoningEffort::from_model_name(&self.route.model).0.is_some();
+        let name = format!("{}{}", self.route.model, if has_such_ending { "-" } else { "" });
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(format!("{}/", self.route.url.trim_end_matches('/'))),
             auth: AuthData::from_single(&self.key),
-            model: ModelIden::new(kind, self.route.model.as_str()),
+            model: ModelIden::new(kind, name),
         };
         let silence = self.context.job.limits.silence;
         let silent = |_| Miss::Final(Failure::Ends(stalled(silence)));
-        let options = self.options();
+        let options = self.options().with_raw_frame_fn(move |_, frame| {
+            frame
+                .json()
+                .iter()
+                .for_each(|frame| meter.lock().unwrap_or_else(PoisonError::into_inner).read(frame))
+        });
         let started = tokio::time::timeout(
             silence,
             self.client.exec_chat_stream(target, request, Some(&options)),
@@ -241,17 +225,20 @@ impl Model<'_> {
             if let ChatStreamEvent::End(StreamEnd {
                 captured_stop_reason: Some(reason),
                 captured_content,
-                captured_usage,
+                captured_reasoning_content,
                 ..
             }) = event.map_err(|error| self.classify(&error))?
             {
+                let mut content: Vec<Part> =
+                    captured_content.into_iter().flatten().filter_map(Part::from_library).collect();
+                // DeepSeek and Kimi refuse a call that comes back without its reasoning.
+                if self.route.dialect == Dialect::Openai
+                    && super::content::calls(&content).next().is_some()
+                {
+                    content.extend(captured_reasoning_content.map(Part::ReasoningContent));
+                }
                 return Ok(Reply {
-                    content: captured_content
-                        .into_iter()
-                        .flatten()
-                        .filter_map(Part::from_library)
-                        .collect(),
-                    tokens: tokens(&captured_usage.unwrap_or_default()),
+                    content,
                     is_cut_off: matches!(reason, StopReason::MaxTokens(_)),
                     is_refusal: matches!(reason, StopReason::ContentFilter(_)),
                 });
@@ -284,12 +271,13 @@ impl Model<'_> {
         }
         let how = status.map_or("gave no answer".to_owned(), |status| format!("answered {status}"));
         let cause = format!("the API {how}: {}", headline(&said, 300));
-        let mentions = |signs: &[&str]| signs.iter().any(|sign| body.to_lowercase().contains(sign));
         match status {
-            _ if matches!(status, Some(401..=403)) || mentions(&OUT_OF_CREDIT) => {
+            _ if matches!(status, Some(401..=403)) || api_error::is_of_the_account(&body) => {
                 Miss::Final(Failure::Refused(cause))
             }
-            _ if status == Some(413) || mentions(&TOO_LONG) => Miss::Final(Failure::TooLong(cause)),
+            _ if status == Some(413) || api_error::is_too_long(&body) => {
+                Miss::Final(Failure::TooLong(cause))
+            }
             None | Some(408 | 409 | 429 | 500..) => {
                 let seconds = http
                     .headers()
@@ -304,23 +292,5 @@ impl Model<'_> {
             }
             Some(_) => Miss::Final(Failure::Ends(Ending::Failed(cause))),
         }
-    }
-}
-
-/// The library's `prompt_tokens` includes both kinds of cache use.
-fn tokens(usage: &Usage) -> Tokens {
-    let count = |count: Option<i32>| u64::from(count.unwrap_or(0).unsigned_abs());
-    let details = usage.prompt_tokens_details.clone().unwrap_or_default();
-    let (cache_read, written) =
-        (count(details.cached_tokens), count(details.cache_creation_tokens));
-    let cache_write_1h =
-        count(details.cache_creation_details.and_then(|details| details.ephemeral_1h_tokens));
-    Tokens {
-        input: count(usage.prompt_tokens).saturating_sub(cache_read + written),
-        output: count(usage.completion_tokens),
-        cache_read,
-        cache_write: written.saturating_sub(cache_write_1h),
-        cache_write_1h,
-        web_searches: 0,
     }
 }

@@ -105,8 +105,7 @@ fn environment(context: &JobContext<'_>, launcher: &Path) -> BTreeMap<&'static s
         ("GIT_DIR", "/dev/null".to_owned()),
         // Longer outages are waited out by the board, with no process held.
         ("CLAUDE_CODE_MAX_RETRIES", "2".to_owned()),
-        // Bounds what one reply can spend past a cap.
-        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "32000".to_owned()),
+        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", context.job.output_limit(false).to_string()),
         ("BASH_DEFAULT_TIMEOUT_MS", job_time.min(30 * 60 * 1000).to_string()),
         ("BASH_MAX_TIMEOUT_MS", job_time.to_string()),
         ("MCP_TOOL_TIMEOUT", job_time.to_string()),

@@ -78,11 +78,16 @@ impl Claude {
     }
 
     pub async fn run(&self, context: &JobContext<'_>) -> Result<Ending, Error> {
-        let mut conversation = context.job.conversation.clone();
+        let (mut conversation, mut has_started_over) = (context.job.conversation.clone(), false);
         loop {
             match Session::play(self, context, &conversation).await {
                 Ok(ending) | Err(Stop::Ended(ending)) => return Ok(ending),
                 Err(Stop::Fault(error)) => return Err(error),
+                Err(Stop::Outgrown(cause)) if has_started_over => return Ok(Ending::Failed(cause)),
+                Err(Stop::Outgrown(_)) => {
+                    context.link.note(crate::OUTGROWN);
+                    (conversation, has_started_over) = (Conversation::New, true);
+                }
                 Err(Stop::ConversationLost) => {
                     context.link.note("its conversation is gone, so a new one starts");
                     conversation = Conversation::New;

@@ -176,6 +176,17 @@ pub struct RateLimit {
     /// When the limit resets, in seconds since the epoch.
     pub resets_at: Option<i64>,
     pub unified_windows: BTreeMap<String, Window>,
+    /// Such as `five_hour` or `seven_day_opus`.
+    pub rate_limit_type: Option<String>,
+    /// The request has gone through on paid credits.
+    pub is_using_overage: bool,
+}
+
+impl RateLimit {
+    /// The family of models that the limit is on, unless it is on all.
+    pub fn model(&self) -> Option<String> {
+        Some(self.rate_limit_type.as_ref()?.strip_prefix("seven_day_")?.to_owned())
+    }
 }
 
 #[derive(Debug, Deserialize)]

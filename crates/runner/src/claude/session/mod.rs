@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rota_core::api_error;
 use rota_core::job::{Activity, Conversation, Ending, Signal};
 use rota_core::policy::mcp_tool_name;
 use rota_core::price::Cost;
@@ -29,6 +30,8 @@ pub enum Stop {
     Ended(Ending),
     Fault(Error),
     ConversationLost,
+    /// The conversation is too long for the model, with what the API said.
+    Outgrown(String),
 }
 
 impl<E: Into<Error>> From<E> for Stop {
@@ -63,7 +66,8 @@ pub struct Session<'a> {
     unanswered: Vec<String>,
     /// Claude Code's name for the API error of this turn, if there was one.
     api_error: Option<String>,
-    limit_resets_at: Option<i64>,
+    /// The usage limit that a request has met.
+    limit: Option<Ending>,
 }
 
 impl<'a> Session<'a> {
@@ -116,7 +120,7 @@ impl<'a> Session<'a> {
             running: HashSet::new(),
             unanswered: Vec::new(),
             api_error: None,
-            limit_resets_at: None,
+            limit: None,
         };
         let message = match conversation {
             Conversation::Continue(id) => transcript::next_message(context, id),
@@ -403,8 +407,13 @@ impl<'a> Session<'a> {
     }
 
     fn note_limit(&mut self, limit: RateLimit) {
-        if limit.status == "rejected" {
-            self.limit_resets_at = limit.resets_at;
+        if limit.status == "rejected" || limit.is_using_overage {
+            let (resets_at, model) =
+                (limit.resets_at.map(|seconds| seconds.saturating_mul(1_000)), limit.model());
+            if limit.is_using_overage {
+                self.context.link.tell(Signal::ExtraUsage { resets_at, model: model.clone() });
+            }
+            self.limit = resets_at.map(|resets_at| Ending::UsageLimit { resets_at, model });
             return;
         }
         for window in limit.unified_windows.into_values() {
@@ -430,13 +439,15 @@ impl<'a> Session<'a> {
         }
         let cause = headline(&text, 400);
         Ok(Next::End(
-            match (self.api_error.take().as_deref(), self.limit_resets_at, end.api_error_status) {
+            match (self.api_error.take().as_deref(), self.limit.take(), end.api_error_status) {
                 (Some("authentication_failed" | "billing_error"), ..) | (_, _, Some(401..=403)) => {
                     return Err(Error::Refused(cause).into());
                 }
-                (Some("rate_limit"), Some(seconds), _) => {
-                    Ending::UsageLimit { resets_at: seconds.saturating_mul(1_000) }
+                (Some("rate_limit"), Some(limit), _) => limit,
+                _ if api_error::is_of_the_account(&text) => {
+                    return Err(Error::Refused(cause).into());
                 }
+                _ if api_error::is_too_long(&text) => return Err(Stop::Outgrown(cause)),
                 (Some("rate_limit" | "server_error" | "overloaded"), ..)
                 | (_, _, Some(408 | 429 | 500..)) => Ending::Busy(cause),
                 (Some(_), ..) => Ending::Failed(cause),
