@@ -1,15 +1,18 @@
-//! The connection to a fleet's servers, and what Rota keeps there.
+//! The connections to a fleet's servers.
 
 use std::time::Duration;
 
-use async_nats::jetstream::stream::{self, RetentionPolicy, Stream};
-use async_nats::jetstream::{self, kv, object_store};
+use async_nats::jetstream::stream::{self, Stream};
+use async_nats::jetstream::{self, kv};
+use async_nats::{Client, Event, ServerError};
 use serde::Serialize;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::address::Address;
-use crate::presence::LEASE;
-use crate::{Error, Result, nats, wire};
+use crate::files::FileStore;
+use crate::streams::Streams;
+use crate::{Error, Result, nats};
 
 /// How long results wait for their supervisor.
 pub(crate) const RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -21,89 +24,100 @@ const OUTAGE: Duration = Duration::from_secs(120);
 const SETUP_TIME: Duration = Duration::from_secs(20);
 /// The code of JetStream's refusal of replicas.
 const NOT_CLUSTERED: &str = "10074";
+/// Words of the errors by which a server holds an account to its limits.
+const OF_LIMITS: [&str; 4] = ["insufficient", "limit", "maximum", "account"];
 pub(crate) const PAUSE: Duration = Duration::from_millis(250);
+
+/// The subject that the server has last denied to this process, in the server's words.
+type Denial = Option<String>;
 
 #[derive(Clone)]
 pub struct Fleet {
-    pub(crate) client: async_nats::Client,
+    pub(crate) client: Client,
     pub(crate) jetstream: jetstream::Context,
     pub(crate) jobs: Stream,
     pub(crate) news: Stream,
     pub(crate) presence: kv::Store,
-    pub(crate) objects: object_store::ObjectStore,
+    pub(crate) files: FileStore,
+    denial: watch::Receiver<Denial>,
+}
+
+async fn dial(
+    address: &Address,
+    ping_interval: Duration,
+    denial: watch::Sender<Denial>,
+) -> Result<Client> {
+    let options = (address.options()?)
+        .ping_interval(ping_interval)
+        .request_timeout(Some(REQUEST_TIME))
+        .reconnect_delay_callback(|attempts| PAUSE * attempts.saturating_sub(1).min(4) as u32)
+        // A denied request gets no answer. The server's reason comes apart from it.
+        .event_callback(move |event| {
+            if let Event::ServerError(ServerError::Other(text)) = event
+                && text.contains("Permissions Violation")
+            {
+                denial.send_replace(Some(text));
+            }
+            std::future::ready(())
+        });
+    let unreachable = |error: async_nats::ConnectError| Error::Unreachable {
+        address: address.to_string(),
+        cause: error.to_string(),
+    };
+    options.connect(&address.servers).await.map_err(unreachable)
+}
+
+async fn await_denial(mut denial: watch::Receiver<Denial>) -> Error {
+    let text = denial.wait_for(Option::is_some).await.ok().and_then(|text| text.clone());
+    match text {
+        Some(text) => Error::Refused(text),
+        None => std::future::pending().await,
+    }
 }
 
 impl Fleet {
     /// Connects, and makes the streams if this is the server's first use.
     pub async fn connect(urls: &str) -> Result<Self> {
-        // The build has two crypto providers, and rustls then picks neither by itself.
-        let _ = async_nats::rustls::crypto::aws_lc_rs::default_provider().install_default();
         let env = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let address = Address::parse(urls, env)?;
-        let options = (address.options()?)
-            .ping_interval(REQUEST_TIME)
-            .request_timeout(Some(REQUEST_TIME))
-            .reconnect_delay_callback(|attempts| PAUSE * attempts.saturating_sub(1).min(4) as u32);
-        let client = options.connect(&address.servers).await.map_err(|error| {
-            Error::Unreachable { address: address.to_string(), cause: error.to_string() }
-        })?;
+        let (address, (deny, denial)) = (Address::parse(urls, env)?, watch::channel(None));
+        // Files have a connection of their own, or presence would queue behind them on a slow link.
+        let (client, for_files) = tokio::try_join!(
+            dial(&address, REQUEST_TIME, deny.clone()),
+            dial(&address, crate::files::STALL, deny)
+        )?;
         let server = client.server_info();
         address.ensure_guarded(server.auth_required)?;
-        let (replicas, patience) =
-            if server.cluster.is_some() { (3, SETUP_TIME) } else { (1, PAUSE * 2) };
-        let furnish = || async {
-            match Self::furnish(client.clone(), replicas).await {
-                // A leaf node that stands alone names a cluster too.
-                Err(Error::Nats(cause)) if cause.contains(NOT_CLUSTERED) => {
-                    Self::furnish(client.clone(), 1).await
-                }
-                furnished => furnished,
-            }
-        };
-        persist_for(patience, furnish).await.map_err(|error| {
-            let cause = if let Error::Nats(cause) = error { cause } else { error.to_string() };
-            Error::NoJetStream { address: address.to_string(), cause }
-        })
-    }
-
-    async fn furnish(client: async_nats::Client, num_replicas: usize) -> Result<Self> {
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(REQUEST_TIME);
-        let work_queue = |name: &str, prefix: &str| stream::Config {
-            name: name.to_owned(),
-            subjects: vec![format!("{prefix}.>")],
-            retention: RetentionPolicy::WorkQueue,
-            max_age: RETENTION,
-            num_replicas,
-            ..Default::default()
+        let (replicas, patience) =
+            if server.cluster.is_some() { (3, SETUP_TIME) } else { (1, PAUSE * 2) };
+        let open = || async {
+            let streams = match Streams::open(&jetstream, replicas).await {
+                // A leaf node that stands alone names a cluster too.
+                Err(Error::Nats(cause)) if cause.contains(NOT_CLUSTERED) => {
+                    Streams::open(&jetstream, 1).await
+                }
+                opened => opened,
+            }?;
+            Ok((streams, FileStore::open(for_files.clone()).await?))
         };
-        let jobs = jetstream.get_or_create_stream(work_queue("ROTA_JOBS", wire::JOBS)).await;
-        let news = jetstream.get_or_create_stream(work_queue("ROTA_NEWS", wire::NEWS)).await;
-        let (jobs, news) = (jobs.map_err(nats)?, news.map_err(nats)?);
-        // The client's `create_key_value` cannot read the account of a 2.9 server, such as Debian's.
-        let bucket = stream::Config {
-            name: "KV_ROTA_PRESENCE".to_owned(),
-            subjects: vec!["$KV.ROTA_PRESENCE.>".to_owned()],
-            max_messages_per_subject: 1,
-            max_age: LEASE,
-            allow_rollup: true,
-            allow_direct: true,
-            num_replicas,
-            ..Default::default()
+        let opened = tokio::select! {
+            opened = persist_for(patience, open) => opened,
+            error = await_denial(denial.clone()) => Err(error),
         };
-        jetstream.get_or_create_stream(bucket).await.map_err(nats)?;
-        let presence = jetstream.get_key_value("ROTA_PRESENCE").await.map_err(nats)?;
-        let bucket = "ROTA_OBJECTS".to_owned();
-        let objects = match jetstream.get_object_store(&bucket).await {
-            Ok(store) => store,
-            Err(_) => {
-                let max_age = RETENTION;
-                let config =
-                    object_store::Config { bucket, max_age, num_replicas, ..Default::default() };
-                jetstream.create_object_store(config).await.map_err(nats)?
+        let (Streams { jobs, news, presence }, files) = opened.map_err(|error| match error {
+            Error::Nats(cause) if OF_LIMITS.iter().any(|sign| cause.contains(sign)) => {
+                Error::Refused(cause)
             }
-        };
-        Ok(Self { client, jetstream, jobs, news, presence, objects })
+            Error::Nats(cause) => Error::NoJetStream { address: address.to_string(), cause },
+            error => error,
+        })?;
+        Ok(Self { client, jetstream, jobs, news, presence, files, denial })
+    }
+
+    /// Returns once the server denies this process a subject. No retry mends that.
+    pub(crate) async fn await_denial(&self) -> Error {
+        await_denial(self.denial.clone()).await
     }
 
     /// Returns once a stream has stored the message.

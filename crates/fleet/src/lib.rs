@@ -6,10 +6,12 @@
 mod address;
 mod connection;
 mod dispatch;
+mod files;
+mod parcel;
 mod presence;
 mod queue;
 mod run_files;
-mod storage;
+mod streams;
 mod wire;
 mod worker;
 
@@ -29,6 +31,10 @@ pub enum Error {
     Unreachable { address: String, cause: String },
     #[error("cannot set up JetStream on {address}: {cause}")]
     NoJetStream { address: String, cause: String },
+    #[error("the fleet's server refuses: {0}")]
+    Refused(String),
+    #[error("the fleet's store has no room for a file of {megabytes} MB: {cause}")]
+    Full { megabytes: u64, cause: String },
     /// A failure that may be temporary, so it is worth a retry.
     #[error("the fleet's server does not answer: {0}")]
     Nats(String),
@@ -56,6 +62,13 @@ impl Advice for Error {
             Self::NoJetStream { .. } => {
                 Some("start `nats-server` with `--jetstream`; a cluster needs three nodes".into())
             }
+            Self::Refused(_) => Some(
+                "docs/fleet.md lists the subjects, streams and room that the account needs".into(),
+            ),
+            Self::Full { .. } => Some(format!(
+                "give the stream {} a larger `max_bytes`, or purge it while no run is going; then `rota resume`",
+                streams::FILES
+            )),
             Self::Workspace(error) => error.hint(),
             Self::Worker(error) => error.hint(),
             _ => None,

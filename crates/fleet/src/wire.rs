@@ -4,10 +4,11 @@ use rota_core::job::{Answer, Job, Outcome, SetAside, Signal};
 use rota_core::{CommitId, JobId, RunId};
 use serde::{Deserialize, Serialize};
 
-use crate::storage::Parcel;
+use crate::files::StoredFile;
+use crate::parcel::Parcel;
 
 /// Goes up with any change to these messages, or to a [`Job`].
-const PROTOCOL: u32 = 3;
+const PROTOCOL: u32 = 4;
 
 /// `JOBS.QUEUE.RUN.JOB` holds a [`Ticket`].
 pub(crate) const JOBS: &str = "rota.jobs";
@@ -15,6 +16,8 @@ pub(crate) const JOBS: &str = "rota.jobs";
 pub(crate) const NEWS: &str = "rota.news";
 /// Names a queue that has a new ticket, so that idle workers need not wait for their next look.
 pub(crate) const BELL: &str = "rota.bell";
+/// Below it are a file's id and the offset of a chunk.
+pub(crate) const FILES: &str = "rota.files";
 
 /// The version that both sides must share. A debug build can pose as another, for tests.
 pub fn version() -> String {
@@ -102,7 +105,7 @@ pub(crate) enum News {
     Signal(Signal),
     Saved {
         commit: CommitId,
-        bundle: String,
+        bundle: StoredFile,
         set_aside: Vec<SetAside>,
     },
     Ended {
@@ -127,5 +130,5 @@ pub(crate) enum Response {
     Answer(Answer),
     RunFiles(crate::run_files::RunFiles),
     /// The name of a git bundle in the object store.
-    Bundle(String),
+    Bundle(StoredFile),
 }

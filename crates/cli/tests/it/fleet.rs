@@ -2,6 +2,8 @@
 
 #[path = "fleet_figures.rs"]
 mod figures;
+#[path = "fleet_limits.rs"]
+mod limits;
 #[path = "fleet_world.rs"]
 mod machines;
 

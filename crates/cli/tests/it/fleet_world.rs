@@ -5,8 +5,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
 
 use rota_script::{Request, Scenario};
 use tempfile::TempDir;
@@ -36,9 +37,15 @@ pub fn listener() -> (TcpListener, u16) {
 impl Server {
     /// `config` is added to that of a server with JetStream.
     pub fn start(config: &str) -> Self {
+        Self::with_room("1GB", config)
+    }
+
+    pub fn with_room(room: &str, config: &str) -> Self {
         let (folder, port) = (tempfile::tempdir().unwrap(), listener().1);
         let store = folder.path().display();
-        let own = format!("listen: 127.0.0.1:{port}\njetstream {{ store_dir: '{store}' }}");
+        let own = format!(
+            "listen: 127.0.0.1:{port}\njetstream {{ store_dir: '{store}', max_file_store: {room} }}"
+        );
         fs::write(folder.path().join("config"), format!("{own}\n{config}")).unwrap();
         let child = Self::launch(&folder);
         Self { url: format!("nats://127.0.0.1:{port}"), port, folder, child }
@@ -121,14 +128,33 @@ impl Drop for Server {
     }
 }
 
-/// A way to a server that can be cut.
+/// A way to a server that can be cut or slow.
 pub struct Cable {
     pub url: String,
     is_cut: Arc<AtomicBool>,
+    /// Bytes, in both directions.
+    pub carried: Arc<AtomicUsize>,
 }
 
 impl Cable {
     pub fn to(server: &Server) -> Self {
+        Self::throttled(server, u32::MAX)
+    }
+
+    /// All its connections share the rate.
+    pub fn throttled(server: &Server, bytes_per_second: u32) -> Self {
+        let (free_at, carried) =
+            (Arc::new(Mutex::new(Instant::now())), Arc::new(AtomicUsize::new(0)));
+        let count = Arc::clone(&carried);
+        let wait_for_turn = move |length: usize| {
+            count.fetch_add(length, Ordering::SeqCst);
+            let mut free_at = free_at.lock().unwrap();
+            *free_at =
+                free_at.max(Instant::now()) + Duration::from_secs(length as u64) / bytes_per_second;
+            let wait = free_at.saturating_duration_since(Instant::now());
+            drop(free_at);
+            std::thread::sleep(wait);
+        };
         let ((listener, port), target) = (listener(), server.port);
         let is_cut = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&is_cut);
@@ -137,19 +163,21 @@ impl Cable {
                 let Ok(far) = TcpStream::connect(("127.0.0.1", target)) else { return };
                 for (from, to) in [(&near, &far), (&far, &near)] {
                     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    let flag = Arc::clone(&flag);
+                    let (flag, wait_for_turn) = (Arc::clone(&flag), wait_for_turn.clone());
                     std::thread::spawn(move || {
                         let mut chunk = [0; 8192];
                         while let Ok(length @ 1..) = from.read(&mut chunk)
                             && !flag.load(Ordering::SeqCst)
                             && to.write_all(&chunk[..length]).is_ok()
-                        {}
+                        {
+                            wait_for_turn(length);
+                        }
                         to.shutdown(Shutdown::Both)
                     });
                 }
             }
         });
-        Self { url: format!("nats://127.0.0.1:{port}"), is_cut }
+        Self { url: format!("nats://127.0.0.1:{port}"), is_cut, carried }
     }
 
     pub fn set_cut(&self, is_cut: bool) {

@@ -8,30 +8,31 @@ use tempfile::NamedTempFile;
 use tokio::task::block_in_place;
 
 use super::{ClaimedJob, Dispatcher};
+use crate::files::StoredFile;
 use crate::{Error, Result, digest};
 
 impl Dispatcher {
-    /// Uploads a bundle and returns its name. A worker gets only the commits that its job needs.
+    /// Uploads a bundle. A worker gets only the commits that its job needs.
     pub(super) async fn send_commits(
         &self,
         job: &Job,
         wanted: &[CommitId],
         known: &[CommitId],
-    ) -> Result<String> {
+    ) -> Result<StoredFile> {
         let allowed = [job.commits(), self.origin.foundation.clone()].concat();
         if let Some(other) = wanted.iter().find(|commit| !allowed.contains(commit)) {
             return Err(Error::Invalid(format!("its job has no use for commit {}", other.short())));
         }
         let file = NamedTempFile::new_in(&self.settings.run_folder)?;
         block_in_place(|| self.local.repo.bundle(file.path(), wanted, known))?;
-        self.fleet.upload(file.path()).await
+        self.fleet.files.upload(file.path()).await
     }
 
     pub(super) async fn receive_work(
         &self,
         claimed: &ClaimedJob,
         commit: CommitId,
-        bundle: &str,
+        bundle: &StoredFile,
         mut set_aside: Vec<SetAside>,
     ) -> Result<Snapshot> {
         let work = match &claimed.job.work {
@@ -44,7 +45,7 @@ impl Dispatcher {
             aside.note = format!("on worker {}, {}", claimed.claim.name, aside.note);
         }
         let file = NamedTempFile::new_in(&self.settings.run_folder)?;
-        self.fleet.download(bundle, file.path()).await?;
+        self.fleet.files.download(bundle, file.path()).await?;
         block_in_place(|| {
             let (repo, one) = (&self.local.repo, std::slice::from_ref);
             repo.unbundle(file.path(), one(&commit), one(&work.onto), Sender::Worker)?;

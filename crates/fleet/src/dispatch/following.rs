@@ -50,17 +50,26 @@ impl Dispatcher {
             }
         };
         let result = tokio::select! {
-            result = self.listen(&claimed, heard, mailbox) => result,
-            () = self.await_loss(&claimed, cancel) => Err(Error::CalledOff),
-            () = call_off => Err(Error::CalledOff),
-        };
+                   result = self.listen(&claimed, heard, mailbox) => result,
+                   () = self.await_loss(&claimed, cancel) => Err(Error::CalledOff),
+                   () = call_off => Err(Error::CalledOff),
+        error = self.fleet.await_denial() => Err(error),
+               };
         locked(&self.mailboxes).remove(&claimed.claim.id);
         match result {
             Ok((outcome, message)) => {
                 if matches!(outcome, Outcome::Checked(_)) {
                     self.lost_checks.store(0, Ordering::Relaxed);
                 }
-                self.end(job, if is_current { outcome } else { Outcome::Interrupted }).await;
+                let outcome = match outcome {
+                    _ if !is_current => Outcome::Interrupted,
+                    // Left uncounted, a job whose transfer always fails would start again for ever.
+                    Outcome::Interrupted if !cancel.is_cancelled() => {
+                        self.outcome_of_loss(&claimed, "gave the job up")
+                    }
+                    outcome => outcome,
+                };
+                self.end(job, outcome).await;
                 if !self.claim_file(job).exists() {
                     let _ = promptly(message.ack()).await;
                 }
@@ -69,7 +78,10 @@ impl Dispatcher {
                 self.fleet.send(&subject, &Reply::CallOff).await;
                 self.tell(job, RemoteNews::Unsaved);
                 let outcome = match error {
-                    Error::CalledOff | Error::Nats(_) => self.outcome_of_loss(&claimed),
+                    Error::CalledOff | Error::Nats(_) => self.outcome_of_loss(&claimed, "is lost"),
+                    error @ (Error::Refused(_) | Error::Full { .. }) => {
+                        Outcome::Fault(error.with_hint())
+                    }
                     error => Outcome::Fault(format!(
                         "cannot work with worker {name}: {}",
                         error.with_hint()
@@ -80,15 +92,15 @@ impl Dispatcher {
         }
     }
 
-    fn outcome_of_loss(&self, claimed: &ClaimedJob) -> Outcome {
-        let lost = format!("worker {} is lost", claimed.claim.name);
+    fn outcome_of_loss(&self, claimed: &ClaimedJob, how: &str) -> Outcome {
+        let lost = format!("worker {} {how}", claimed.claim.name);
         // A crash is counted against the task, in case the job is killing its workers.
         if matches!(claimed.job.work, Work::Agent(_)) {
             return Outcome::Agent(Ending::Crashed(lost));
         }
         if self.lost_checks.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_LOST_CHECKS {
             return Outcome::Fault(format!(
-                "{lost}, as were the last workers to run a check; see whether it runs them out of memory, then `rota resume`"
+                "{lost}, and {MAX_LOST_CHECKS} checks in a row have been lost; see whether the check runs workers out of memory or their link fails, then `rota resume`"
             ));
         }
         self.tell(claimed.job.id, RemoteNews::Remark(format!("{lost}, so its check runs again")));
@@ -148,7 +160,7 @@ impl Dispatcher {
             News::Saved { commit, bundle, set_aside } => {
                 let snapshot = self.receive_work(claimed, commit, &bundle, set_aside).await?;
                 let answer = signal(Signal::Saved(snapshot)).await.ok_or(Error::CalledOff)?;
-                self.fleet.discard(&bundle).await;
+                self.fleet.files.discard(&bundle).await;
                 Response::Answer(answer)
             }
             News::Signal(Signal::Saved(_)) => {

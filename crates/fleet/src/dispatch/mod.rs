@@ -24,9 +24,9 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::{PAUSE, persist, promptly};
+use crate::parcel::Parcel;
 use crate::presence::{BEAT, Presence};
 use crate::queue::consumer_config;
-use crate::storage::Parcel;
 use crate::wire::{self, Claim, Letter, Order, Origin, Reply};
 use crate::{Error, Fleet, Result, locked, nats, new_id, run_files};
 
@@ -116,7 +116,10 @@ impl Dispatcher {
         let fleet = &self.fleet;
         let claims = fleet.client.subscribe(wire::claims(&self.id)).await.map_err(nats)?;
         let presence = Presence::default();
-        persist(|| fleet.announce(&self.id, &presence)).await?;
+        tokio::select! {
+            announced = persist(|| fleet.announce(&self.id, &presence)) => announced?,
+            error = fleet.await_denial() => return Err(error),
+        }
         // A new consumer delivers at once what a dead supervisor had not acknowledged.
         let _ = promptly(fleet.news.delete_consumer(&self.origin.key())).await;
         let this = Arc::clone(self);
@@ -138,7 +141,11 @@ impl Dispatcher {
     /// Has a worker carry the job out, and tells the board its outcome.
     pub async fn run(self: Arc<Self>, job: Job, recap: String, cancel: CancellationToken) {
         let (id, order) = (job.id, Order { job, origin: self.origin.clone(), recap });
-        match self.place(&order, &cancel).await {
+        let placed = tokio::select! {
+            placed = self.place(&order, &cancel) => placed,
+            error = self.fleet.await_denial() => Err(error),
+        };
+        match placed {
             Ok((claim, mailbox)) => {
                 self.follow(ClaimedJob { job: order.job, claim }, 0, mailbox, &cancel, true).await
             }

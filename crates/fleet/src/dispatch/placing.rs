@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ClaimedJob, Dispatcher, Mailbox};
 use crate::connection::{holds, promptly};
+use crate::parcel::Parcel;
 use crate::presence::BEAT;
-use crate::storage::Parcel;
 use crate::wire::{self, Claim, Order, Ticket};
 use crate::{Error, Result, locked, queue};
 

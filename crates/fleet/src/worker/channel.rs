@@ -9,8 +9,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::persist;
+use crate::parcel::Parcel;
 use crate::presence::{BEAT, MISSES};
-use crate::storage::Parcel;
 use crate::wire::{Claim, Letter, News, Reply, Response};
 use crate::{Error, Fleet, Result, locked};
 

@@ -19,7 +19,7 @@ use super::FleetWorker;
 use super::channel::Channel;
 use super::run_cache::RunCache;
 use crate::connection::promptly;
-use crate::storage::Parcel;
+use crate::parcel::Parcel;
 use crate::wire::{self, Claim, News, Order, Response, Ticket};
 use crate::{Error, Result, locked, nats, new_id, run_files};
 

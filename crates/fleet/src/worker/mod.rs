@@ -61,10 +61,23 @@ impl FleetWorker {
         let (run_caches, claims) = (RunCaches::default(), Mutex::default());
         let worker = Arc::new(Self { fleet, id: new_id(), setup, controls, run_caches, claims });
         block_in_place(|| worker.tidy_up())?;
-        persist(|| worker.announce()).await?;
+        tokio::select! {
+            announced = persist(|| worker.announce()) => announced?,
+            error = worker.fleet.await_denial() => return Err(error),
+        }
         // Presence is renewed in a task of its own, so that nothing else can delay it.
         let presence = tokio::spawn(Arc::clone(&worker).stay_present());
-        let result = worker.take_jobs().await;
+        let mut taking = std::pin::pin!(worker.take_jobs());
+        let result = tokio::select! {
+            result = &mut taking => result,
+            error = worker.fleet.await_denial() => {
+                worker.controls.drain.cancel();
+                worker.controls.hand_over.cancel();
+                // The jobs get a moment to save their work, which the denial may keep them from sending.
+                let _ = timeout(LEASE, taking).await;
+                Err(error)
+            }
+        };
         presence.abort();
         worker.fleet.leave(&worker.id).await;
         result

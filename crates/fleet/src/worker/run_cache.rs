@@ -175,13 +175,13 @@ impl RunCache {
         fetch(&self.worker.repo, commits, &mut *self.known.lock().await, channel).await
     }
 
-    /// Puts the snapshot's commit in the object store.
+    /// Puts the snapshot's commit in the fleet's store.
     pub async fn send(&self, snapshot: Snapshot, channel: &Channel) -> Result<News> {
         let Snapshot { base, commit, set_aside, .. } = snapshot;
         let file = NamedTempFile::new_in(&self.folder)?;
         let wanted = std::slice::from_ref(&commit);
         block_in_place(|| self.worker.repo.bundle(file.path(), wanted, &[base]))?;
-        let bundle = channel.fleet.upload(file.path()).await?;
+        let bundle = channel.fleet.files.upload(file.path()).await?;
         self.known.lock().await.push(commit.clone());
         Ok(News::Saved { commit, bundle, set_aside })
     }
@@ -201,11 +201,13 @@ async fn fetch(
     let latest = all.iter().skip(1).rev().take(NAMED_COMMITS);
     let known: Vec<CommitId> = all.first().into_iter().chain(latest).cloned().collect();
     let request = News::WantsCommits { wanted: wanted.clone(), known: known.clone() };
-    let Response::Bundle(name) = channel.ask(&request).await? else { return Err(out_of_turn()) };
+    let Response::Bundle(bundle) = channel.ask(&request).await? else { return Err(out_of_turn()) };
     let file = NamedTempFile::new_in(repo.path())?;
-    let download =
-        channel.cancel.run_until_cancelled(channel.fleet.download(&name, file.path())).await;
-    channel.fleet.discard(&name).await;
+    let download = channel
+        .cancel
+        .run_until_cancelled(channel.fleet.files.download(&bundle, file.path()))
+        .await;
+    channel.fleet.files.discard(&bundle).await;
     download.ok_or(Error::CalledOff)??;
     block_in_place(|| repo.unbundle(file.path(), &wanted, &known, Sender::Person))?;
     all.extend(wanted);
