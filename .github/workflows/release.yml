@@ -36,11 +36,11 @@ jobs:
         run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
 
       - name: Build
-        run: cargo build --release --locked -p rota
+        run: cargo build --profile dist --locked -p rota
 
       - name: Check the version against the tag
         run: |
-          version=$(target/release/rota --version)
+          version=$(target/dist/rota --version)
           if [ "$version" != "rota ${GITHUB_REF_NAME#v}" ]; then
             echo "::error::The tag is $GITHUB_REF_NAME, but the binary is $version. Set the version in Cargo.toml."
             exit 1
@@ -52,7 +52,7 @@ jobs:
         run: |
           name="rota-$GITHUB_REF_NAME-$TARGET"
           mkdir -p dist "$name/completions" "$name/man"
-          cp target/release/rota README.md LICENSE-APACHE LICENSE-MIT "$name/"
+          cp target/dist/rota README.md LICENSE-APACHE LICENSE-MIT "$name/"
           "$name/rota" completions bash > "$name/completions/rota.bash"
           "$name/rota" completions zsh > "$name/completions/_rota"
           "$name/rota" completions fish > "$name/completions/rota.fish"

@@ -1,7 +1,7 @@
 //! Tells from an API's words whether an error will last. Both of Rota's own runners go by this.
 
 /// No request works until a person acts.
-const OF_THE_ACCOUNT: [&str; 12] = [
+const OF_THE_ACCOUNT: [&str; 14] = [
     "credit balance",
     "insufficient_quota",
     "insufficient credits",
@@ -14,16 +14,19 @@ const OF_THE_ACCOUNT: [&str; 12] = [
     "organization has been disabled",
     "disabled organization",
     "budget_exceeded",
+    "api_key_invalid",
+    "user location is not supported",
 ];
 
 /// The last is OpenAI's 429 for a request that is larger than a whole minute's limit.
-const OF_LENGTH: [&str; 7] = [
+const OF_LENGTH: [&str; 8] = [
     "prompt is too long",
     "context_length_exceeded",
     "exceed_context_size",
     "maximum context length",
     "contextwindowexceeded",
     "exceeds the context window",
+    "exceeds the maximum number of tokens",
     "request too large",
 ];
 

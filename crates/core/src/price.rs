@@ -114,6 +114,8 @@ pub enum Cost {
     Listed,
     /// The cost in USD, as the agent states it.
     Stated(f64),
+    /// By the model's prices, for tokens that may be only a part of what was used.
+    AtLeastListed,
     Unknown,
 }
 

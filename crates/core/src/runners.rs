@@ -34,6 +34,8 @@ pub enum Dialect {
     Openai,
     /// OpenAI's Responses. Its newer models take tools only there.
     Responses,
+    /// Google's own API. Its OpenAI-style one streams calls in another shape than OpenAI's.
+    Gemini,
 }
 
 /// A model API. What a well-known one leaves out is filled in.
@@ -66,10 +68,11 @@ pub struct Agent {
 }
 
 /// Each well-known provider's name, address, key variable and context window.
-const PROVIDERS: [(&str, &str, Option<&str>, u64); 5] = [
+const PROVIDERS: [(&str, &str, Option<&str>, u64); 6] = [
     ("anthropic", "https://api.anthropic.com/v1", Some("ANTHROPIC_API_KEY"), 200_000),
     ("openai", "https://api.openai.com/v1", Some("OPENAI_API_KEY"), 128_000),
     ("openrouter", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY"), 128_000),
+    ("gemini", "https://generativelanguage.googleapis.com/v1beta", Some("GEMINI_API_KEY"), 200_000),
     ("ollama", "http://localhost:11434/v1", None, 32_000),
     ("llamacpp", "http://localhost:8080/v1", None, 32_000),
 ];
@@ -170,6 +173,7 @@ impl Runners {
             model: model.to_owned(),
             dialect: own.api.unwrap_or(match provider {
                 "anthropic" => Dialect::Anthropic,
+                "gemini" => Dialect::Gemini,
                 // A server at another address is more likely to have the older API.
                 "openai" if url.as_deref().is_some_and(|url| url.contains("//api.openai.com")) => {
                     Dialect::Responses

@@ -1,10 +1,14 @@
-//! A scripted model: a server on loopback that speaks the Messages API, or OpenAI's, and replays a scenario.
-//! The tests, the benchmark and the demo all use it. Nothing else is ever faked.
+//! A scripted model: a server on loopback that speaks Anthropic's, OpenAI's and Gemini's APIs, and replays a
+//! scenario. It refuses the requests that the real APIs refuse. The tests, the benchmark and the demo all use it. Nothing else is ever faked.
 
+mod anthropic;
+mod dialect;
+mod gemini;
 mod openai;
 mod reply;
 mod request;
 mod responses;
+mod rules;
 mod scenario;
 mod server;
 mod weight;

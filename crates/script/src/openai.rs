@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::request::items;
+use crate::rules::{OpenCalls, check_tool_names, is_reasoned, require, signature};
 
 pub(crate) fn to_messages(body: &Value) -> Value {
     let (mut system, mut messages) = (Vec::new(), Vec::new());
@@ -16,6 +17,44 @@ pub(crate) fn to_messages(body: &Value) -> Value {
     }
     let tools: Vec<&Value> = items(&body["tools"]).iter().map(|tool| &tool["function"]).collect();
     json!({ "model": body["model"], "stream": body["stream"], "system": system, "tools": tools, "messages": messages })
+}
+
+/// A name of the form `vendor/model` is OpenRouter's, which has its own form of reasoning.
+fn is_of_gateway(model: &Value) -> bool {
+    model.as_str().is_some_and(|model| model.contains('/'))
+}
+
+pub(crate) fn check(body: &Value) -> Result<(), String> {
+    let tools = || items(&body["tools"]).iter().map(|tool| &tool["function"]);
+    check_tool_names(tools(), 64)?;
+    let has_properties = tools().all(|tool| tool["parameters"]["properties"].is_object());
+    require(has_properties, "Invalid schema for function: object schema missing properties.")?;
+    let mut open = OpenCalls::default();
+    for message in items(&body["messages"]) {
+        if message["role"] == "tool" {
+            open.answer(&message["tool_call_id"])?;
+            continue;
+        }
+        open.require_none()?;
+        let calls = items(&message["tool_calls"]);
+        calls.iter().for_each(|call| open.call(&call["id"]));
+        if !calls.iter().any(|call| is_reasoned(&call["id"])) {
+            continue;
+        }
+        if is_of_gateway(&body["model"]) {
+            let block = &message["reasoning_details"][0];
+            require(
+                block["signature"] == signature(&block["text"]),
+                "The reasoning_details must be preserved in each request.",
+            )?;
+        } else {
+            require(
+                message["reasoning_content"].is_string(),
+                "The reasoning_content in the thinking mode must be passed back to the API.",
+            )?;
+        }
+    }
+    open.require_none()
 }
 
 pub(crate) fn tool_result(id: &Value, content: &Value) -> Value {
@@ -39,6 +78,19 @@ pub(crate) fn stream(message: &Value, is_cut_off: bool) -> String {
             let call = json!({ "index": calls, "id": block["id"], "type": "function", "function": function });
             text += &delta(json!({ "tool_calls": [call] }), Value::Null);
             calls += 1;
+        } else if block["type"] == "thinking" && is_of_gateway(&message["model"]) {
+            let thought = &block["thinking"];
+            for (piece, signature) in
+                [(thought.clone(), Value::Null), (json!(""), signature(thought).into())]
+            {
+                let detail = json!({ "type": "reasoning.text", "index": 0, "text": piece, "signature": signature });
+                text += &delta(
+                    json!({ "reasoning": piece, "reasoning_details": [detail] }),
+                    Value::Null,
+                );
+            }
+        } else if block["type"] == "thinking" {
+            text += &delta(json!({ "reasoning_content": block["thinking"] }), Value::Null);
         } else if block["type"] == "text" {
             text += &delta(json!({ "content": block["text"] }), Value::Null);
         }

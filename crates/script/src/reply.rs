@@ -78,7 +78,7 @@ impl Reply {
     }
 
     pub fn think(mut self, thought: &str) -> Self {
-        self.blocks.push(json!({ "type": "thinking", "thinking": thought, "signature": "signed" }));
+        self.blocks.push(json!({ "type": "thinking", "thinking": thought }));
         self
     }
 

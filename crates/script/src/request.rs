@@ -20,7 +20,7 @@ pub struct ToolResult {
 }
 
 /// Content is a string, or a list of blocks.
-fn text_of(content: &Value) -> String {
+pub(crate) fn text_of(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
         Value::Array(blocks) => {

@@ -14,6 +14,7 @@ type Answerer = Box<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
 pub struct Scenario {
     queues: Mutex<HashMap<String, VecDeque<Reply>>>,
     answerers: Vec<Answerer>,
+    pub(crate) thinks: bool,
 }
 
 impl Scenario {
@@ -35,6 +36,11 @@ impl Scenario {
     ) -> Self {
         self.answerers.push(Box::new(answerer));
         self
+    }
+
+    /// Every reply starts with reasoning, which must come back as its API requires.
+    pub fn thinking(self) -> Self {
+        Self { thinks: true, ..self }
     }
 
     pub(crate) fn answer(&self, request: &Request) -> Reply {

@@ -1,32 +1,30 @@
 //! The HTTP side.
 
 use std::io;
-use std::mem::replace;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, Response, Uri};
+use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::http::{HeaderMap, Response};
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use uuid::Uuid;
 
+use crate::dialect::Dialect;
 use crate::reply::CWD;
-use crate::request::items;
-use crate::{Reply, Request, Scenario, openai, responses};
-
-const CHAT: &str = "/v1/chat/completions";
-const RESPONSES: &str = "/v1/responses";
+use crate::rules::REASONED_CALL;
+use crate::{Reply, Request, Scenario, anthropic};
 
 struct Shared {
     scenario: Scenario,
     requests: Mutex<Vec<Request>>,
     is_recording: bool,
+    refusals: Mutex<Vec<String>>,
 }
 
 /// A running server. It stops when this is dropped.
@@ -50,11 +48,22 @@ impl Model {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
-        let shared = Arc::new(Shared { scenario, requests: Mutex::default(), is_recording });
+        let shared = Arc::new(Shared {
+            scenario,
+            requests: Mutex::default(),
+            is_recording,
+            refusals: Mutex::default(),
+        });
+        let speaking = |dialect| {
+            post(move |State(shared), model, headers, body| {
+                answer(shared, dialect, model, headers, body)
+            })
+        };
         let router = Router::new()
-            .route("/v1/messages", post(answer))
-            .route(CHAT, post(answer))
-            .route(RESPONSES, post(answer))
+            .route("/v1/messages", speaking(Dialect::Messages))
+            .route("/v1/chat/completions", speaking(Dialect::Chat))
+            .route("/v1/responses", speaking(Dialect::Responses))
+            .route("/v1/models/{model_and_method}", speaking(Dialect::Gemini))
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&shared));
         let runtime =
@@ -77,6 +86,11 @@ impl Model {
         self.shared.requests.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// Why each request was refused that a real API would have refused. [`Self::requests`] lacks those.
+    pub fn refusals(&self) -> Vec<String> {
+        self.shared.refusals.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// The requests of one agent, named as in [`Request::agent`].
     pub fn requests_of(&self, agent: &str) -> Vec<Request> {
         self.requests().into_iter().filter(|request| request.agent() == agent).collect()
@@ -90,8 +104,9 @@ impl Drop for Model {
 }
 
 async fn answer(
-    State(shared): State<Arc<Shared>>,
-    uri: Uri,
+    shared: Arc<Shared>,
+    dialect: Dialect,
+    model_and_method: Option<Path<String>>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response<Body> {
@@ -99,18 +114,19 @@ async fn answer(
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
     });
     let json: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let refusal = dialect.check(&json).err();
+    let model = model_and_method.as_ref().and_then(|path| path.split(':').next());
     let request = Request {
-        body: match uri.path() {
-            RESPONSES => responses::to_messages(&json),
-            CHAT => openai::to_messages(&json),
-            _ => json,
-        },
+        body: dialect.to_messages(json, model.unwrap_or_default()),
         bytes: body.len(),
         headers: headers.collect(),
         received: Instant::now(),
     };
     // Some agents ask for a title on the side.
-    let reply = if request.tools().is_empty() && request.system().contains("title generator") {
+    let mut reply = if let Some(refusal) = refusal {
+        shared.refusals.lock().unwrap_or_else(PoisonError::into_inner).push(refusal.clone());
+        Reply::error(400, "invalid_request_error", &refusal)
+    } else if request.tools().is_empty() && request.system().contains("title generator") {
         Reply::new().say("A title")
     } else {
         if shared.is_recording {
@@ -118,6 +134,9 @@ async fn answer(
         }
         tokio::task::block_in_place(|| shared.scenario.answer(&request))
     };
+    if shared.scenario.thinks {
+        reply.blocks.splice(..0, Reply::new().think("Let me see.").blocks);
+    }
     tokio::time::sleep_until((request.received + reply.delay).into()).await;
 
     let mut response = Response::builder();
@@ -125,14 +144,12 @@ async fn answer(
         response = response.header(name, value);
     }
     let message = message(&reply, &request);
-    let (status, kind, text) = match (&reply.error, uri.path()) {
-        (Some((status, error)), _) => (*status, "application/json", error.to_string()),
-        (None, RESPONSES) => (200, "text/event-stream", frame(&responses::events(&message))),
-        (None, CHAT) => (200, "text/event-stream", openai::stream(&message, reply.is_cut_off)),
-        _ if request.body["stream"] == true => {
-            (200, "text/event-stream", frame(&events(message, reply.is_cut_off)))
+    let (status, kind, text) = match &reply.error {
+        Some((status, error)) => (*status, "application/json", error.to_string()),
+        None if request.body["stream"] == true => {
+            (200, "text/event-stream", dialect.stream(message, reply.is_cut_off))
         }
-        _ => (200, "application/json", message.to_string()),
+        None => (200, "application/json", message.to_string()),
     };
     response.status(status).header("content-type", kind).body(text.into()).unwrap_or_default()
 }
@@ -141,10 +158,16 @@ fn message(reply: &Reply, request: &Request) -> Value {
     let cwd = Value::from(request.cwd()).to_string();
     let text = Value::from(reply.blocks.clone()).to_string().replace(CWD, cwd.trim_matches('"'));
     let mut blocks: Vec<Value> = serde_json::from_str(&text).unwrap_or_default();
-    let mut stop_reason = "end_turn";
+    let (mut stop_reason, mut id_start) = ("end_turn", "toolu_");
+    for thinking in blocks.iter_mut().filter(|block| block["type"] == "thinking") {
+        thinking["signature"] =
+            anthropic::sign(&request.body, thinking["thinking"].as_str().unwrap_or_default())
+                .into();
+        id_start = REASONED_CALL;
+    }
     for call in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
         stop_reason = "tool_use";
-        call["id"] = format!("toolu_{}", Uuid::new_v4().simple()).into();
+        call["id"] = format!("{id_start}{}", Uuid::new_v4().simple()).into();
         adapt(call, &request.tools());
     }
     let stop_reason = reply.stop_reason.unwrap_or(stop_reason);
@@ -186,45 +209,4 @@ fn adapt(call: &mut Value, offered: &[&str]) {
         call["input"]["description"] = "A step".into();
     }
     call["name"] = known.into();
-}
-
-/// The events by which the Messages API streams `message`.
-fn events(mut message: Value, is_cut_off: bool) -> Vec<Value> {
-    let blocks = replace(&mut message["content"], json!([]));
-    let stop_reason = message["stop_reason"].take();
-    let output_tokens = replace(&mut message["usage"]["output_tokens"], json!(1));
-    let mut events = vec![json!({ "type": "message_start", "message": message })];
-    for (index, mut block) in items(&blocks).iter().cloned().enumerate() {
-        let deltas = match block["type"].as_str() {
-            Some("thinking") => vec![
-                json!({ "type": "thinking_delta", "thinking": replace(&mut block["thinking"], json!("")) }),
-                json!({ "type": "signature_delta", "signature": replace(&mut block["signature"], json!("")) }),
-            ],
-            Some("text") => vec![
-                json!({ "type": "text_delta", "text": replace(&mut block["text"], json!("")) }),
-            ],
-            _ => vec![
-                json!({ "type": "input_json_delta", "partial_json": replace(&mut block["input"], json!({})).to_string() }),
-            ],
-        };
-        events
-            .push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
-        for delta in deltas {
-            events.push(json!({ "type": "content_block_delta", "index": index, "delta": delta }));
-        }
-        events.push(json!({ "type": "content_block_stop", "index": index }));
-    }
-    if is_cut_off {
-        events.pop();
-    } else {
-        events.push(json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": { "output_tokens": output_tokens } }));
-        events.push(json!({ "type": "message_stop" }));
-    }
-    events
-}
-
-/// Server-sent events, each named by its type.
-fn frame(events: &[Value]) -> String {
-    let name = |event: &Value| event["type"].as_str().unwrap_or_default().to_owned();
-    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", name(event))).collect()
 }

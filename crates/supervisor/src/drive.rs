@@ -1,13 +1,14 @@
 //! The supervisor's loop: take inputs, let the board decide, store that, then act on it.
 
 use std::collections::HashMap;
+use std::pin::Pin;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rota_core::board::{Board, Changes, Command, RemoteNews, Resume, RunState, recap};
 use rota_core::event::Event;
-use rota_core::job::{Answer, Job, Outcome, Signal};
-use rota_core::{JobId, RunId};
+use rota_core::job::{Answer, Job, Outcome, Signal, Work};
+use rota_core::{JobId, RunId, TaskId};
 use rota_fleet::{BoardCallback, DispatchSettings, Dispatcher, Fleet, JobUpdate};
 use rota_runner::Link;
 use rota_sandbox::fail_point;
@@ -16,7 +17,7 @@ use rota_worker::Worker;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::beads::Updater;
+use crate::beads::{News, Tracker};
 use crate::lock::RunLock;
 use crate::{Home, HostTools, Result, clock, handoffs, host_tools, steer};
 
@@ -35,6 +36,7 @@ pub trait Observer {
 enum Input {
     Job(JobId, JobUpdate, Option<oneshot::Sender<Answer>>),
     Command(Command, mpsc::Sender<CommandAnswer>),
+    Bead(TaskId, News),
     Wake,
 }
 
@@ -70,7 +72,7 @@ pub struct Supervisor<'a> {
     is_recalling: bool,
     runtime: tokio::runtime::Runtime,
     jobs: HashMap<JobId, CancellationToken>,
-    beads: Option<Updater>,
+    beads: Option<Tracker>,
     handle: Handle,
     inbox: mpsc::Receiver<Input>,
     _lock: RunLock,
@@ -100,10 +102,11 @@ impl<'a> Supervisor<'a> {
         let (worker, runtime) = (Arc::new(worker), runtime.map_or_else(host_tools::runtime, Ok)?);
         let dispatcher =
             fleet.map(|fleet| dispatcher(fleet, home, &mut board, &worker, &handle)).transpose()?;
-        let root = || worker.repo.checkout().root.clone();
-        let beads = (!board.run().beads.is_empty())
-            .then(|| Updater::start(root(), home.run_folder(run).join("beads")));
-        beads.iter().for_each(|beads| beads.update(&board, board.tasks().iter()));
+        let beads = (!board.run().beads.is_empty()).then(|| {
+            let (root, inputs) = (&worker.repo.checkout().root, handle.0.clone());
+            let tell = move |task, news| drop(inputs.send(Input::Bead(task, news)));
+            Tracker::start(root, home.run_folder(run).join("beads"), &board, tell)
+        });
         Ok(Self {
             beads,
             home,
@@ -138,7 +141,8 @@ impl<'a> Supervisor<'a> {
         self.recall(resume.check.is_some(), observer).inspect_err(|_| self.abandon())?;
         self.board.resume(resume);
         first.map(|command| self.board.command(command)).transpose()?;
-        let mut inputs = vec![Input::Wake];
+        let mut inputs: Vec<Input> =
+            [Input::Wake].into_iter().chain(self.inbox.try_iter()).collect();
         loop {
             if let Err(error) = self.step(inputs, observer) {
                 self.abandon();
@@ -147,7 +151,7 @@ impl<'a> Supervisor<'a> {
             let wakes_at = self.board.run().wakes_at;
             if self.board.run().jobs.is_empty() && wakes_at.is_none() && !observer.is_asking() {
                 self.tidy();
-                let failures = self.beads.take().map(Updater::finish).unwrap_or_default();
+                let failures = self.beads.take().map(Tracker::finish).unwrap_or_default();
                 failures.into_iter().for_each(|failure| self.board.notice(failure));
                 let changes = clock::commit(&mut self.home.store, &mut self.board, &[])?;
                 observer.update(&self.board, &changes.events);
@@ -222,6 +226,10 @@ impl<'a> Supervisor<'a> {
                     let answer = self.board.command(command);
                     replies.push(Box::new(move || drop(reply.send(answer))));
                 }
+                Input::Bead(task, News::Denied(reason)) => {
+                    self.board.hold_from_outside(&task, reason)
+                }
+                Input::Bead(task, News::Free) => self.board.lift_hold_from_outside(&task),
                 Input::Wake => is_woken = true,
             }
         }
@@ -236,10 +244,11 @@ impl<'a> Supervisor<'a> {
 
         replies.into_iter().for_each(|reply| reply());
         cancelled.iter().filter_map(|job| self.jobs.get(job)).for_each(CancellationToken::cancel);
-        jobs.into_iter().for_each(|job| self.spawn(job));
+        // A bead is closed before the one behind it is claimed.
         self.beads.iter().for_each(|beads| {
             beads.update(&self.board, tasks.iter().map(|position| &self.board.tasks()[*position]))
         });
+        jobs.into_iter().for_each(|job| self.spawn(job));
         handoffs::write(&self.home.run_folder(&self.board.run().id), &self.board, &events)?;
         observer.update(&self.board, &events);
         Ok(())
@@ -264,19 +273,43 @@ impl<'a> Supervisor<'a> {
     }
 
     fn spawn(&mut self, job: Job) {
-        let (id, cancel) = (job.id, CancellationToken::new());
+        let (id, cancel, end) = (job.id, CancellationToken::new(), self.handle());
+        let claim = match (&self.beads, &job.work) {
+            (Some(beads), Work::Agent(work)) => {
+                Some(cancel.clone().run_until_cancelled_owned(beads.claim(&work.task)))
+            }
+            _ => None,
+        };
+        let work = self.carry_out(job, cancel.clone());
+        let claimed_work = async move {
+            if let Some(claim) = claim
+                && claim.await != Some(true)
+            {
+                return end.post(id, JobUpdate::Ended(Outcome::Interrupted), None);
+            }
+            work.await;
+        };
+        self.watch(id, claimed_work, cancel);
+    }
+
+    /// Has the fleet or the worker here do the job, and tell of its end.
+    fn carry_out(
+        &self,
+        job: Job,
+        cancel: CancellationToken,
+    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
         if let Some(dispatcher) = self.dispatcher.clone()
             && job.work.can_be_remote()
         {
             let recap = recap(&self.board, &job);
-            return self.watch(id, dispatcher.run(job, recap, cancel.clone()), cancel);
+            return Box::pin(dispatcher.run(job, recap, cancel));
         }
-        let (signals, end) = (self.handle(), self.handle());
+        let (id, signals, end) = (job.id, self.handle(), self.handle());
         let link = Link::new(move |signal, reply| {
             signals.post(id, JobUpdate::Signal(None, signal), reply)
         });
-        let work = Arc::clone(&self.worker).run(job, link, cancel.clone());
-        self.watch(id, async move { end.post(id, JobUpdate::Ended(work.await), None) }, cancel);
+        let work = Arc::clone(&self.worker).run(job, link, cancel);
+        Box::pin(async move { end.post(id, JobUpdate::Ended(work.await), None) })
     }
 
     /// Runs a job's `work`, which tells of its own end unless it panics.

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::conformance::use_runner;
 use crate::world::*;
 
-fn world(scenario: Scenario, config: &str) -> World {
-    let mut world = World::new(scenario);
+pub fn world(scenario: Scenario, config: &str) -> World {
+    let mut world = World::new(scenario.thinking());
     use_runner(&mut world, "api", config);
     world
 }
@@ -143,10 +143,7 @@ fn requests_share_a_prefix_move_their_breakpoint_and_replay_thinking() {
             json!({ "type": "ephemeral", "ttl": "1h" })
         );
     }
-    assert_eq!(
-        a[2].body["messages"][1]["content"][0],
-        json!({ "type": "thinking", "thinking": "Pondering.", "signature": "signed" })
-    );
+    assert_eq!(a[2].body["messages"][1]["content"][1]["thinking"], "Pondering.");
     assert_eq!(
         (a[0].headers["x-api-key"].as_str(), a[0].headers["anthropic-version"].as_str()),
         (KEY, "2023-06-01")
@@ -206,41 +203,6 @@ fn a_conversation_is_compacted_before_its_window_fills() {
     lacks(&requests[2].told(), "OLD-2");
     lacks(&requests[4].told(), "BIG-2");
     has(&world.sh("cat ../state/runs/*/conversations/*"), "OLD-2");
-}
-
-#[test]
-fn mcp_servers_and_skills_work() {
-    let calls = reply().call("mcp__pantry__count", json!({})).call("mcp__pantry__burn", json!({}));
-    let world = world(Scenario::new().on("cook", [calls, reply().say("Counted.")]), "");
-    world.write("../home/.claude.json", crate::roles::pantry(&world));
-    world.write(
-        "../home/.claude/skills/toast/SKILL.md",
-        "---\ndescription: Toasts.\n---\nTOAST-BODY",
-    );
-    world.role("cook", "tools: mcp__pantry__count\nskills: toast");
-    world.rota(&["run", "--role", "cook", "Count"]).expect(0);
-    assert_eq!(
-        (refused(&world.results("cook")), world.results("cook")[0].text.as_str()),
-        (vec![false, true], "seven jars")
-    );
-    has(&world.model.requests()[0].system(), "TOAST-BODY");
-}
-
-#[test]
-fn a_servers_resources_and_structured_results_reach_the_model() {
-    let results = [
-        r#"{"content": [{"type": "resource", "resource": {"uri": "jar:1", "text": "seven jars"}}]}"#,
-        r#"{"content": [], "structuredContent": {"count": "seven jars"}}"#,
-    ];
-    for result in results {
-        let calls = reply().call("mcp__pantry__count", json!({}));
-        let world = world(Scenario::new().on("cook", [calls, reply().say("Counted.")]), "");
-        world.write("../home/.claude.json", crate::roles::pantry(&world));
-        world.sh(&format!(r#"sed -i 's|"tools/call": .*|"tools/call": {result},|' ../pantry.py"#));
-        world.role("cook", "tools: mcp__pantry__count");
-        world.rota(&["run", "--role", "cook", "Count"]).expect(0);
-        has(&world.results("cook")[0].text, "seven jars");
-    }
 }
 
 #[test]

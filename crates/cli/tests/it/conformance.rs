@@ -6,11 +6,11 @@ use serde_json::json;
 use crate::teams::lead;
 use crate::world::*;
 
-/// Makes `runner` the default. `openai` and `responses` are the `api` runner in OpenAI's dialects.
+/// Makes `runner` the default. `openai`, `responses` and `gemini` are the `api` runner in those dialects.
 pub fn use_runner(world: &mut World, runner: &str, config: &str) {
     let url = format!("{}/v1", world.model.url());
     let own = match runner {
-        "openai" | "responses" => format!(
+        "openai" | "responses" | "gemini" => format!(
             "runner = 'api'\nmodels = {{ sonnet = 'own/m', opus = 'own/m' }}\nproviders.own = {{ url = '{url}', api = '{runner}' }}\nprices.m = {{ input = 2, output = 10 }}"
         ),
         runner => format!("runner = '{runner}'\nagents.opencode.accept = true"),
@@ -26,7 +26,7 @@ pub fn use_runner(world: &mut World, runner: &str, config: &str) {
 }
 
 fn world(runner: &str, scenario: Scenario) -> World {
-    let mut world = World::new(scenario);
+    let mut world = World::new(scenario.thinking());
     use_runner(&mut world, runner, "");
     world
 }
@@ -137,7 +137,7 @@ macro_rules! suite {
     )* };
 }
 
-suite!(claude, api, openai, responses, opencode);
+suite!(claude, api, openai, responses, gemini, opencode);
 
 #[test]
 fn a_report_is_not_taken_beside_an_edit_that_failed() {

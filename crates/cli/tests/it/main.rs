@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may fail as the test does")]
 
 mod api;
+mod beads;
 mod confinement;
 mod conformance;
 mod costs;
@@ -19,12 +20,14 @@ mod limits;
 mod main_job;
 mod manual;
 mod mcp;
+mod mcp_servers;
 mod memory;
 mod network;
 mod page;
 mod playbooks;
 mod power_cuts;
 mod projects;
+mod providers;
 mod pull_requests;
 mod released;
 mod roles;

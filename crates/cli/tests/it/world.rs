@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -320,6 +321,18 @@ impl World {
                 .then_some((pid, command))
         };
         fs::read_dir("/proc").unwrap().flatten().filter_map(ours).collect()
+    }
+}
+
+/// A client that hides a refusal by trying another way still fails its test.
+impl Drop for World {
+    fn drop(&mut self) {
+        let refusals = self.model.refusals();
+        if std::thread::panicking() {
+            let _ = writeln!(std::io::stderr(), "{}", refusals.join("\n"));
+        } else {
+            assert_eq!(refusals, [""; 0], "a real API would have refused a request");
+        }
     }
 }
 

@@ -162,20 +162,20 @@ impl Board {
         cost: Cost,
     ) -> Answer {
         let cost_usd = match cost {
-            Cost::Listed => self.run.settings.prices.cost(&model, &tokens, self.now.time),
+            Cost::Listed | Cost::AtLeastListed => {
+                self.run.settings.prices.cost(&model, &tokens, self.now.time)
+            }
             Cost::Stated(amount) => amount,
             Cost::Unknown => 0.0,
         };
+        let is_priced = !matches!(cost, Cost::Unknown | Cost::AtLeastListed);
         let spending = &mut self.tasks.edit(index).spending;
         spending.usd += cost_usd;
-        spending.has_unknown |= cost == Cost::Unknown;
+        spending.has_unknown |= !is_priced;
         self.run.cost_usd += cost_usd;
         self.now.spent_today += cost_usd;
         self.changes.spent_usd += cost_usd;
-        self.emit(
-            index,
-            Kind::Usage { role, model, tokens, cost_usd, is_priced: cost != Cost::Unknown },
-        );
+        self.emit(index, Kind::Usage { role, model, tokens, cost_usd, is_priced });
         if self.budget().is_spent(&self.tasks[index]) { Answer::Stop } else { Answer::Go }
     }
 

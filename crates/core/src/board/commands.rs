@@ -365,7 +365,7 @@ fn pick(
     }
 }
 
-fn ensure_open(run: &Run, task: &Task) -> Result<(), Problem> {
+pub(super) fn ensure_open(run: &Run, task: &Task) -> Result<(), Problem> {
     if task.is_done() || run.is_moving_branch_for(task) {
         let id = task.id();
         return Err(Problem::new(format!("`{id}` is done"))

@@ -17,6 +17,7 @@ mod jobs;
 mod later_work;
 mod mail;
 mod merge_queue;
+mod outside;
 mod pace;
 mod pipeline;
 mod planning;

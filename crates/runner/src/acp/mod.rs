@@ -1,6 +1,7 @@
 //! Runs another vendor's agent over the Agent Client Protocol. It has its own tools, so the whole
 //! process is sandboxed, and the board audits its diff.
 
+mod errors;
 mod relay;
 mod session;
 
@@ -20,8 +21,6 @@ use self::relay::Relay;
 use self::session::{News, Session};
 use crate::capture::{Output, Piped};
 use crate::{Error, JobContext};
-
-const AUTHENTICATION_REQUIRED: i32 = -32000;
 
 /// Says where the agent's program is.
 pub fn find(agent: &Agent) -> Result<String, Error> {
@@ -74,19 +73,14 @@ pub async fn run(agent: &Agent, context: &JobContext<'_>) -> Result<Ending, Erro
     running.stop().await;
     match result {
         Ok(ending) => Ok(ending),
-        Err(Some(error)) if i32::from(error.code) == AUTHENTICATION_REQUIRED => {
-            Err(Error::Refused(error.message))
-        }
-        Err(error) => {
+        Err(Some(error)) => errors::ending(&error, jiff::Timestamp::now()),
+        Err(None) => {
             let errors = errors.finish().await?;
             let mut lines = errors.lines().filter(|line| !line.trim().is_empty());
             // A runtime's last line is often just its version.
             let cause = lines.clone().rfind(|line| line.to_lowercase().contains("error"));
-            let last = cause.or(lines.next_back()).unwrap_or("it exited").to_owned();
-            Ok(Ending::Crashed(rota_core::text::headline(
-                &error.map_or(last, |error| error.to_string().replace('\n', " ")),
-                300,
-            )))
+            let last = cause.or(lines.next_back()).unwrap_or("it exited");
+            Ok(Ending::Crashed(rota_core::text::headline(last, 300)))
         }
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    CancelNotification, ContentBlock, InitializeRequest, LoadSessionRequest, McpServer,
-    NewSessionRequest, PermissionOptionKind, PromptRequest, RequestPermissionOutcome,
+    AuthenticateRequest, CancelNotification, ContentBlock, InitializeRequest, LoadSessionRequest,
+    McpServer, NewSessionRequest, PermissionOptionKind, PromptRequest, RequestPermissionOutcome,
     RequestPermissionRequest, SelectedPermissionOutcome, SessionId, SessionUpdate, StopReason,
     TextContent, ToolCallStatus, ToolKind, Usage,
 };
@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
+use super::errors::needs_sign_in;
 use crate::JobContext;
 use crate::referee::{Next, Referee, Rpc, TEAM_PREFIX, ToolCall, rpc_result, stalled};
 
@@ -81,32 +82,7 @@ impl<'a> Session<'a> {
 
     pub async fn play(mut self, team_tools: McpServer) -> Result<Ending, Error> {
         let context = self.context;
-        let (connection, servers) = (self.connection.clone(), vec![team_tools]);
-        let opening = async {
-            connection
-                .send_request(InitializeRequest::new(ProtocolVersion::V1))
-                .block_task()
-                .await?;
-            if let Conversation::Continue(saved) | Conversation::Fork(saved) =
-                &context.job.conversation
-                && let Ok(bookmark) = serde_json::from_str::<Bookmark>(saved)
-                && connection
-                    .send_request(
-                        LoadSessionRequest::new(bookmark.session.clone(), &context.folder)
-                            .mcp_servers(servers.clone()),
-                    )
-                    .block_task()
-                    .await
-                    .is_ok()
-            {
-                return Ok::<_, Error>((bookmark, true));
-            }
-            let session = connection
-                .send_request(NewSessionRequest::new(&context.folder).mcp_servers(servers))
-                .block_task()
-                .await?;
-            Ok((Bookmark { session: session.session_id.to_string(), booked_usd: 0.0 }, false))
-        };
+        let opening = open(self.connection.clone(), self.agent, context, team_tools);
         let (bookmark, is_loaded) = match self.serve_until(opening).await {
             Ok(opened) => opened?,
             Err(ending) => return Ok(ending),
@@ -318,7 +294,8 @@ impl<'a> Session<'a> {
             (Some(total), ..) => Cost::Stated(
                 (total - std::mem::replace(&mut self.bookmark.booked_usd, total)).max(0.0),
             ),
-            (None, Some(_), Some(_)) => Cost::Listed,
+            // Agents leave out their side requests, and some count only a turn's last request.
+            (None, Some(_), Some(_)) => Cost::AtLeastListed,
             _ => Cost::Unknown,
         };
         self.referee.bill(model, tokens.unwrap_or_default(), cost).await;
@@ -333,6 +310,58 @@ impl<'a> Session<'a> {
         self.referee.conversation.clone_from(&self.bookmark.session);
         self.context.link.tell(Signal::Conversation(json!(self.bookmark).to_string()));
     }
+}
+
+/// Returns the session, and whether it is an earlier one. An agent that is not signed in gets to use its key.
+async fn open(
+    connection: ConnectionTo<Peer>,
+    agent: &Agent,
+    context: &JobContext<'_>,
+    team_tools: McpServer,
+) -> Result<(Bookmark, bool), Error> {
+    let greeting =
+        connection.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
+    let has_key = agent
+        .env
+        .iter()
+        .any(|name| name.ends_with("_API_KEY") && context.host.env.contains_key(name));
+    let by_key = greeting
+        .auth_methods
+        .iter()
+        .find(|method| method.id().to_string() == "api-key")
+        .filter(|_| has_key);
+    match (load_or_start(&connection, context, &team_tools).await, by_key) {
+        (Err(error), Some(method)) if needs_sign_in(&error) => {
+            context
+                .link
+                .note("its agent is not signed in, so it signs in with the API key, which pays");
+            connection
+                .send_request(AuthenticateRequest::new(method.id().clone()))
+                .block_task()
+                .await?;
+            load_or_start(&connection, context, &team_tools).await
+        }
+        (opened, _) => opened,
+    }
+}
+
+async fn load_or_start(
+    connection: &ConnectionTo<Peer>,
+    context: &JobContext<'_>,
+    team_tools: &McpServer,
+) -> Result<(Bookmark, bool), Error> {
+    if let Conversation::Continue(saved) | Conversation::Fork(saved) = &context.job.conversation
+        && let Ok(bookmark) = serde_json::from_str::<Bookmark>(saved)
+    {
+        let load = LoadSessionRequest::new(bookmark.session.clone(), &context.folder)
+            .mcp_servers(vec![team_tools.clone()]);
+        if connection.send_request(load).block_task().await.is_ok() {
+            return Ok((bookmark, true));
+        }
+    }
+    let start = NewSessionRequest::new(&context.folder).mcp_servers(vec![team_tools.clone()]);
+    let session = connection.send_request(start).block_task().await?;
+    Ok((Bookmark { session: session.session_id.to_string(), booked_usd: 0.0 }, false))
 }
 
 fn text_of(block: &ContentBlock) -> &str {

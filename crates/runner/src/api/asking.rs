@@ -7,7 +7,7 @@ use rota_core::job::{Answer, Ending, Signal};
 use rota_core::price::{Cost, Tokens};
 
 use super::Job;
-use super::meter::Meter;
+use super::frames::Frames;
 use super::model::{Failure, Miss, Reply};
 
 const RETRIES: u32 = 3;
@@ -46,16 +46,17 @@ impl Job<'_> {
     }
 
     async fn try_and_bill(&mut self, question: Option<&str>) -> Result<(Reply, Tokens), Miss> {
-        let (meter, request) = (
-            Arc::new(Mutex::new(Meter::default())),
+        let (frames, request) = (
+            Arc::new(Mutex::new(Frames::default())),
             self.model.request(self.history.entries(), question),
         );
         let outcome = tokio::select! {
             biased;
             ending = self.referee.interruption() => Err(Miss::Final(Failure::Ends(ending))),
-            outcome = self.model.try_once(request, Arc::clone(&meter)) => outcome,
+            outcome = self.model.try_once(request, &frames) => outcome,
         };
-        let meter = std::mem::take(&mut *meter.lock().unwrap_or_else(PoisonError::into_inner));
+        let meter =
+            std::mem::take(&mut frames.lock().unwrap_or_else(PoisonError::into_inner).meter);
         let request_bytes = if meter.has_usage() { 0 } else { self.request_bytes(question) };
         let (route, tokens) = (&self.model.route, meter.tokens(request_bytes, outcome.is_ok()));
         if tokens.is_some() && !meter.has_usage() && !std::mem::replace(&mut self.has_guessed, true)

@@ -45,12 +45,14 @@ enum Api {
     Chat,
     #[serde(rename = "OpenAIResp")]
     Responses,
+    Gemini,
 }
 
-const APIS: [(Api, AdapterKind); 3] = [
+const APIS: [(Api, AdapterKind); 4] = [
     (Api::Anthropic, AdapterKind::Anthropic),
     (Api::Chat, AdapterKind::OpenAI),
     (Api::Responses, AdapterKind::OpenAIResp),
+    (Api::Gemini, AdapterKind::Gemini),
 ];
 
 pub fn calls(parts: &[Part]) -> impl Iterator<Item = &ToolCall> {

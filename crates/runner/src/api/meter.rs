@@ -6,12 +6,19 @@ use serde_json::Value;
 use super::history::BYTES_PER_TOKEN;
 
 /// Where a frame has its usage: in most APIs and gateways, Anthropic's first frame, the Responses
-/// API, Groq and Kimi.
-const PLACES: [&str; 5] =
-    ["/usage", "/message/usage", "/response/usage", "/x_groq/usage", "/choices/0/usage"];
+/// API, Groq, Kimi and Gemini.
+const PLACES: [&str; 6] = [
+    "/usage",
+    "/message/usage",
+    "/response/usage",
+    "/x_groq/usage",
+    "/choices/0/usage",
+    "/usageMetadata",
+];
 /// Where a frame has a piece of the reply.
-const PIECES: [&str; 8] = [
+const PIECES: [&str; 9] = [
     "/delta",
+    "/candidates/0/content/parts/0/text",
     "/delta/text",
     "/delta/thinking",
     "/delta/partial_json",
@@ -76,6 +83,7 @@ fn tokens(usage: &Value) -> Tokens {
         "/input_tokens_details/cached_tokens",
         "/prompt_cache_hit_tokens",
         "/cached_tokens",
+        "/cachedContentTokenCount",
     ]);
     let written_within = first(&[
         "/prompt_tokens_details/cache_write_tokens",
@@ -85,12 +93,13 @@ fn tokens(usage: &Value) -> Tokens {
     let cache_read = cached_within.max(first(&["/cache_read_input_tokens"]));
     let written = written_within.max(first(&["/cache_creation_input_tokens"]));
     let cache_write_1h = first(&["/cache_creation/ephemeral_1h_input_tokens"]);
-    let input = match usage["prompt_tokens"].as_u64() {
+    let input = match usage["prompt_tokens"].as_u64().or(usage["promptTokenCount"].as_u64()) {
         Some(all) => all.saturating_sub(cache_read + written),
         None => first(&["/input_tokens"]).saturating_sub(cached_within + written_within),
     };
     // Some providers count reasoning only in the total.
-    let rest_of_total = first(&["/total_tokens"]).saturating_sub(input + cache_read + written);
+    let rest_of_total =
+        first(&["/total_tokens", "/totalTokenCount"]).saturating_sub(input + cache_read + written);
     let output = first(&["/output_tokens", "/completion_tokens"]).max(rest_of_total);
     Tokens {
         input,
@@ -121,6 +130,9 @@ mod tests {
                 json!({ "choices": [{ "delta": {} }], "usage": openai }),
             ],
             vec![json!({ "choices": [{ "usage": openai }] })],
+            vec![
+                json!({ "usageMetadata": { "promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 2, "thoughtsTokenCount": 5, "totalTokenCount": 107 } }),
+            ],
             vec![json!({ "x_groq": { "usage": openai } })],
             vec![
                 json!({ "usage": { "prompt_tokens": 100, "completion_tokens": 2, "total_tokens": 107, "prompt_cache_hit_tokens": 60 } }),

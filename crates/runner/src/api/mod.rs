@@ -2,6 +2,7 @@
 
 mod asking;
 mod content;
+mod frames;
 mod history;
 mod meter;
 mod model;
@@ -75,7 +76,8 @@ pub async fn run(config: &Runners, context: &JobContext<'_>) -> Result<Ending, E
         was_cut_off: false,
         context,
     };
-    if model.route.dialect == Dialect::Anthropic {
+    // Claude binds its thinking to the prefix behind a gateway too.
+    if model.route.dialect == Dialect::Anthropic || model.route.model.contains("claude") {
         history.set_prefix(
             &serde_json::json!([model.route.model, context.job.system_prompt, model.tools])
                 .to_string(),
@@ -189,7 +191,11 @@ impl Job<'_> {
         let mut extras = Vec::new();
         for ModelCall { id, name, input, .. } in order {
             let is_team_tool = self.context.job.team_tools.iter().any(|tool| tool.name == *name);
-            let tool = if is_team_tool { format!("{TEAM_PREFIX}{name}") } else { name.clone() };
+            let tool = if is_team_tool {
+                format!("{TEAM_PREFIX}{name}")
+            } else {
+                self.servers.full_name(name)
+            };
             let call = ToolCall { id, tool: &tool, input, cwd: &self.context.folder };
             let said: Said = match self.referee.judge(&call, calls.len() == 1).await {
                 // What is not run is told as interrupted when the conversation goes on.
@@ -203,7 +209,7 @@ impl Job<'_> {
                     self.referee.team_call(&id, name, input, name == REPORT).await
                 }
                 Ok(input) if name.starts_with("mcp__") => {
-                    self.servers.call(name, &input, context, deadline).await
+                    self.servers.call(name, &input, context, deadline, &mut self.history).await
                 }
                 Ok(input) => {
                     let call = ToolCall { input: &input, ..call };

@@ -18,10 +18,12 @@ use rota_core::text::headline;
 use serde_json::json;
 
 use super::content::Part;
+use super::frames::Frames;
 use super::history::Entry;
-use super::meter::Meter;
 use crate::JobContext;
 use crate::referee::stalled;
+
+const CALL_WITHOUT_INDEX: &str = "the API streams tool calls with no `index`, as Gemini's OpenAI-style endpoint does; for Gemini, use the provider `gemini`";
 
 pub struct Model<'a> {
     pub client: genai::Client,
@@ -147,6 +149,18 @@ impl Model<'_> {
         }
     }
 
+    /// The library takes an ending such as `-max` for an effort, and cuts it off, so that ending is disguised.
+    fn name_for_library(&self) -> String {
+        let name = &self.route.model;
+        match ReasoningEffort::from_model_name(name) {
+            (None, _) => name.clone(),
+            // Gemini has the name in the address, where this is the same name.
+            _ if self.route.dialect == Dialect::Gemini => name.replace('-', "%2D"),
+            // `options` puts the real name in the body.
+            _ => format!("{name}-"),
+        }
+    }
+
     fn options(&self) -> ChatOptions {
         let is_responses = self.route.dialect == Dialect::Responses;
         let reasons = !(is_responses && self.route.model.starts_with("gpt-4"));
@@ -157,7 +171,8 @@ impl Model<'_> {
                 .iter()
                 .any(|family| self.route.model.contains(family));
         let effort = self.context.job.effort.as_deref().or(thinks.then_some("medium"));
-        let mut extra = json!({ "model": self.route.model });
+        let is_gemini = self.route.dialect == Dialect::Gemini;
+        let mut extra = if is_gemini { json!({}) } else { json!({ "model": self.route.model }) };
         // The library would ask for summaries, which OpenAI gives only to verified accounts.
         if is_responses && reasons {
             extra["reasoning"] = self
@@ -181,37 +196,36 @@ impl Model<'_> {
             capture_usage: Some(true),
             capture_content: Some(true),
             capture_tool_calls: Some(true),
-            capture_reasoning_content: Some(reasons),
+            capture_reasoning_content: Some(reasons && !is_gemini),
             ..ChatOptions::default()
         }
     }
 
-    /// `meter` gets every frame, however the try ends.
+    /// `frames` gets every frame, however the try ends.
     pub async fn try_once(
         &self,
         request: ChatRequest,
-        meter: Arc<Mutex<Meter>>,
+        frames: &Arc<Mutex<Frames>>,
     ) -> Result<Reply, Miss> {
         let kind = match self.route.dialect {
             Dialect::Anthropic => AdapterKind::Anthropic,
             Dialect::Openai => AdapterKind::OpenAI,
             Dialect::Responses => AdapterKind::OpenAIResp,
+            Dialect::Gemini => AdapterKind::Gemini,
         };
-        // The library takes an ending such as `-max` for an effort, and cuts it off. `options` has the real name.
-        let has_such_ending = ReasoningEffort::from_model_name(&self.route.model).0.is_some();
-        let name = format!("{}{}", self.route.model, if has_such_ending { "-" } else { "" });
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(format!("{}/", self.route.url.trim_end_matches('/'))),
             auth: AuthData::from_single(&self.key),
-            model: ModelIden::new(kind, name),
+            model: ModelIden::new(kind, self.name_for_library()),
         };
         let silence = self.context.job.limits.silence;
         let silent = |_| Miss::Final(Failure::Ends(stalled(silence)));
+        let reader = Arc::clone(frames);
         let options = self.options().with_raw_frame_fn(move |_, frame| {
             frame
                 .json()
                 .iter()
-                .for_each(|frame| meter.lock().unwrap_or_else(PoisonError::into_inner).read(frame))
+                .for_each(|frame| reader.lock().unwrap_or_else(PoisonError::into_inner).read(frame))
         });
         let started = tokio::time::timeout(
             silence,
@@ -225,18 +239,16 @@ impl Model<'_> {
             if let ChatStreamEvent::End(StreamEnd {
                 captured_stop_reason: Some(reason),
                 captured_content,
-                captured_reasoning_content,
                 ..
             }) = event.map_err(|error| self.classify(&error))?
             {
                 let mut content: Vec<Part> =
                     captured_content.into_iter().flatten().filter_map(Part::from_library).collect();
-                // DeepSeek and Kimi refuse a call that comes back without its reasoning.
-                if self.route.dialect == Dialect::Openai
-                    && super::content::calls(&content).next().is_some()
-                {
-                    content.extend(captured_reasoning_content.map(Part::ReasoningContent));
+                let mut frames = frames.lock().unwrap_or_else(PoisonError::into_inner);
+                if frames.has_call_without_index {
+                    return Err(Miss::Final(Failure::Refused(CALL_WITHOUT_INDEX.to_owned())));
                 }
+                content.extend(frames.take_reasoning());
                 return Ok(Reply {
                     content,
                     is_cut_off: matches!(reason, StopReason::MaxTokens(_)),

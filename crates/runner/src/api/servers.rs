@@ -5,31 +5,52 @@ use std::error::Error;
 use std::process::Stdio;
 use std::time::Duration;
 
+use base64::Engine;
 use genai::chat::Tool;
-use rmcp::model::CallToolRequestParams;
-use rmcp::service::RunningService;
+use rmcp::model::{CallToolRequest, CallToolRequestParams, ServerResult};
+use rmcp::service::{ClientInitializeError, PeerRequestOptions, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceExt};
+use rmcp::{RoleClient, ServiceError, ServiceExt};
 use rota_core::policy::mcp_tool_name;
 use rota_sandbox::helper::TRUSTED;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tokio::process::Child;
 use tokio::time::Instant;
 
+use super::history::History;
+use super::tools::Image;
 use crate::referee::Said;
 use crate::{JobContext, capture};
 
 const START_TIME: Duration = Duration::from_secs(30);
 
-type Client = RunningService<RoleClient, ()>;
+/// How long a call may go with no result and no sign of progress, unless its server has a `timeout`.
+const CALL_TIME: Duration = Duration::from_secs(5 * 60);
+/// OpenAI's and Gemini's APIs refuse a whole request for one longer name.
+const MAX_NAME_LENGTH: usize = 64;
+const NEEDS_SIGN_IN: &str = "it asks for a sign-in, which the `api` runner cannot make; put a token in its `headers`, or give the role `runner: claude`";
+
+struct Server {
+    client: RunningService<RoleClient, ()>,
+    call_time: Duration,
+}
+
+struct ServerTool {
+    /// Its server's index.
+    server: usize,
+    /// The name that policy and hooks know it by.
+    full_name: String,
+    tool: rmcp::model::Tool,
+}
 
 #[derive(Default)]
 pub struct Servers {
-    clients: Vec<Client>,
+    servers: Vec<Server>,
     processes: Vec<Child>,
-    /// The tools by the name that the model sees, each with its server's index in `clients`.
-    tools: BTreeMap<String, (usize, rmcp::model::Tool)>,
+    /// By the name that the model sees.
+    tools: BTreeMap<String, ServerTool>,
 }
 
 impl Servers {
@@ -84,23 +105,51 @@ impl Servers {
                 .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)));
             let config = StreamableHttpClientTransportConfig::with_uri(text(&definition["url"]))
                 .custom_headers(headers.collect());
-            ().serve(StreamableHttpClientTransport::from_config(config)).await?
+            match ().serve(StreamableHttpClientTransport::from_config(config)).await {
+                Err(error) if ClientInitializeError::is_authorization_required(&error) => {
+                    return Err(NEEDS_SIGN_IN.into());
+                }
+                client => client?,
+            }
         };
         for tool in client.list_all_tools().await? {
             let full_name = mcp_tool_name(name, &tool.name);
             if context.job.policy.offers(&full_name) {
-                self.tools.insert(full_name, (self.clients.len(), tool));
+                self.tools.insert(
+                    self.name_for_model(&full_name, &tool.name),
+                    ServerTool { server: self.servers.len(), full_name, tool },
+                );
             }
         }
-        self.clients.push(client);
+        let milliseconds = definition["timeout"]
+            .as_u64()
+            .or_else(|| context.host.env.get("MCP_TOOL_TIMEOUT")?.parse().ok());
+        let call_time =
+            milliseconds.filter(|time| *time >= 1_000).map_or(CALL_TIME, Duration::from_millis);
+        self.servers.push(Server { client, call_time });
         Ok(())
     }
 
+    /// A name that is too long, or taken by a tool that differs only in odd characters, ends in a hash.
+    fn name_for_model(&self, full_name: &str, own_name: &str) -> String {
+        if full_name.len() <= MAX_NAME_LENGTH && !self.tools.contains_key(full_name) {
+            return full_name.to_owned();
+        }
+        let hash = hex::encode(&Sha256::digest(format!("{full_name} {own_name}"))[..4]);
+        let room = MAX_NAME_LENGTH - hash.len() - 1;
+        format!("{}_{hash}", &full_name[..full_name.len().min(room)])
+    }
+
+    /// Any other tool's name stays as it is.
+    pub fn full_name(&self, name: &str) -> String {
+        self.tools.get(name).map_or(name, |tool| &tool.full_name).to_owned()
+    }
+
     pub fn tools(&self) -> impl Iterator<Item = Tool> {
-        self.tools.iter().map(|(name, (_, tool))| {
+        self.tools.iter().map(|(name, ServerTool { tool, .. })| {
             Tool::new(name.as_str())
                 .with_description(tool.description.as_deref().unwrap_or_default())
-                .with_schema(Value::from((*tool.input_schema).clone()))
+                .with_schema(plain_schema((*tool.input_schema).clone()))
         })
     }
 
@@ -110,19 +159,36 @@ impl Servers {
         input: &Value,
         context: &JobContext<'_>,
         deadline: Instant,
+        history: &mut History,
     ) -> Said {
-        let (client, tool) =
+        let ServerTool { server, tool, .. } =
             self.tools.get(name).ok_or_else(|| format!("There is no tool called {name}."))?;
-        let request = CallToolRequestParams::new(tool.name.clone())
-            .with_arguments(input.as_object().cloned().unwrap_or_default());
-        let call = tokio::time::timeout_at(deadline, self.clients[*client].call_tool(request));
-        let result = context.cancel.run_until_cancelled(call).await;
-        let result = result
-            .and_then(Result::ok)
-            .ok_or("The call was stopped.")?
-            .map_err(|error| error.to_string())?;
+        let Server { client, call_time } = &self.servers[*server];
+        let request = CallToolRequest::new(
+            CallToolRequestParams::new(tool.name.clone())
+                .with_arguments(input.as_object().cloned().unwrap_or_default()),
+        );
+        // At either limit the library tells the server that the call is cancelled.
+        let limits = PeerRequestOptions::with_timeout(*call_time)
+            .reset_timeout_on_progress()
+            .with_max_total_timeout(deadline.saturating_duration_since(Instant::now()));
+        let call = async {
+            client.send_cancellable_request(request.into(), limits).await?.await_response().await
+        };
+        let result =
+            match context.cancel.run_until_cancelled(call).await.ok_or("The call was stopped.")? {
+                Ok(ServerResult::CallToolResult(result)) => result,
+                Ok(_) => return Err("The server's answer is not a tool's result.".to_owned()),
+                Err(ServiceError::Timeout { timeout }) => {
+                    return Err(format!(
+                        "The server gave no answer in {} s, so the call was cancelled.",
+                        timeout.as_secs()
+                    ));
+                }
+                Err(error) => return Err(error.to_string()),
+            };
         let mut texts: Vec<String> =
-            result.content.iter().map(|block| text_of(&json!(block))).collect();
+            result.content.iter().map(|block| show(&json!(block), history)).collect();
         if texts.is_empty() {
             texts.extend(result.structured_content.iter().map(Value::to_string));
         }
@@ -130,7 +196,7 @@ impl Servers {
     }
 
     pub async fn stop(&mut self) {
-        self.clients.clear();
+        self.servers.clear();
         self.processes.iter().for_each(capture::terminate);
         for process in &mut self.processes {
             let _ = process.wait().await;
@@ -138,10 +204,34 @@ impl Servers {
     }
 }
 
-/// A block's own text, that of a resource in it, or the address that it links to.
-fn text_of(block: &Value) -> String {
+/// The APIs want one object with `properties`, where MCP allows alternatives or none. The server still
+/// checks the arguments against its own schema.
+fn plain_schema(mut schema: serde_json::Map<String, Value>) -> Value {
+    let branches = ["oneOf", "anyOf", "allOf"].map(|key| schema.remove(key).unwrap_or_default());
+    let mut properties = serde_json::Map::new();
+    for branch in branches.iter().filter_map(Value::as_array).flatten() {
+        properties.extend(branch["properties"].as_object().cloned().unwrap_or_default());
+    }
+    properties
+        .extend(schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default());
+    schema.insert("properties".to_owned(), properties.into());
+    schema.into()
+}
+
+/// A block's own text, that of a resource in it, or the address that it links to. A picture follows the results.
+fn show(block: &Value, history: &mut History) -> String {
+    let encoded = block["data"].as_str().or(block["resource"]["blob"].as_str());
+    if let Some(bytes) = encoded.and_then(|text| base64::prelude::BASE64_STANDARD.decode(text).ok())
+        && let Some(Ok(text) | Err(text)) = Image::attach(std::io::Cursor::new(bytes), history)
+    {
+        return text;
+    }
     let texts = [&block["text"], &block["resource"]["text"], &block["uri"]];
-    texts.into_iter().find_map(Value::as_str).unwrap_or("[not text]").to_owned()
+    texts
+        .into_iter()
+        .find_map(Value::as_str)
+        .unwrap_or("[This is neither text nor an image.]")
+        .to_owned()
 }
 
 impl Drop for Servers {
