@@ -217,8 +217,12 @@ impl Server {
         let project = Project::load(home, &self.here)?;
         let request = Request { has_outside_lead: true, ..Request::new(source) };
         let mut started = Started::new(home, &project, request)?;
-        HostTools::for_agents(home, &project.checkout.root, &mut started.board, true)?;
+        let host_tools =
+            HostTools::for_agents(home, &project.checkout.root, &mut started.board, true)?;
         let mut lines = started.create(home, &project)?;
+        lines.extend(
+            host_tools.payers(&started.board).iter().map(|payer| format!("It is paid by {payer}.")),
+        );
         let run = &started.board.run().id;
         detach::start(home, run, &Supervision::default())?;
         lines.insert(0, format!("Started run {run}."));

@@ -39,6 +39,24 @@ pub fn is_of_the_account(text: &str) -> bool {
     has_any(text, &OF_THE_ACCOUNT)
 }
 
+/// The model's own limit on a reply, from an error that says that more was asked for.
+pub fn output_limit(text: &str) -> Option<u32> {
+    let (before, _) = text.split_once(", which is the maximum allowed number of output tokens")?;
+    before.rsplit(' ').next()?.parse().ok()
+}
+
+/// The HTTP status that an error within a stream stands for.
+pub fn status_of(error: &serde_json::Value) -> Option<u16> {
+    let number = error["code"].to_string().trim_matches('"').parse().ok();
+    let named =
+        [&error["code"], &error["type"]].into_iter().find_map(|name| match name.as_str()? {
+            "invalid_request_error" | "invalid_prompt" | "not_found_error" => Some(400),
+            "authentication_error" | "permission_error" | "billing_error" => Some(401),
+            _ => None,
+        });
+    number.filter(|status| (400..600).contains(status)).or(named)
+}
+
 pub fn is_too_long(text: &str) -> bool {
     has_any(text, &OF_LENGTH)
 }

@@ -89,10 +89,11 @@ pub enum Work {
 impl AgentJob {
     /// The most that one reply may have, thinking included. This bounds what it can spend past a cap.
     pub fn output_limit(&self, was_cut_off: bool) -> u32 {
-        if was_cut_off || matches!(self.effort.as_deref(), Some("xhigh" | "max")) {
-            64_000
-        } else {
-            32_000
+        const LEAST: u32 = 16_000;
+        match self.effort.as_deref() {
+            _ if was_cut_off => 64_000,
+            Some("xhigh" | "max") => self.affordable_output.clamp(LEAST, 64_000),
+            _ => self.affordable_output.clamp(LEAST, 32_000),
         }
     }
 }
@@ -106,6 +107,8 @@ impl Work {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentJob {
+    /// How many tokens of output the budgets could pay for when the job started.
+    pub affordable_output: u32,
     /// The commit without the change that the job is about. Its setup will do, unless the change
     /// touches what setup reads.
     pub before_change: Option<CommitId>,

@@ -134,6 +134,12 @@ impl Runners {
         }
     }
 
+    /// Whether a limit on `model` holds the role. An API names one model, and a subscription a family.
+    pub fn is_on_model(&self, role: &Role, model: &str) -> bool {
+        let own = self.model_of(role);
+        if self.of(role) == API { own.ends_with(model) } else { own.contains(model) }
+    }
+
     /// The full name of a role's model, as far as Rota can know it.
     pub fn model_of<'a>(&'a self, role: &'a Role) -> &'a str {
         let own = role.model.as_deref().filter(|model| *model != "inherit");

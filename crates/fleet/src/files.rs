@@ -45,6 +45,31 @@ impl StoredFile {
     }
 }
 
+/// A file that is deleted from the server, in the background, when this is dropped.
+pub(crate) struct OwnedFile {
+    pub file: StoredFile,
+    store: Option<FileStore>,
+}
+
+impl OwnedFile {
+    /// Leaves it to the file's reader to delete it.
+    pub fn hand_over(mut self) -> StoredFile {
+        self.store = None;
+        self.file.clone()
+    }
+}
+
+impl Drop for OwnedFile {
+    fn drop(&mut self) {
+        if let (Some(store), Ok(runtime)) =
+            (self.store.take(), tokio::runtime::Handle::try_current())
+        {
+            let file = self.file.clone();
+            runtime.spawn(async move { store.discard(&file).await });
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct FileStore {
     client: Client,
@@ -61,12 +86,12 @@ impl FileStore {
         Ok(Self { client, jetstream, stream })
     }
 
-    /// Leaves nothing on the server if it fails.
-    pub async fn upload(&self, path: &Path) -> Result<StoredFile> {
+    /// Leaves nothing on the server if it fails or is given up.
+    pub async fn upload(&self, path: &Path) -> Result<OwnedFile> {
         let file = &std::fs::File::open(path)?;
         let chunk_bytes = CHUNK_BYTES.min(self.client.server_info().max_payload as u64 / 2);
         let stored = StoredFile { id: new_id(), length: file.metadata()?.len(), chunk_bytes };
-        let length = stored.length;
+        let (owned, length) = (self.own(stored.clone()), stored.length);
         let send = |(subject, offset, size): (String, u64, usize)| async move {
             let mut chunk = vec![0; size];
             file.read_exact_at(&mut chunk, offset)?;
@@ -74,10 +99,15 @@ impl FileStore {
         };
         let sent: Result<()> =
             stream::iter(stored.chunks()).map(send).buffer_unordered(WINDOW).try_collect().await;
+        // The process may end on this error, before the owner has deleted anything.
         if sent.is_err() {
             self.discard(&stored).await;
         }
-        sent.map(|()| stored)
+        sent.map(|()| owned)
+    }
+
+    pub fn own(&self, file: StoredFile) -> OwnedFile {
+        OwnedFile { file, store: Some(self.clone()) }
     }
 
     async fn put(&self, subject: String, chunk: Vec<u8>, file_bytes: u64) -> Result<()> {

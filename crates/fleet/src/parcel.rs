@@ -23,7 +23,7 @@ impl Fleet {
         }
         let file = tempfile::NamedTempFile::new()?;
         fs_err::write(file.path(), json)?;
-        self.files.upload(file.path()).await.map(Parcel::Stored)
+        Ok(Parcel::Stored(self.files.upload(file.path()).await?.hand_over()))
     }
 
     pub(crate) async fn unpack<T: DeserializeOwned>(&self, parcel: &Parcel) -> Result<T> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::request::{items, text_of};
 use crate::rules::{OpenCalls, check_tool_names, require, signature};
 
+const MOST_OUTPUT: [(&str, u64); 2] = [("haiku-4", 64_000), ("opus-4-1", 32_000)];
 const MAX_CACHE_MARKS: usize = 4;
 /// Claude Code starts its system prompt with this block, which is not part of the prompt.
 const BILLING: &str = "x-anthropic-billing-header";
@@ -30,9 +31,18 @@ fn sign_after(body: &Value, earlier: &[Value], thought: &str) -> String {
 
 pub(crate) fn check(body: &Value) -> Result<(), String> {
     let (messages, model) = (items(&body["messages"]), body["model"].as_str().unwrap_or_default());
-    let most = if model.contains("haiku-4") { 64_000 } else { 128_000 };
+    let most = MOST_OUTPUT
+        .iter()
+        .find(|(name, _)| model.contains(name))
+        .map_or(128_000, |(_, most)| *most);
     let fits = body["max_tokens"].as_u64().is_some_and(|tokens| (1..=most).contains(&tokens));
-    require(fits, &format!("max_tokens: it must be from 1 to {most} for {model}"))?;
+    require(
+        fits,
+        &format!(
+            "max_tokens: {} > {most}, which is the maximum allowed number of output tokens for {model}",
+            body["max_tokens"]
+        ),
+    )?;
     check_tool_names(items(&body["tools"]), 128)?;
     let has_alternatives = |tool: &Value| {
         ["oneOf", "allOf", "anyOf"].iter().any(|key| !tool["input_schema"][key].is_null())
@@ -63,7 +73,11 @@ pub(crate) fn check(body: &Value) -> Result<(), String> {
             open.require_none()?;
         }
         let is_empty = message["content"] == "" || message["content"] == json!([]);
-        require(!is_empty, "all messages must have non-empty content")?;
+        // A system message may only change the effort.
+        require(
+            !is_empty || message["role"] == "system",
+            "all messages must have non-empty content",
+        )?;
         for block in items(&message["content"]) {
             match block["type"].as_str().unwrap_or_default() {
                 "tool_use" => {

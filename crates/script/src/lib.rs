@@ -1,5 +1,5 @@
 //! A scripted model: a server on loopback that speaks Anthropic's, OpenAI's and Gemini's APIs, and replays a
-//! scenario. It refuses the requests that the real APIs refuse. The tests, the benchmark and the demo all use it. Nothing else is ever faked.
+//! scenario. It refuses the requests that the real APIs refuse. The tests, the benchmark and the demo all use it.
 
 mod anthropic;
 mod dialect;

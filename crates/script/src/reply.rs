@@ -69,6 +69,12 @@ impl Reply {
         Self { is_cut_off: true, ..self }
     }
 
+    /// An error that comes within a stream whose status is 200.
+    pub fn within_stream(mut self) -> Self {
+        self.error = self.error.map(|(_, body)| (200, body));
+        self
+    }
+
     pub fn too_long(self) -> Self {
         Self { stop_reason: Some("max_tokens"), ..self }
     }

@@ -87,8 +87,8 @@ impl Model {
     }
 
     /// Why each request was refused that a real API would have refused. [`Self::requests`] lacks those.
-    pub fn refusals(&self) -> Vec<String> {
-        self.shared.refusals.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn take_refusals(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.refusals.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// The requests of one agent, named as in [`Request::agent`].
@@ -145,6 +145,9 @@ async fn answer(
     }
     let message = message(&reply, &request);
     let (status, kind, text) = match &reply.error {
+        Some((200, error)) => {
+            (200, "text/event-stream", format!("event: error\ndata: {error}\n\n"))
+        }
         Some((status, error)) => (*status, "application/json", error.to_string()),
         None if request.body["stream"] == true => {
             (200, "text/event-stream", dialect.stream(message, reply.is_cut_off))

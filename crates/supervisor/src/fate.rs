@@ -147,7 +147,10 @@ impl Home {
     pub(crate) fn release(&self, run: &str, repo: &Repo) -> Result<()> {
         repo.withdraw()?;
         remove(repo.path())?;
-        for name in ["skills", "hooks", crate::host_tools::MCP_FILE] {
+        for name in ["skills", "hooks", crate::host_tools::MCP_FILE]
+            .into_iter()
+            .chain(rota_worker::Variables::FILES)
+        {
             remove(&self.run_folder(run).join(name))?;
         }
         Ok(())

@@ -1,10 +1,4 @@
-//! `ROTA_HOME`, where all state lives.
-//!
-//! ```text
-//! rota.db
-//! runs/ID/           plan.md, tasks/ID/{done,review}.md, checks/, repo.git
-//! projects/NAME/     slots/N/, caches/
-//! ```
+//! `ROTA_HOME`, where all state lives. docs/config.md lists what is in it.
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};

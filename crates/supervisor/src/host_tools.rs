@@ -79,8 +79,10 @@ impl HostTools {
 
     /// Who pays for the run's agents. A fleet's workers have accounts of their own.
     pub fn payers(&self, board: &Board) -> std::collections::BTreeSet<String> {
-        let roles = board.roles().into_iter().filter(|_| self.fleet.is_none());
-        roles.filter_map(|role| self.runners.payer(role)).collect()
+        if self.fleet.is_some() {
+            return ["the accounts of the fleet's workers".to_owned()].into();
+        }
+        board.roles().into_iter().filter_map(|role| self.runners.payer(role)).collect()
     }
 
     /// The limits of the sandbox that the run's jobs get on this machine, if it has any.

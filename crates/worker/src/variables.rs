@@ -18,6 +18,8 @@ pub struct Variables {
 }
 
 impl Variables {
+    pub const FILES: [&str; 2] = [OPEN_FILE, SECRET_FILE];
+
     pub fn save(&self, run_folder: &Path) -> io::Result<()> {
         for (name, variables) in [(OPEN_FILE, &self.open), (SECRET_FILE, &self.secret)] {
             if !variables.is_empty() {
@@ -29,7 +31,7 @@ impl Variables {
 
     pub(crate) fn load(run_folder: &Path) -> io::Result<BTreeMap<String, String>> {
         let mut all = BTreeMap::new();
-        for file in [OPEN_FILE, SECRET_FILE].map(|name| run_folder.join(name)) {
+        for file in Self::FILES.map(|name| run_folder.join(name)) {
             if file.exists() {
                 all.append(&mut serde_json::from_slice(&fs::read(file)?)?);
             }

@@ -36,7 +36,7 @@ fn scenario() -> Scenario {
         { "id": "count", "brief": "Add `count TEXT`, which prints its number of words. Follow tools/trim.sh, test included.", "files": ["tools/count.sh"] },
         { "id": "readme", "brief": "List both new tools in the README.", "files": ["README.md"], "after": ["shout", "count"] },
     ]);
-    let plan = json!({ "summary": "One file for each tool, with its test at the end. The README follows.", "structural": true, "tasks": tasks });
+    let plan = json!({ "summary": "One file for each tool, with its test at the end. The README follows.", "structural": true, "criteria": ["`shout` prints capitals, and `count` prints the number of words."], "tasks": tasks });
     let shout = "shout() { echo \"$1\" | tr A-Z a-z; }\n\n[ \"$(shout 'hi')\" = HI ]\n";
     let count = "count() { set -- $1; echo $#; }\n\n[ \"$(count 'a b')\" = 2 ]\n";
     let listed =
@@ -59,6 +59,10 @@ fn scenario() -> Scenario {
     ];
     let finding = "`*` in the text expands to file names, and they are counted.";
     let lists = reply().edit("README.md", "around it.\n", listed).done("List the new tools");
+    let trial =
+        ". tools/shout.sh; . tools/count.sh; echo $(shout 'two words') $(count 'two words')";
+    let met = json!({ "number": 1, "status": "met", "evidence": [{ "command": trial, "quote": "TWO WORDS 2" }] });
+    let accepted = json!({ "verdict": "approve", "summary": "Both tools work when they are run.", "criteria": [met], "findings": [] });
     Scenario::new()
         .on("plan", [reply().read("tools/trim.sh").read("test.sh"), reply().team("report", plan)])
         .on("shout", shouts)
@@ -67,6 +71,7 @@ fn scenario() -> Scenario {
         .on("review:shout", [reply().approve()])
         .on("readme", [reply().read("README.md"), lists])
         .on("review:readme", [reply().approve()])
+        .on("review:all", [reply().bash(trial), reply().team("report", accepted)])
 }
 
 pub fn demo(context: &mut Context) -> Result<Exit> {

@@ -96,10 +96,7 @@ pub fn launch(
     let run = started.board.run();
     let is_planned = started.board.tasks().iter().all(|task| !task.can_write);
     out::progress(&format!("Run {}: {}", run.id, run.title));
-    host_tools
-        .payers(&started.board)
-        .iter()
-        .for_each(|payer| out::progress(&format!("  paid by {payer}")));
+    say_who_pays(&host_tools, &started.board);
     if let Some(preview) = started.board.preview(None).filter(|_| started.board.builds()) {
         out::progress(&if is_planned {
             view::plan::commands(&preview)
@@ -177,12 +174,19 @@ fn host_tools(context: &Context, run: &RunId, options: &Supervision) -> Result<H
     let stored = context.home.find_run(&context.here, Some(run))?;
     let mut board = context.home.store.board(run)?;
     board.resume(resume_options(options));
-    HostTools::for_agents(
+    let host_tools = HostTools::for_agents(
         &context.home,
         Path::new(&stored.project),
         &mut board,
         !options.no_sandbox,
-    )
+    )?;
+    // This shell may have another key than the one that started the run.
+    say_who_pays(&host_tools, &board);
+    Ok(host_tools)
+}
+
+fn say_who_pays(host_tools: &HostTools, board: &rota_core::board::Board) {
+    host_tools.payers(board).iter().for_each(|payer| out::progress(&format!("  paid by {payer}")));
 }
 
 pub fn revise(

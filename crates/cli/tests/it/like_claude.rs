@@ -244,4 +244,6 @@ fn what_is_not_honoured_is_named_and_secret_variables_wait_for_a_grant() {
     }
     has(&world.news("a", 1), "SHOP_TOKEN=GRANTED");
     lacks(&world.news("a", 1), "HIDDEN");
+    world.rota(&["discard", "--yes"]).expect(0);
+    assert_eq!(world.sh("find ../state -name '*variables.json'"), "");
 }

@@ -51,6 +51,49 @@ fn thinking_is_left_out_once_the_tools_or_the_prompt_change() {
     assert_eq!(world.model.requests().iter().map(thoughts).collect::<Vec<_>>(), [0, 1, 0, 1]);
 }
 
+#[test]
+fn a_lasting_error_within_a_stream_is_not_retried() {
+    for api in ["openai", "anthropic"] {
+        let error = Reply::error(400, "invalid_request_error", "No such thing").within_stream();
+        let world = World::new(Scenario::new().on("a", [error]));
+        use_model(&world, api, &world.model.url(), "m");
+        world.run(json!([{ "id": "a" }]), &[]).says("400: No such thing");
+        assert_eq!(
+            (world.model.requests().len(), &world.task("a")["state"]),
+            (1, &json!("failed"))
+        );
+    }
+}
+
+#[test]
+fn the_limit_on_a_reply_follows_the_budget_a_cut_off_and_the_model() {
+    let limits = |world: &World| -> Vec<u64> {
+        world
+            .model
+            .requests()
+            .iter()
+            .map(|request| request.body["max_tokens"].as_u64().unwrap())
+            .collect()
+    };
+    let mut world =
+        World::new(Scenario::new().on("a", [reply().say("Well").too_long(), writes("a")]));
+    use_model(&world, "anthropic", &world.model.url(), "claude-opus-4-1");
+    world.run(json!([{ "id": "a" }]), &["--budget", "0.2"]).expect(0);
+    assert_eq!(limits(&world), [20_000, 32_000]);
+    assert_eq!(world.model.take_refusals().len(), 1, "only its API knows the model's own limit");
+
+    let steps = |request: &rota_script::Request| {
+        Some(if request.body["max_tokens"] == 32_000 {
+            reply().say("Well").too_long()
+        } else {
+            writes("a")
+        })
+    };
+    world.rescript(Scenario::new().with(steps));
+    world.run(json!([{ "id": "a" }]), &["--runner=claude"]).expect(0);
+    assert_eq!(limits(&world).last(), Some(&64_000));
+}
+
 const GATEWAY_KEY: &str = "sk-dummy-key-for-the-gateway-of-this-test";
 
 struct Gateway(Child);

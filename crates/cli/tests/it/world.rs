@@ -327,7 +327,7 @@ impl World {
 /// A client that hides a refusal by trying another way still fails its test.
 impl Drop for World {
     fn drop(&mut self) {
-        let refusals = self.model.refusals();
+        let refusals = self.model.take_refusals();
         if std::thread::panicking() {
             let _ = writeln!(std::io::stderr(), "{}", refusals.join("\n"));
         } else {

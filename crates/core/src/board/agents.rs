@@ -1,6 +1,6 @@
 //! What running agents tell the board, and how their jobs end.
 
-use super::Limit;
+use super::budget::{Backoff, Limit};
 use super::jobs::Purpose;
 use super::mail::{MAX_LETTER_BYTES, Sender};
 use super::run::Halt;
@@ -58,7 +58,9 @@ impl Board {
         match signal {
             Signal::Conversation(id) => self.tasks.edit(index).agent_mut().conversation = Some(id),
             Signal::Usage { model, tokens, cost } => {
-                self.run.backoff.failures = 0;
+                if !self.run.backoffs.is_empty() {
+                    self.backoff_of(index).note_reply();
+                }
                 self.tasks.edit(index).note_reply();
                 return Ok(self.spend(index, role, model, tokens, cost));
             }
@@ -190,8 +192,7 @@ impl Board {
         let (role, runners) =
             (self.charter.role(self.tasks[index].acting_role()), &self.run.settings.runners);
         // A limit that did not cover the agent which met it would have that agent started again at once.
-        let model =
-            model.filter(|model| runners.model_of(role).contains(model)).unwrap_or_default();
+        let model = model.filter(|model| runners.is_on_model(role, model)).unwrap_or_default();
         let reason =
             if model.is_empty() { reason.to_owned() } else { format!("{reason} for {model}") };
         let limit =
@@ -202,8 +203,14 @@ impl Board {
         }
     }
 
-    fn back_off(&mut self, reason: String) {
-        if self.run.backoff.fail(self.now.time, reason.clone()) {
+    fn backoff_of(&mut self, index: TaskIndex) -> &mut Backoff {
+        let service = self.budget().service_of(&self.tasks[index]);
+        self.run.backoffs.entry(service).or_default()
+    }
+
+    fn back_off(&mut self, index: TaskIndex, reason: String) {
+        let now = self.now.time;
+        if self.backoff_of(index).fail(now, reason.clone()) {
             self.halt(Halt::Fault(format!("every try has failed for two hours: {reason}")));
         }
     }
@@ -297,13 +304,19 @@ impl Board {
                 let text = format!("the {who} died, and is started again: {how}");
                 self.emit(index, Kind::Notice { text });
             }
-            Ending::Busy(reason) => self.back_off(reason),
+            Ending::Busy(reason) => self.back_off(index, reason),
             Ending::UsageLimit { resets_at, model } if resets_at > self.now.time => {
+                let is_new = self.budget().limit_on(&self.tasks[index]).is_none();
+                if is_new && self.backoff_of(index).meet_limit() {
+                    self.halt(Halt::Fault(
+                        "the usage limit is still reached after each of its resets".to_owned(),
+                    ));
+                }
                 self.wait_for_reset(index, model, resets_at, "the usage limit is reached")
             }
             // The API's clock is behind this one.
             Ending::UsageLimit { .. } => {
-                self.back_off("the usage limit is about to reset".to_owned())
+                self.back_off(index, "the usage limit is about to reset".to_owned())
             }
         }
     }

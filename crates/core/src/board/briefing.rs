@@ -76,6 +76,7 @@ impl<'a> Briefing<'a> {
             _ => None,
         };
         AgentJob {
+            affordable_output: u32::MAX,
             before_change,
             local_guidance,
             task: task.id().clone(),

@@ -47,9 +47,12 @@ pub struct Limit {
     pub wait: Wait,
 }
 
+/// The failures of one model of one account since its last reply.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Backoff {
-    pub failures: u32,
+    failures: u32,
+    /// How often it has said to come back later, and then refused again.
+    limits_met: u32,
     wait: Option<Wait>,
 }
 
@@ -63,6 +66,17 @@ impl Backoff {
             self.wait = Some(Wait { until: now + delay, reason });
         }
         self.failures > MAX_FAILURES
+    }
+
+    /// Returns whether so many limits have followed each other that waiting is of no use.
+    pub fn meet_limit(&mut self) -> bool {
+        self.limits_met += 1;
+        self.limits_met > MAX_FAILURES
+    }
+
+    /// A wait that has begun goes on, since other agents' replies do not prove that it is over.
+    pub fn note_reply(&mut self) {
+        (self.failures, self.limits_met) = (0, 0);
     }
 }
 
@@ -131,15 +145,30 @@ impl<'a> Budget<'a> {
         self.run.settings.prices.cost(model, tokens, self.now.time)
     }
 
+    /// How long a reply the task and the run can still pay for.
+    pub fn affordable_output(&self, task: &Task) -> u32 {
+        let (spent, limit) = self.spent_and_limit(Cap::Run);
+        let each = self.cost_for(task.acting_role(), &Tokens { output: 1, ..Tokens::default() });
+        (self.allowance(task).min(limit - spent) / each) as u32
+    }
+
+    /// The account and the model that the task's agent uses.
+    pub fn service_of(&self, task: &Task) -> String {
+        let (role, runners) = (self.charter.role(task.acting_role()), &self.run.settings.runners);
+        format!("{} {}", runners.account_of(role), runners.model_of(role))
+    }
+
     /// What keeps the task's agent from starting for now.
     pub fn wait_of(&self, task: &Task) -> Option<&'a Wait> {
-        let backoff = self.run.backoff.wait.as_ref().filter(|wait| wait.until > self.now.time);
+        let backoff =
+            self.run.backoffs.get(&self.service_of(task)).and_then(|backoff| backoff.wait.as_ref());
+        let backoff = backoff.filter(|wait| wait.until > self.now.time);
         self.limit_on(task).into_iter().chain(backoff).max_by_key(|wait| wait.until)
     }
 
     /// The first to end of the waits that keep an agent from starting.
     pub fn wait(&self, tasks: &[Task]) -> Option<&'a Wait> {
-        let backoff = self.run.backoff.wait.iter();
+        let backoff = self.run.backoffs.values().flat_map(|backoff| &backoff.wait);
         if !backoff
             .chain(self.now.limits.iter().map(|limit| &limit.wait))
             .any(|wait| wait.until > self.now.time)
@@ -161,12 +190,12 @@ impl<'a> Budget<'a> {
             .min_by_key(|wait| wait.until)
     }
 
-    fn limit_on(&self, task: &Task) -> Option<&'a Wait> {
+    pub fn limit_on(&self, task: &Task) -> Option<&'a Wait> {
         let (role, runners) = (self.charter.role(task.acting_role()), &self.run.settings.runners);
         let applies = |limit: &&Limit| {
             limit.wait.until > self.now.time
                 && (limit.account.is_empty() || limit.account == runners.account_of(role))
-                && runners.model_of(role).contains(&limit.model)
+                && runners.is_on_model(role, &limit.model)
         };
         self.now
             .limits

@@ -49,11 +49,17 @@ record! {
         cached_fetches: u32,
         baseline: Baseline,
         halt: Option<Halt>,
-        backoff: Backoff,
+        backoffs: std::collections::BTreeMap<String, Backoff>,
         jobs: JobsOut,
         counter: u32,
     }
-    upgrades: [gather_jobs, list_checks, add_hosts, add_goal]
+    upgrades: [gather_jobs, list_checks, add_hosts, add_goal, split_backoff]
+}
+
+/// Version 5 had one backoff for all models. It is dropped, as a resume would drop it.
+fn split_backoff(run: &mut Value) {
+    take(run, "backoff");
+    run["backoffs"] = json!({});
 }
 
 /// Version 4 kept the goal only in its first task's brief.

@@ -1,6 +1,5 @@
 //! A new supervisor takes a run over.
 
-use super::budget::Backoff;
 use super::{Baseline, Board};
 use crate::config::Settings;
 use crate::event::Kind;
@@ -76,7 +75,7 @@ impl Board {
         }
         let run = &mut self.run;
         run.halt = None;
-        run.backoff = Backoff::default();
+        run.backoffs.clear();
         run.approves_plans |= resume.approves_plans;
         run.fixes_base |= resume.fixes_base;
         resume.apply(&mut run.settings);

@@ -89,7 +89,8 @@ pub struct Run {
     pub cached_fetches: u32,
     pub baseline: Baseline,
     pub(super) halt: Option<Halt>,
-    pub(super) backoff: Backoff,
+    /// By account and model.
+    pub(super) backoffs: std::collections::BTreeMap<String, Backoff>,
     pub jobs: JobsOut,
     /// The source of job ids and of places in queues.
     pub(super) counter: u32,

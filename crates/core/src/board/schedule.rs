@@ -111,6 +111,7 @@ impl Board {
 
     fn start_agent(&mut self, index: TaskIndex) {
         let mut work = Briefing::new(&self.planning(), index).job();
+        work.affordable_output = self.budget().affordable_output(&self.tasks[index]);
         if self.tasks[index].phase().is_authors_turn() {
             work.mail = self.tasks.edit(index).inbox.hand_over_all(&self.run.id);
         }

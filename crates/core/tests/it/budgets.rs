@@ -87,3 +87,22 @@ fn an_outage_that_does_not_end_goes_to_the_person() {
     );
     assert_eq!(test.now.time / 3_600_000, 2);
 }
+
+#[test]
+fn an_outage_of_one_model_holds_back_only_its_agents() {
+    let mut test = TestBoard::of(&["plan, role: planner", "a", "b, after: a"], Settings::default());
+    test.end("plan", Ending::Busy("overloaded".into()));
+    test.land("a", "a.rs");
+    assert_eq!((test.running(), test.board.run().wakes_at), (vec!["b"], Some(2_000)));
+}
+
+#[test]
+fn a_limit_that_never_resets_goes_to_the_person() {
+    let mut test = TestBoard::of(&["a"], Settings::default());
+    while !test.running().is_empty() && test.now.time < 86_400_000 {
+        test.end("a", Ending::UsageLimit { resets_at: test.now.time + 60_000, model: None });
+        test.now.time += 60_000;
+        test.settle();
+    }
+    assert!(test.board.run().reason.as_ref().unwrap().contains("still reached"));
+}

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 use tokio::task::block_in_place;
 
 use super::{ClaimedJob, Dispatcher};
-use crate::files::StoredFile;
+use crate::files::{OwnedFile, StoredFile};
 use crate::{Error, Result, digest};
 
 impl Dispatcher {
@@ -18,7 +18,7 @@ impl Dispatcher {
         job: &Job,
         wanted: &[CommitId],
         known: &[CommitId],
-    ) -> Result<StoredFile> {
+    ) -> Result<OwnedFile> {
         let allowed = [job.commits(), self.origin.foundation.clone()].concat();
         if let Some(other) = wanted.iter().find(|commit| !allowed.contains(commit)) {
             return Err(Error::Invalid(format!("its job has no use for commit {}", other.short())));

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ClaimedJob, Dispatcher, JobUpdate, Mailbox};
 use crate::connection::{holds, promptly};
+use crate::files::OwnedFile;
 use crate::presence::{BEAT, LEASE, MISSES};
 use crate::run_files::RunFiles;
 use crate::wire::{self, Letter, News, Reply, Response};
@@ -27,8 +28,14 @@ const MAX_LOST_CHECKS: u32 = 5;
 /// How many of a job's latest replies are kept, for a worker that asks again.
 const KEPT_REPLIES: usize = 16;
 
-/// A job's latest replies, by the number of their letter.
-type Sent = BTreeMap<u32, Reply>;
+/// What a job's worker has been sent.
+#[derive(Default)]
+struct Sent {
+    /// The latest, by the number of their letter.
+    replies: BTreeMap<u32, Reply>,
+    /// They go when the job ends, in case the worker never fetched them.
+    bundles: Vec<OwnedFile>,
+}
 
 impl Dispatcher {
     /// Follows a job to its end. If not `is_current`, its outcome counts as an interruption.
@@ -114,10 +121,10 @@ impl Dispatcher {
         mut heard: u32,
         mut mailbox: Mailbox,
     ) -> Result<(Outcome, Message)> {
-        let (mut early, mut sent) = (BTreeMap::new(), Sent::new());
+        let (mut early, mut sent) = (BTreeMap::new(), Sent::default());
         while let Some((letter, message)) = mailbox.recv().await {
             if letter.number <= heard {
-                if let Some(reply) = sent.get(&letter.number) {
+                if let Some(reply) = sent.replies.get(&letter.number) {
                     self.fleet.send(&wire::replies(&letter.claim), reply).await;
                 }
                 let _ = promptly(message.ack()).await;
@@ -155,10 +162,15 @@ impl Dispatcher {
                 RunFiles::gather(&self.settings.run_folder, self.settings.sends_ignored)
             })?),
             News::WantsCommits { wanted, known } => {
-                Response::Bundle(self.send_commits(&claimed.job, &wanted, &known).await?)
+                let bundle = self.send_commits(&claimed.job, &wanted, &known).await?;
+                let response = Response::Bundle(bundle.file.clone());
+                sent.bundles.push(bundle);
+                response
             }
             News::Saved { commit, bundle, set_aside } => {
-                let snapshot = self.receive_work(claimed, commit, &bundle, set_aside).await?;
+                let received = self.receive_work(claimed, commit, &bundle, set_aside).await;
+                let snapshot =
+                    received.inspect_err(|_| drop(self.fleet.files.own(bundle.clone())))?;
                 let answer = signal(Signal::Saved(snapshot)).await.ok_or(Error::CalledOff)?;
                 self.fleet.files.discard(&bundle).await;
                 Response::Answer(answer)
@@ -177,9 +189,9 @@ impl Dispatcher {
         if letter.wants_reply {
             let reply = Reply::To(number, self.fleet.pack(&response).await?);
             self.fleet.send(&wire::replies(&letter.claim), &reply).await;
-            sent.insert(number, reply);
-            if sent.len() > KEPT_REPLIES {
-                sent.pop_first();
+            sent.replies.insert(number, reply);
+            if sent.replies.len() > KEPT_REPLIES {
+                sent.replies.pop_first();
             }
         }
         Ok(None)

@@ -28,6 +28,21 @@ const CHECKPOINTS: Duration = Duration::from_secs(3);
 
 type Signals = mpsc::UnboundedReceiver<(Signal, Option<oneshot::Sender<Answer>>)>;
 
+/// Drops `reply` once the job is cancelled. A job that is cut off would otherwise wait out the
+/// outage for an answer, with its processes still running.
+fn until_cancelled(
+    reply: oneshot::Sender<Answer>,
+    cancel: CancellationToken,
+) -> oneshot::Sender<Answer> {
+    let (sender, answer) = oneshot::channel();
+    tokio::spawn(async move {
+        if let Some(Ok(answer)) = cancel.run_until_cancelled(answer).await {
+            let _ = reply.send(answer);
+        }
+    });
+    sender
+}
+
 impl FleetWorker {
     pub(super) async fn work(self: Arc<Self>, ticket: Message, place: OwnedSemaphorePermit) {
         let (id, cancel) = (new_id(), self.controls.hand_over.child_token());
@@ -120,7 +135,15 @@ impl FleetWorker {
         run_cache.fetch(&job.commits(), channel).await?;
 
         let (sender, signals) = mpsc::unbounded_channel();
-        let mut link = Link::new(move |signal, reply| _ = sender.send((signal, reply)));
+        let cancel = channel.cancel.clone();
+        let mut link =
+            Link::new(move |signal, reply| {
+                let is_snapshot = matches!(signal, Signal::Saved(_));
+                let reply = reply.map(|reply| {
+                    if is_snapshot { reply } else { until_cancelled(reply, cancel.clone()) }
+                });
+                let _ = sender.send((signal, reply));
+            });
         link.checkpoints = Some(CHECKPOINTS);
         self.localize(&mut job, &origin.folder, &run_cache, &recap, &link);
         let onto = if let Work::Check(check) = &job.work { Some(check.onto.clone()) } else { None };

@@ -181,7 +181,7 @@ impl RunCache {
         let file = NamedTempFile::new_in(&self.folder)?;
         let wanted = std::slice::from_ref(&commit);
         block_in_place(|| self.worker.repo.bundle(file.path(), wanted, &[base]))?;
-        let bundle = channel.fleet.files.upload(file.path()).await?;
+        let bundle = channel.fleet.files.upload(file.path()).await?.hand_over();
         self.known.lock().await.push(commit.clone());
         Ok(News::Saved { commit, bundle, set_aside })
     }

@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use rota_core::job::{Answer, Ending, Signal};
+use rota_core::job::Ending;
 use rota_core::price::{Cost, Tokens};
 
 use super::Job;
 use super::frames::Frames;
+use super::history::{BYTES_PER_TOKEN, Entry, IMAGE_TOKENS};
 use super::model::{Failure, Miss, Reply};
 
 const RETRIES: u32 = 3;
@@ -22,6 +23,10 @@ impl Job<'_> {
             let (cause, retry_after, is_limit) = match self.try_and_bill(question).await {
                 Ok(reply) => return Ok(reply),
                 Err(Miss::Final(failure)) => return Err(failure),
+                Err(Miss::OutputLimit(most)) => {
+                    self.model.own_output_limit = most;
+                    continue;
+                }
                 Err(Miss::Passing { cause, retry_after, is_limit }) => {
                     (cause, retry_after, is_limit)
                 }
@@ -29,9 +34,10 @@ impl Job<'_> {
             let delay = retry_after.unwrap_or(FIRST_DELAY * 2_u32.pow(retries));
             if delay > LONGEST_DELAY || retries == RETRIES {
                 // A limit stops other runs too, which one server's outage must not. An API's limits are by model.
-                let then = retry_after.filter(|_| is_limit).and_then(|delay| {
-                    (SystemTime::now() + delay).duration_since(SystemTime::UNIX_EPOCH).ok()
-                });
+                let then =
+                    retry_after.filter(|_| is_limit && delay > LONGEST_DELAY).and_then(|delay| {
+                        (SystemTime::now() + delay).duration_since(SystemTime::UNIX_EPOCH).ok()
+                    });
                 let model = Some(self.model.route.model.clone());
                 return Err(Failure::Ends(then.map_or(Ending::Busy(cause), |then| {
                     Ending::UsageLimit { resets_at: then.as_millis() as i64, model }
@@ -74,12 +80,8 @@ impl Job<'_> {
                 Ok((reply, tokens.unwrap_or_default()))
             }
             (Err(miss), Some(tokens)) if !route.is_free => {
-                let answer = self
-                    .context
-                    .link
-                    .ask(Signal::SideUsage { model: route.model.clone(), tokens })
-                    .await;
-                let is_spent = answer != Some(Answer::Go) && matches!(miss, Miss::Passing { .. });
+                self.referee.bill_broken(route.model.clone(), tokens).await;
+                let is_spent = self.referee.is_over() && matches!(miss, Miss::Passing { .. });
                 Err(if is_spent { Miss::Final(Failure::Ends(Ending::Yielded)) } else { miss })
             }
             (Err(miss), _) => Err(miss),
@@ -87,7 +89,14 @@ impl Job<'_> {
     }
 
     fn request_bytes(&self, question: Option<&str>) -> u64 {
-        serde_json::to_vec(&self.model.request(self.history.entries(), question))
-            .map_or(0, |bytes| bytes.len() as u64)
+        let (images, rest): (Vec<Entry>, Vec<Entry>) = self
+            .history
+            .entries()
+            .iter()
+            .cloned()
+            .partition(|entry| matches!(entry, Entry::Image(_)));
+        let text = serde_json::to_vec(&self.model.request(&rest, question))
+            .map_or(0, |bytes| bytes.len() as u64);
+        text + images.len() as u64 * IMAGE_TOKENS * BYTES_PER_TOKEN
     }
 }

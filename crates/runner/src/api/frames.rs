@@ -15,12 +15,21 @@ pub struct Frames {
     reasoning: Vec<Value>,
     /// DeepSeek and Kimi want this field back. Mistral and Groq have others, and would refuse it.
     reasoning_content: String,
+    /// An error within the stream, whose HTTP status was 200.
+    pub error: Value,
     /// The library drops such a call.
     pub has_call_without_index: bool,
 }
 
 impl Frames {
     pub fn read(&mut self, frame: &Value) {
+        if let Some(error) = [&frame["error"], &frame["response"]["error"]]
+            .into_iter()
+            .find(|error| error.is_object())
+        {
+            self.error = error.clone();
+            return;
+        }
         self.meter.read(frame);
         let delta = &frame["choices"][0]["delta"];
         let list = |name: &str| delta[name].as_array().into_iter().flatten();

@@ -14,7 +14,7 @@ use super::content::{self, Part};
 use super::tools::Image;
 
 pub const BYTES_PER_TOKEN: u64 = 3;
-const IMAGE_TOKENS: u64 = 2_000;
+pub const IMAGE_TOKENS: u64 = 2_000;
 /// A request with more images, or more bytes of them, would be refused.
 const MAX_IMAGES: usize = 20;
 const MAX_IMAGE_BYTES: usize = 20 << 20;

@@ -34,10 +34,13 @@ pub struct Meter {
     /// The provider's own figure.
     pub cost_usd: Option<f64>,
     streamed_bytes: u64,
+    /// The model has taken the request, and may have reasoned unseen.
+    has_begun: bool,
 }
 
 impl Meter {
     pub fn read(&mut self, frame: &Value) {
+        self.has_begun = true;
         let pieces = PIECES.iter().filter_map(|place| frame.pointer(place)?.as_str());
         self.streamed_bytes += pieces.map(|piece| piece.len() as u64).sum::<u64>();
         for usage in PLACES.iter().filter_map(|place| frame.pointer(place)) {
@@ -47,7 +50,9 @@ impl Meter {
                 .as_f64()
                 .filter(|_| usage["is_byok"] == true);
             let cost = usage["cost"].as_f64().map(|cost| cost + upstream.unwrap_or(0.0));
-            self.cost_usd = cost.filter(|cost| *cost > 0.0).or(self.cost_usd);
+            // OpenRouter has free models. Other gateways give 0 for a model whose price they do not know.
+            let is_open_router = usage["is_byok"].is_boolean();
+            self.cost_usd = cost.filter(|cost| *cost > 0.0 || is_open_router).or(self.cost_usd);
         }
     }
 
@@ -63,7 +68,7 @@ impl Meter {
             (true, false) => {
                 Some(Tokens { output: self.announced.output.max(streamed), ..self.announced })
             }
-            (false, false) if streamed == 0 => None,
+            (false, false) if !self.has_begun => None,
             (false, _) => Some(Tokens {
                 input: request_bytes / BYTES_PER_TOKEN,
                 output: streamed,
@@ -162,6 +167,9 @@ mod tests {
             Some(Tokens { input: 100, output: 2, ..Tokens::default() })
         );
         meter.read(&json!({ "usage": { "cost": 0.25 } }));
+        meter.read(&json!({ "usage": { "cost": 0 } }));
         assert_eq!(meter.cost_usd, Some(0.25));
+        meter.read(&json!({ "usage": { "cost": 0, "is_byok": false } }));
+        assert_eq!(meter.cost_usd, Some(0.0));
     }
 }

@@ -74,6 +74,7 @@ pub async fn run(config: &Runners, context: &JobContext<'_>) -> Result<Ending, E
         tools,
         has_long_cache: config.has_long_cache,
         was_cut_off: false,
+        own_output_limit: u32::MAX,
         context,
     };
     // Claude binds its thinking to the prefix behind a gateway too.
@@ -141,7 +142,7 @@ impl Job<'_> {
                 }
                 Err(Failure::TooLong(_)) if self.history.can_shrink() => {
                     self.context.link.note(crate::OUTGROWN);
-                    self.history.push(Entry::Compacted(prompt::OUTGROWN.to_owned()))?;
+                    self.history.push(Entry::Compacted(self.referee.fresh_start()))?;
                     continue;
                 }
                 Err(Failure::TooLong(cause)) => return Ok(Ending::Failed(cause)),

@@ -15,7 +15,7 @@ use rota_core::api_error;
 use rota_core::job::Ending;
 use rota_core::runners::{Dialect, Route};
 use rota_core::text::headline;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::content::Part;
 use super::frames::Frames;
@@ -23,6 +23,8 @@ use super::history::Entry;
 use crate::JobContext;
 use crate::referee::stalled;
 
+/// Reasons to stop that the library counts as the limit on output.
+const CONTEXT_IS_FULL: [&str; 2] = ["model_context_window_exceeded", "model_length"];
 const CALL_WITHOUT_INDEX: &str = "the API streams tool calls with no `index`, as Gemini's OpenAI-style endpoint does; for Gemini, use the provider `gemini`";
 
 pub struct Model<'a> {
@@ -33,6 +35,8 @@ pub struct Model<'a> {
     pub has_long_cache: bool,
     /// A reply has run into the limit on its length, so later ones get more room.
     pub was_cut_off: bool,
+    /// The most that the model can give in a reply, once its API has said so.
+    pub own_output_limit: u32,
     pub context: &'a JobContext<'a>,
 }
 
@@ -54,7 +58,13 @@ pub enum Failure {
 /// What became of one try.
 pub enum Miss {
     Final(Failure),
-    Passing { cause: String, retry_after: Option<Duration>, is_limit: bool },
+    /// The model gives at most this many tokens, and more were asked for.
+    OutputLimit(u32),
+    Passing {
+        cause: String,
+        retry_after: Option<Duration>,
+        is_limit: bool,
+    },
 }
 
 /// A model on this machine needs no certificates, which are slow to load and may be missing.
@@ -161,6 +171,10 @@ impl Model<'_> {
         }
     }
 
+    fn output_limit(&self) -> u32 {
+        self.context.job.output_limit(self.was_cut_off).min(self.own_output_limit)
+    }
+
     fn options(&self) -> ChatOptions {
         let is_responses = self.route.dialect == Dialect::Responses;
         let reasons = !(is_responses && self.route.model.starts_with("gpt-4"));
@@ -192,7 +206,7 @@ impl Model<'_> {
             // Without a key, the library turns caching off for OpenAI's newer models.
             prompt_cache_key: (is_responses || self.route.model.starts_with("gpt-"))
                 .then(|| format!("rota-{}", rota_core::text::head(&self.context.job.role, 50))),
-            max_tokens: is_anthropic.then(|| self.context.job.output_limit(self.was_cut_off)),
+            max_tokens: is_anthropic.then(|| self.output_limit()),
             capture_usage: Some(true),
             capture_content: Some(true),
             capture_tool_calls: Some(true),
@@ -220,6 +234,15 @@ impl Model<'_> {
         };
         let silence = self.context.job.limits.silence;
         let silent = |_| Miss::Final(Failure::Ends(stalled(silence)));
+        let read = || frames.lock().unwrap_or_else(PoisonError::into_inner);
+        let in_stream = || {
+            let error = Some(read().error.take()).filter(Value::is_object)?;
+            Some(self.judge(
+                api_error::status_of(&error),
+                &json!({ "error": error }).to_string(),
+                None,
+            ))
+        };
         let reader = Arc::clone(frames);
         let options = self.options().with_raw_frame_fn(move |_, frame| {
             frame
@@ -240,11 +263,17 @@ impl Model<'_> {
                 captured_stop_reason: Some(reason),
                 captured_content,
                 ..
-            }) = event.map_err(|error| self.classify(&error))?
+            }) = event.map_err(|error| in_stream().unwrap_or_else(|| self.classify(&error)))?
             {
                 let mut content: Vec<Part> =
                     captured_content.into_iter().flatten().filter_map(Part::from_library).collect();
-                let mut frames = frames.lock().unwrap_or_else(PoisonError::into_inner);
+                if matches!(&reason, StopReason::MaxTokens(name) if CONTEXT_IS_FULL.contains(&name.as_str()))
+                {
+                    return Err(Miss::Final(Failure::TooLong(
+                        "its reply filled the model's context".to_owned(),
+                    )));
+                }
+                let mut frames = read();
                 if frames.has_call_without_index {
                     return Err(Miss::Final(Failure::Refused(CALL_WITHOUT_INDEX.to_owned())));
                 }
@@ -256,11 +285,8 @@ impl Model<'_> {
                 });
             }
         }
-        Err(Miss::Passing {
-            cause: "the reply was cut off".to_owned(),
-            retry_after: None,
-            is_limit: false,
-        })
+        let cause = "the reply was cut off".to_owned();
+        Err(in_stream().unwrap_or(Miss::Passing { cause, retry_after: None, is_limit: false }))
     }
 
     fn classify(&self, error: &genai::Error) -> Miss {
@@ -272,10 +298,22 @@ impl Model<'_> {
             genai::Error::HttpError { body, .. } => body.clone(),
             other => crate::causes(other),
         };
-        let message = serde_json::from_str::<serde_json::Value>(&body)
+        let seconds = http
+            .headers()
+            .and_then(|headers| headers.get("retry-after")?.to_str().ok()?.parse().ok());
+        let retry_after = seconds
+            .and_then(|seconds: f64| Duration::try_from_secs_f64(seconds.min(86_400.0)).ok());
+        self.judge(http.status().map(|status| status.as_u16()), &body, retry_after)
+    }
+
+    fn judge(&self, status: Option<u16>, body: &str, retry_after: Option<Duration>) -> Miss {
+        if let Some(most) = api_error::output_limit(body).filter(|most| *most < self.output_limit())
+        {
+            return Miss::OutputLimit(most);
+        }
+        let message = serde_json::from_str::<Value>(body)
             .ok()
             .and_then(|json| json["error"]["message"].as_str().map(str::to_owned));
-        let status = http.status().map(|status| status.as_u16());
         // Some APIs repeat the key that they refuse.
         let mut said = message.unwrap_or_else(|| body.replace('\n', " "));
         if self.route.key_env.is_some() {
@@ -284,23 +322,14 @@ impl Model<'_> {
         let how = status.map_or("gave no answer".to_owned(), |status| format!("answered {status}"));
         let cause = format!("the API {how}: {}", headline(&said, 300));
         match status {
-            _ if matches!(status, Some(401..=403)) || api_error::is_of_the_account(&body) => {
+            _ if matches!(status, Some(401..=403)) || api_error::is_of_the_account(body) => {
                 Miss::Final(Failure::Refused(cause))
             }
-            _ if status == Some(413) || api_error::is_too_long(&body) => {
+            _ if status == Some(413) || api_error::is_too_long(body) => {
                 Miss::Final(Failure::TooLong(cause))
             }
             None | Some(408 | 409 | 429 | 500..) => {
-                let seconds = http
-                    .headers()
-                    .and_then(|headers| headers.get("retry-after")?.to_str().ok()?.parse().ok());
-                Miss::Passing {
-                    cause,
-                    is_limit: status == Some(429),
-                    retry_after: seconds.and_then(|seconds: f64| {
-                        Duration::try_from_secs_f64(seconds.min(86_400.0)).ok()
-                    }),
-                }
+                Miss::Passing { cause, is_limit: status == Some(429), retry_after }
             }
             Some(_) => Miss::Final(Failure::Ends(Ending::Failed(cause))),
         }

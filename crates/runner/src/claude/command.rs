@@ -9,8 +9,8 @@ use fs_err as fs;
 use rota_core::job::Conversation;
 use serde_json::json;
 
-use super::Claude;
 use super::managed::Managed;
+use super::{Attempt, Claude};
 use crate::JobContext;
 
 /// In this mode, Claude Code asks Rota about every call that needs permission.
@@ -38,12 +38,12 @@ const FIXED: [&str; 12] = [
 pub fn build(
     claude: &Claude,
     context: &JobContext<'_>,
-    conversation: &Conversation,
+    attempt: &Attempt,
     id: &str,
     launcher: &Path,
 ) -> io::Result<Command> {
     let job = context.job;
-    let env = environment(context, launcher);
+    let env = environment(context, attempt, launcher);
     let write = |name: &str, text: String| {
         let file = context.control.join(name);
         fs::write(&file, text).map(|()| file)
@@ -72,7 +72,7 @@ pub fn build(
             .arg("--mcp-config")
             .arg(write("mcp.json", json!({ "mcpServers": context.mcp_servers }).to_string())?);
     }
-    match conversation {
+    match &attempt.conversation {
         Conversation::New => command.args(["--session-id", id]),
         Conversation::Continue(own) => command.args(["--resume", own]),
         Conversation::Fork(other) => {
@@ -88,7 +88,11 @@ pub fn denied_reads(context: &JobContext<'_>) -> Vec<String> {
     context.job.policy.unreadable.patterns().iter().map(rule).collect()
 }
 
-fn environment(context: &JobContext<'_>, launcher: &Path) -> BTreeMap<&'static str, String> {
+fn environment(
+    context: &JobContext<'_>,
+    attempt: &Attempt,
+    launcher: &Path,
+) -> BTreeMap<&'static str, String> {
     let path = |path: &Path| path.display().to_string();
     let job_time = context.job.limits.time.as_millis();
     let switches = [
@@ -105,7 +109,10 @@ fn environment(context: &JobContext<'_>, launcher: &Path) -> BTreeMap<&'static s
         ("GIT_DIR", "/dev/null".to_owned()),
         // Longer outages are waited out by the board, with no process held.
         ("CLAUDE_CODE_MAX_RETRIES", "2".to_owned()),
-        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", context.job.output_limit(false).to_string()),
+        (
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
+            context.job.output_limit(attempt.was_cut_off).to_string(),
+        ),
         ("BASH_DEFAULT_TIMEOUT_MS", job_time.min(30 * 60 * 1000).to_string()),
         ("BASH_MAX_TIMEOUT_MS", job_time.to_string()),
         ("MCP_TOOL_TIMEOUT", job_time.to_string()),

@@ -78,23 +78,44 @@ impl Claude {
     }
 
     pub async fn run(&self, context: &JobContext<'_>) -> Result<Ending, Error> {
-        let (mut conversation, mut has_started_over) = (context.job.conversation.clone(), false);
+        let mut attempt = Attempt {
+            conversation: context.job.conversation.clone(),
+            note: None,
+            was_cut_off: false,
+        };
         loop {
-            match Session::play(self, context, &conversation).await {
+            match Session::play(self, context, &attempt).await {
                 Ok(ending) | Err(Stop::Ended(ending)) => return Ok(ending),
                 Err(Stop::Fault(error)) => return Err(error),
-                Err(Stop::Outgrown(cause)) if has_started_over => return Ok(Ending::Failed(cause)),
-                Err(Stop::Outgrown(_)) => {
+                Err(Stop::Outgrown { cause, .. }) if attempt.note.is_some() => {
+                    return Ok(Ending::Failed(cause));
+                }
+                Err(Stop::Outgrown { note, .. }) => {
                     context.link.note(crate::OUTGROWN);
-                    (conversation, has_started_over) = (Conversation::New, true);
+                    (attempt.conversation, attempt.note) = (Conversation::New, Some(note));
+                }
+                Err(Stop::CutOff { cause, .. }) if attempt.was_cut_off => {
+                    return Ok(Ending::Failed(cause));
+                }
+                Err(Stop::CutOff { conversation, .. }) => {
+                    (attempt.conversation, attempt.was_cut_off) =
+                        (Conversation::Continue(conversation), true);
                 }
                 Err(Stop::ConversationLost) => {
                     context.link.note("its conversation is gone, so a new one starts");
-                    conversation = Conversation::New;
+                    attempt.conversation = Conversation::New;
                 }
             }
         }
     }
+}
+
+/// One start of Claude Code for a job.
+pub(crate) struct Attempt {
+    conversation: Conversation,
+    /// What follows the brief, once the job's first conversation has outgrown its context.
+    note: Option<String>,
+    was_cut_off: bool,
 }
 
 #[cfg(test)]

@@ -35,6 +35,7 @@ pub fn start_options(context: &JobContext<'_>) -> Option<String> {
             job.policy.advertised(),
             job.team_tools,
             job.limits,
+            job.output_limit(false),
             job.policy.unreadable,
             folder.ino()
         ])

@@ -68,6 +68,8 @@ pub struct Referee<'a> {
     early_report: Option<Value>,
     /// The team tools' answers by call id, so that a repeated call has no second effect.
     answers: HashMap<String, Said>,
+    /// The mail that came while the job ran.
+    mail: Vec<String>,
     /// The conversation's id. Hooks are given this and `transcript`.
     pub conversation: String,
     transcript: PathBuf,
@@ -97,6 +99,7 @@ impl<'a> Referee<'a> {
             ending: None,
             early_report: None,
             answers: HashMap::new(),
+            mail: Vec::new(),
             conversation: String::new(),
             transcript: PathBuf::new(),
         }
@@ -124,6 +127,18 @@ impl<'a> Referee<'a> {
         self.is_halted |=
             self.context.link.ask(Signal::Usage { model, tokens, cost }).await != Some(Answer::Go);
         self.ending = self.ending.take().or_else(|| self.limit());
+    }
+
+    /// Bills a reply that broke off. It is no sign that the API works, and it is no turn.
+    pub async fn bill_broken(&mut self, model: String, tokens: Tokens) {
+        self.is_halted |=
+            self.context.link.ask(Signal::SideUsage { model, tokens }).await != Some(Answer::Go);
+        self.ending = self.ending.take().or_else(|| self.limit());
+    }
+
+    /// What an agent must be told when its conversation starts again from the brief.
+    pub fn fresh_start(&self) -> String {
+        [vec![rota_core::prompt::OUTGROWN.to_owned()], self.mail.clone()].concat().join("\n\n")
     }
 
     /// The job's ending if it may not have another reply: it is halted, or out of turns.
@@ -155,8 +170,9 @@ impl<'a> Referee<'a> {
     }
 
     /// Appends any new mail to `text`.
-    async fn with_mail(&self, text: String) -> String {
+    async fn with_mail(&mut self, text: String) -> String {
         let mail = self.ask(Signal::Collect).await.unwrap_or_default();
+        self.mail.extend(Some(mail.clone()).filter(|mail| !mail.is_empty()));
         [text, mail].join("\n\n").trim().to_owned()
     }
 }

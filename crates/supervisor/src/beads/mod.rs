@@ -4,6 +4,7 @@ mod tracker;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use rota_core::Problem;
 use rota_core::plan::beads::Export;
@@ -15,6 +16,7 @@ use crate::source::Written;
 use crate::{Error, Result, clock};
 
 const EXPORT: &str = ".beads/issues.jsonl";
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 const OWN_EXPORT: &str = "`bd export`";
 
 /// The `bd` program, for one repository.
@@ -29,19 +31,35 @@ impl Bd {
     }
 
     fn run(&self, actor: &str, arguments: &[&str]) -> std::result::Result<(), String> {
-        let output = Command::new(&self.program)
-            .args(["--actor", actor])
-            .args(arguments)
-            .current_dir(&self.root)
-            .stdin(Stdio::null())
-            .output();
         let failed = |why: &str| format!("`bd {}` failed: {}", arguments[0], headline(why, 300));
-        let output = output.map_err(|error| failed(&error.to_string()))?;
-        if output.status.success() {
-            Ok(())
-        } else {
-            Err(failed(&String::from_utf8_lossy(&output.stderr)))
+        match self.complaint(actor, arguments) {
+            Ok(None) => Ok(()),
+            Ok(Some(why)) => Err(failed(&why)),
+            Err(error) => Err(failed(&error.to_string())),
         }
+    }
+
+    /// What `bd` says if it fails. One that hangs is ended, since agents wait for their claims.
+    fn complaint(&self, actor: &str, arguments: &[&str]) -> std::io::Result<Option<String>> {
+        let (errors, deadline) = (tempfile::NamedTempFile::new()?, Instant::now() + TIME_LIMIT);
+        let mut command = Command::new(&self.program);
+        command.args(["--actor", actor]).args(arguments).current_dir(&self.root);
+        let mut child =
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.reopen()?).spawn()?;
+        while Instant::now() < deadline {
+            match child.try_wait()? {
+                Some(status) if status.success() => return Ok(None),
+                Some(_) => {
+                    return Ok(Some(
+                        String::from_utf8_lossy(&fs_err::read(errors.path())?).into_owned(),
+                    ));
+                }
+                None => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+        child.kill()?;
+        child.wait()?;
+        Ok(Some(format!("it did not end in {} s", TIME_LIMIT.as_secs())))
     }
 
     fn export(&self) -> Result<Export> {

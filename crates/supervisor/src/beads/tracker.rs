@@ -241,10 +241,16 @@ impl Books {
         })
     }
 
-    /// A heartbeat fails if the claim is lost, and on a `bd` that has none. Claiming again tells which.
+    /// A heartbeat fails if the claim is lost, but also on a `bd` that is busy or has none. An export tells which.
     fn renew_claims(&mut self) {
-        for id in self.claimed.clone() {
-            if self.bd.run(&self.actor_for(&id), &["heartbeat", &id]).is_err() {
+        let mut doubtful = self.claimed.clone();
+        doubtful.retain(|id| self.bd.run(&self.actor_for(id), &["heartbeat", id]).is_err());
+        if doubtful.is_empty() {
+            return;
+        }
+        let Ok(export) = self.bd.export() else { return };
+        for id in doubtful {
+            if export.assignee(&id) != Some(&self.actor_for(&id)) {
                 self.claim(&id);
             }
         }

@@ -173,7 +173,7 @@ impl Environments {
         }
     }
 
-    /// The steps of setup that make the environments, since checks have no network. `run` is what
+    /// The steps of setup that make the environments, so that checks need not. `run` is what
     /// stands before a program of the project's.
     pub fn setup(&self, run: &str) -> Vec<String> {
         let mut steps = Vec::new();

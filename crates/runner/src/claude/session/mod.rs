@@ -18,7 +18,7 @@ use super::meter::Meter;
 use super::process::Process;
 use super::protocol::{self, Block, Hook, Incoming, RateLimit, Reply, Stream, System, TurnEnd};
 use super::workplace::{self, SavedOutput};
-use super::{Claude, Managed, command, transcript, warm};
+use super::{Attempt, Claude, Managed, command, transcript, warm};
 use crate::referee::{Next, Referee, SERVER, TEAM_PREFIX, stalled};
 use crate::{Error, JobContext};
 
@@ -31,7 +31,15 @@ pub enum Stop {
     Fault(Error),
     ConversationLost,
     /// The conversation is too long for the model, with what the API said.
-    Outgrown(String),
+    Outgrown {
+        cause: String,
+        note: String,
+    },
+    /// Its replies keep running into the limit on their length.
+    CutOff {
+        cause: String,
+        conversation: String,
+    },
 }
 
 impl<E: Into<Error>> From<E> for Stop {
@@ -74,8 +82,9 @@ impl<'a> Session<'a> {
     pub async fn play(
         claude: &Claude,
         context: &'a JobContext<'a>,
-        conversation: &Conversation,
+        attempt: &Attempt,
     ) -> Result<Ending, Stop> {
+        let conversation = &attempt.conversation;
         let launcher = context.sandbox.launcher(&context.control.join("shell")).await?;
         let is_resumed = *conversation != Conversation::New;
         let start_options = if is_resumed { None } else { warm::start_options(context) };
@@ -86,7 +95,7 @@ impl<'a> Session<'a> {
                     Conversation::Continue(own) => own.clone(),
                     _ => Uuid::new_v4().to_string(),
                 };
-                let command = command::build(claude, context, conversation, &id, &launcher)?;
+                let command = command::build(claude, context, attempt, &id, &launcher)?;
                 (false, Process::spawn(command, context.control.join("stderr"), id)?)
             }
         };
@@ -124,7 +133,11 @@ impl<'a> Session<'a> {
         };
         let message = match conversation {
             Conversation::Continue(id) => transcript::next_message(context, id),
-            _ => context.first_message(None),
+            _ => [context.first_message(None)]
+                .into_iter()
+                .chain(attempt.note.clone())
+                .collect::<Vec<_>>()
+                .join("\n\n"),
         };
         let result = session.converse(&message, is_warm).await;
         if let Some((model, tokens)) = session.meter.close() {
@@ -312,7 +325,7 @@ impl<'a> Session<'a> {
             Incoming::StreamEvent { event: Stream::MessageDelta { usage } } => {
                 self.meter.update(&usage)
             }
-            Incoming::StreamEvent { event: Stream::MessageStop } => self.close_reply().await,
+            Incoming::StreamEvent { event: Stream::MessageStop } => self.finish_reply().await,
             Incoming::Assistant { error: Some(error), .. } => self.api_error = Some(error),
             Incoming::Assistant { message, .. } => self.take_blocks(message).await?,
             Incoming::User { message } => {
@@ -381,9 +394,17 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn close_reply(&mut self) {
+    async fn finish_reply(&mut self) {
         if let Some((model, tokens)) = self.meter.close() {
             self.referee.bill(model, tokens, Cost::Listed).await;
+        }
+        self.close_reply().await;
+    }
+
+    /// A reply that is still open here has broken off.
+    async fn close_reply(&mut self) {
+        if let Some((model, tokens)) = self.meter.close() {
+            self.referee.bill_broken(model, tokens).await;
         }
         for (id, hook) in std::mem::take(&mut self.held) {
             self.check_call(id, hook).await;
@@ -394,7 +415,7 @@ impl<'a> Session<'a> {
         // After dropped streams, Claude Code's last try is not streamed, so it is billed here.
         if !self.meter.knows(&reply) && reply.usage.tokens().prompt() > 0 {
             self.open_reply(&reply).await?;
-            self.close_reply().await;
+            self.finish_reply().await;
         }
         for block in reply.content {
             match block {
@@ -413,7 +434,9 @@ impl<'a> Session<'a> {
             if limit.is_using_overage {
                 self.context.link.tell(Signal::ExtraUsage { resets_at, model: model.clone() });
             }
-            self.limit = resets_at.map(|resets_at| Ending::UsageLimit { resets_at, model });
+            self.limit = resets_at
+                .filter(|_| !limit.is_using_overage)
+                .map(|resets_at| Ending::UsageLimit { resets_at, model });
             return;
         }
         for window in limit.unified_windows.into_values() {
@@ -447,7 +470,15 @@ impl<'a> Session<'a> {
                 _ if api_error::is_of_the_account(&text) => {
                     return Err(Error::Refused(cause).into());
                 }
-                _ if api_error::is_too_long(&text) => return Err(Stop::Outgrown(cause)),
+                _ if api_error::is_too_long(&text) => {
+                    return Err(Stop::Outgrown { cause, note: self.referee.fresh_start() });
+                }
+                (Some("max_output_tokens"), ..) => {
+                    return Err(Stop::CutOff {
+                        cause,
+                        conversation: self.referee.conversation.clone(),
+                    });
+                }
                 (Some("rate_limit" | "server_error" | "overloaded"), ..)
                 | (_, _, Some(408 | 429 | 500..)) => Ending::Busy(cause),
                 (Some(_), ..) => Ending::Failed(cause),
