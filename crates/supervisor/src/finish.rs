@@ -79,7 +79,9 @@ impl Home {
         };
         repo.hand_over(&handover)?;
         board.adopt_signed(repo.tip()?);
-        if board.run().state == RunState::Done {
+        // Merging into the run's own branch only brings that branch up to date.
+        if board.run().state == RunState::Done && merged.into.as_ref() != Some(&board.run().branch)
+        {
             self.set_fate(run, Fate::Merged, &board.run().tip)?;
         }
         board.notice(format!(

@@ -113,6 +113,11 @@ impl Home {
         self.run_folder(run).join(FILE).exists()
     }
 
+    /// The address of the pull request that was opened for the run.
+    pub fn pull_request_url(&self, run: &str) -> Option<String> {
+        Some(self.opened(run).ok()??.url)
+    }
+
     pub(crate) fn opened(&self, run: &str) -> Result<Option<Opened>> {
         Ok(read_json(&self.run_folder(run).join(FILE))?)
     }

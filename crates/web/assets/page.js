@@ -1,6 +1,6 @@
 // Keeps the page current, and sends its forms. All markup comes from the server.
 
-import { draftsOf, forgetDrafts, remembered, remember, showReview } from "./review.js";
+import { draftsOf, forgetDrafts, hasDrafts, remembered, remember, showReview } from "./review.js";
 
 /** @type {{ morph: (old: Element, fresh: Element, options: object) => void }} */
 const morpher = /** @type {any} */ (globalThis).Idiomorph;
@@ -54,7 +54,7 @@ function morph(fresh) {
 /** @returns {void} */
 function restore() {
   for (const box of document.querySelectorAll("textarea")) {
-    if (box.id && !box.value) box.value = remembered(box.id) ?? "";
+    if (box.id && box.value === box.defaultValue) box.value = remembered(box.id) ?? box.value;
   }
   showReview();
 }
@@ -86,7 +86,11 @@ async function refresh() {
 /** @param {HTMLFormElement} form @param {HTMLElement | null} button @returns {Promise<void>} */
 async function send(form, button) {
   const fields = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, String(value)]));
-  const drafts = form.matches(".review") ? draftsOf() : [];
+  // A task's card on the overview sends the drafts that were written on the task's own page.
+  const scope = form.matches(".review") ? undefined : (fields.get("task") ?? undefined);
+  const drafts = fields.has("task") ? draftsOf(scope) : [];
+  const plan = form.querySelector("textarea.yaml");
+  if (plan instanceof HTMLTextAreaElement && plan.value === plan.defaultValue) fields.delete("value");
   fields.set("seen", form.dataset.seen ?? "");
   fields.set("comments", JSON.stringify(drafts));
   // The person may type on while the form is under way, so only what was sent is taken out.
@@ -96,14 +100,16 @@ async function send(form, button) {
   say(await response.text(), !response.ok);
   if (!response.ok) return;
   if (box?.name === "text") remember(box.id, (box.value = box.value.replace(sentText, "")));
-  if (form.matches(".review")) forgetDrafts(drafts);
+  if (fields.has("task")) forgetDrafts(drafts, scope);
   const next = response.headers.get("go-to");
   if (next) location.assign(new URL(next, document.baseURI));
 }
 
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const [form, question] = [event.target, event.submitter?.dataset.confirm];
+  const [form, action] = [event.target, event.submitter?.getAttribute("value") ?? ""];
+  const leavesDrafts = ["merge", "merge_partial", "pull_request"].includes(action) && hasDrafts();
+  const question = leavesDrafts ? "You have comments on lines that are not sent. Go on without them?" : event.submitter?.dataset.confirm;
   if (!(form instanceof HTMLFormElement) || form.ariaBusy || (question && !confirm(question))) return;
   form.ariaBusy = "true";
   await send(form, event.submitter).catch(() => say("That was not sent, since the page has lost its server.", true));
@@ -128,7 +134,7 @@ document.addEventListener("click", async (event) => {
 });
 
 document.addEventListener("input", ({ target }) => {
-  if (target instanceof HTMLTextAreaElement && target.name === "text") remember(target.id, target.value);
+  if (target instanceof HTMLTextAreaElement && target.name) remember(target.id, target.value);
 });
 
 // A browser has few connections to one host, so a hidden tab gives its own up.

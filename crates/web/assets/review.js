@@ -21,9 +21,10 @@ function change() {
   return element instanceof HTMLElement ? element.dataset : {};
 }
 
-/** @returns {Draft[]} */
-function allDrafts() {
-  return JSON.parse(remembered(`drafts ${change().scope}`) ?? "[]");
+/** @param {string | undefined} scope A task's id, or nothing for the whole run.
+ * @returns {Draft[]} */
+function allDrafts(scope = change().scope) {
+  return JSON.parse(remembered(`drafts ${scope}`) ?? "[]");
 }
 
 /** @param {Draft[]} drafts @returns {void} */
@@ -34,16 +35,24 @@ function keep(drafts) {
   if (count) count.textContent = written ? `${written} ${written === 1 ? "comment" : "comments"} on lines will be sent with this.` : "";
 }
 
-/** @returns {Draft[]} */
-export function draftsOf() {
-  return allDrafts().filter((draft) => draft.text.trim());
+/** @param {string | undefined} scope @returns {Draft[]} */
+export function draftsOf(scope = change().scope) {
+  return allDrafts(scope).filter((draft) => draft.text.trim());
+}
+
+/** Whether any diff of this run has a comment that is not sent yet.
+ * @returns {boolean} */
+export function hasDrafts() {
+  const start = `${document.body.dataset.run} drafts `;
+  return Object.keys(localStorage).some((key) => key.startsWith(start) && draftsOf(key.slice(start.length)).length);
 }
 
 /** Follows a review that was sent. A comment that has been edited since stays.
- * @param {Draft[]} sent @returns {void} */
-export function forgetDrafts(sent) {
-  keep(draftsOf().filter((draft) => !sent.some((other) => other.id === draft.id && other.text === draft.text)));
-  remember(`reviewed ${change().scope}`, change().commit ?? "");
+ * @param {Draft[]} sent @param {string | undefined} scope @returns {void} */
+export function forgetDrafts(sent, scope = change().scope) {
+  const left = draftsOf(scope).filter((draft) => !sent.some((other) => other.id === draft.id && other.text === draft.text));
+  remember(`drafts ${scope}`, left.length ? JSON.stringify(left) : "");
+  if (scope === change().scope) remember(`reviewed ${scope}`, change().commit ?? "");
   showReview();
 }
 
@@ -92,10 +101,11 @@ function comment(button, extend) {
   const [side, line] = [button.getAttribute("data-side") ?? "new", Number(button.getAttribute("data-line"))];
   const [section, drafts] = [button.closest(".file"), allDrafts()];
   const file = section?.getAttribute("data-file") ?? "";
-  const isHere = (/** @type {Draft} */ it) => it.file === file && it.side === side && it.commit === change().commit;
+  const commit = (side === "old" ? change().since : change().commit) ?? "";
+  const isHere = (/** @type {Draft} */ it) => it.file === file && it.side === side && it.commit === commit;
   let draft = drafts.findLast((it) => isHere(it) && (extend || it.last === line));
   if (!draft) {
-    draft = { id: `draft-${crypto.randomUUID()}`, file, side, first: line, last: line, quote: "", commit: change().commit ?? "", text: "" };
+    draft = { id: `draft-${crypto.randomUUID()}`, file, side, first: line, last: line, quote: "", commit, text: "" };
     drafts.push(draft);
   }
   const [first, last] = [Math.min(draft.first, line), Math.max(draft.last, line)];

@@ -12,7 +12,7 @@ use rota_supervisor::live::RunView;
 use rota_supervisor::{Error, Home, Result};
 use serde::Deserialize;
 
-use crate::controls::{run_actions, seen_of_run, seen_of_task};
+use crate::controls::{naming_run, run_actions, seen_of_run, seen_of_task};
 
 /// How much of the lines that a comment is about its author is shown.
 const QUOTED_BYTES: usize = 4_000;
@@ -30,7 +30,7 @@ pub struct ActionForm {
     text: String,
     /// A list of [`LineComment`], as JSON.
     comments: Option<String>,
-    /// The plan as the person has edited it, a new budget, or the choice beside a button.
+    /// The plan if the person has edited it, a new budget, or the choice beside a button.
     #[serde(default)]
     value: String,
 }
@@ -38,10 +38,9 @@ pub struct ActionForm {
 #[derive(Deserialize)]
 struct LineComment {
     file: String,
-    side: String,
     first: u32,
     last: u32,
-    /// The lines as the person saw them, in `commit`.
+    /// The lines as the person saw them, in `commit`. That is empty for lines from before the change.
     quote: String,
     commit: String,
     text: String,
@@ -173,7 +172,8 @@ fn run_command(view: &RunView, form: &ActionForm) -> Result<Done> {
     if form.action == Fix {
         return new_run(arguments, &[]);
     }
-    let (data, warnings) = command_line(&arguments)?;
+    let naming = |error: Error| refused(&naming_run(&error.to_string(), &view.status.run));
+    let (data, warnings) = command_line(&arguments).map_err(naming)?;
     Ok(Done { text: format!("{data}\n{warnings}").trim().to_owned(), new_run: None })
 }
 
@@ -182,7 +182,7 @@ fn command_for(board: &Board, task: &Task, form: &ActionForm) -> Result<Command>
     let (id, comment) = (task.id().clone(), Some(text.clone()).filter(|text| !text.is_empty()));
     let seen = task.hold().map(|_| task.revision());
     Ok(match form.action {
-        ActionKind::Approve | ActionKind::Cancel if comment.is_some() => {
+        ActionKind::Approve | ActionKind::EditPlan | ActionKind::Cancel if comment.is_some() => {
             return Err(refused(
                 "That sends no comment, so yours is kept. Send it with another button, or delete it first.",
             ));
@@ -190,7 +190,14 @@ fn command_for(board: &Board, task: &Task, form: &ActionForm) -> Result<Command>
         ActionKind::SendBack if comment.is_none() => {
             return Err(refused("Say what should change."));
         }
-        ActionKind::Approve => Command::Approve { task: Some(id), seen, depth: None, plan: None },
+        ActionKind::Approve if !form.value.is_empty() => {
+            return Err(refused(
+                "You have edited the plan. Press \"Approve as edited\", or undo your changes.",
+            ));
+        }
+        ActionKind::Approve | ActionKind::EditPlan if form.value.is_empty() => {
+            Command::Approve { task: Some(id), seen, depth: None, plan: None }
+        }
         ActionKind::EditPlan => {
             let plan = Draft::parse(&form.value)?.validate(&board.context_of_plan(&id)?)?;
             Command::Approve { task: Some(id), seen, depth: None, plan: Some(plan) }
@@ -212,9 +219,9 @@ fn review_text(form: &ActionForm) -> Result<String> {
     let comments: Vec<LineComment> = serde_json::from_str(form.comments.as_deref().unwrap_or("[]"))
         .map_err(std::io::Error::from)?;
     let mut text = form.text.replace("\r\n", "\n");
-    for LineComment { file, side, first, last, quote, commit, text: comment } in comments {
+    for LineComment { file, first, last, quote, commit, text: comment } in comments {
         let lines = if first == last { first.to_string() } else { format!("{first}-{last}") };
-        let version = if side == "old" {
+        let version = if commit.is_empty() {
             "before the change".to_owned()
         } else {
             format!("as of {}", head(&commit, 10))

@@ -84,7 +84,7 @@ impl Page<'_> {
         let id = format!("diff-{scope}");
         let author =
             board.tasks().iter().rfind(|it| it.landed().is_some() && it.incoming.is_none());
-        let form = author.filter(|_| task.is_none() && self.is_live()).map(|author| html! { section #review { h2 { "Your review" } (self.controls(author, true)) } });
+        let form = author.filter(|_| task.is_none() && self.is_live()).map(|author| html! { section #review { h2 { "Your review" small { "It goes to the author of " (author.id()) " as one revision." } } (self.controls(author, true)) } });
         if self.wish.have.as_ref() == Some(&version) {
             return Ok(
                 html! { div.change id=(id) data-version=(version) {} @if let Some(form) = form { (form) } },
@@ -93,14 +93,16 @@ impl Page<'_> {
 
         let patch = String::from_utf8_lossy(&repo.diff(&from, &to, &[])?).into_owned();
         let mut files = patch::parse(&patch);
-        if let Some(task) = task.filter(|task| self.wish.since.is_some() && task.can_write) {
-            let answers = board
-                .tasks()
-                .iter()
-                .filter(|it| it.id() == task.id() || it.origin == Origin::Revision);
+        if self.wish.since.is_some() {
+            // What a sync or another task has brought in meanwhile is no answer to the review.
+            let is_answer = |other: &&Task| match task.filter(|task| task.can_write) {
+                Some(task) => other.id() == task.id() || other.origin == Origin::Revision,
+                None => other.incoming.is_none(),
+            };
+            let answers = board.tasks().iter().filter(is_answer);
             let own: Vec<&str> =
                 answers.flat_map(Task::changes).map(|change| change.path.as_str()).collect();
-            files.retain(|file| own.contains(&file.path));
+            files.retain(|file| own.contains(&file.path.as_str()));
         }
         let (mut rows, mut bytes, mut sections) = (0, 0, Vec::new());
         for (place, file) in files.iter().enumerate() {
@@ -108,8 +110,8 @@ impl Page<'_> {
                 task: scope.to_owned(),
                 from: from.clone(),
                 to: to.clone(),
-                path: file.path.to_owned(),
-                old_path: file.old_path().unwrap_or(file.path).to_owned(),
+                path: file.path.clone(),
+                old_path: file.old_path().unwrap_or(file.path.clone()),
                 unfolded: None,
             };
             let fits = if self.is_live() {
@@ -138,7 +140,7 @@ impl Page<'_> {
             String::new()
         };
         Ok(html! {
-            div.change id=(id) data-version=(version) data-scope=(scope) data-commit=(to) data-latest=(latest) {
+            div.change id=(id) data-version=(version) data-scope=(scope) data-commit=(to) data-since=[self.wish.since.as_ref()] data-latest=(latest) {
                 section.files {
                     h2 { (count(files.len(), "changed file")) @if self.wish.since.is_some() { " since your review" small { a href=(here) { "Show the whole change" } } } }
                     @if self.is_live() && self.wish.since.is_none() { a #since hidden { "Show what has changed since your review" } }

@@ -54,7 +54,8 @@ impl Page<'_> {
 /// The lines from the first that tells of a failure, or else the last ones.
 fn first_failure(output: &str) -> Option<String> {
     static SIGN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"FAIL|ERROR|[Ee]rror\b|panicked|Traceback|not ok|✗|✖")
+        // A colour code may stand right before the word.
+        Regex::new(r"(?:\b|\x1b\[[0-9;]*m)(?:FAIL|ERROR\b|panicked|Traceback|not ok)|(?:^|[\s:]|\x1b\[[0-9;]*m)(?:error|\w*Error)(?:\[|: |\x1b)|error TS\d|✗|✖")
             .expect("the pattern is valid")
     });
     let lines: Vec<&str> = output.lines().collect();
@@ -63,4 +64,26 @@ fn first_failure(output: &str) -> Option<String> {
     let shown =
         lines[start..].iter().take(FAILURE_LINES).map(|line| rota_core::text::head(line, 2_000));
     Some(shown.collect::<Vec<_>>().join("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_that_holds_the_word_is_no_failure() {
+        let noise =
+            "Compiling thiserror v1\ntest parses_an_error ... ok\ntest error::shows ... ok\n"
+                .repeat(20);
+        for line in [
+            "\x1b[31merror\x1b[0m: no",
+            "error[E0308]: no",
+            "a.c:1: error: no",
+            "TypeError: no",
+            "FAILED a",
+        ] {
+            assert!(
+                super::first_failure(&format!("{noise}{line}\n{noise}")).unwrap().starts_with(line),
+                "{line}"
+            );
+        }
+    }
 }

@@ -27,6 +27,18 @@ pub fn seen_of_run(view: &RunView) -> String {
     format!("{} {} {}", view.status.state, view.status.tip, view.status.budget_usd)
 }
 
+/// `text`, with the run named in each of Rota's commands in it.
+pub fn naming_run(text: &str, run: &str) -> String {
+    let named = |(place, part): (usize, &str)| {
+        let is_command = place % 2 == 1
+            && part.starts_with("rota ")
+            && !part.contains("--run")
+            && !part.starts_with("rota run");
+        if is_command { format!("{part} --run {run}") } else { part.to_owned() }
+    };
+    text.split('`').enumerate().map(named).collect::<Vec<_>>().join("`")
+}
+
 impl Page<'_> {
     /// `command`, made to act on this run wherever it is typed.
     pub(crate) fn for_this_run(&self, command: &str) -> String {
@@ -35,16 +47,12 @@ impl Page<'_> {
 
     /// Rota's own `text`, with the run named in each command.
     pub(crate) fn advice(&self, text: &str) -> Markup {
-        let named = |(place, part): (usize, &str)| {
-            let is_command = place % 2 == 1
-                && part.starts_with("rota ")
-                && !part.contains("--run")
-                && !part.starts_with("rota run");
-            if is_command { self.for_this_run(part) } else { part.to_owned() }
-        };
-        crate::prose::markdown(
-            &text.split('`').enumerate().map(named).collect::<Vec<_>>().join("`"),
-        )
+        crate::prose::markdown(&naming_run(text, &self.run_view.status.run))
+    }
+
+    /// A run that has been cleaned can only be read.
+    fn can_go_on(&self) -> bool {
+        self.is_live() && self.has_repository
     }
 
     fn address(&self) -> String {
@@ -55,7 +63,7 @@ impl Page<'_> {
     /// diff go along.
     pub(crate) fn controls(&self, task: &Task, is_review: bool) -> Markup {
         let mut actions = action::for_task(self.run_view.board.run(), task);
-        actions.retain(|_| self.is_live() && self.run_view.status.fate != Some(Fate::Discarded));
+        actions.retain(|_| self.can_go_on() && self.run_view.status.fate != Some(Fate::Discarded));
         let edit = actions.extract_if(.., |action| action.kind == ActionKind::EditPlan).next();
         let (id, seen) = (task.id(), seen_of_task(task));
         html! {
@@ -65,17 +73,14 @@ impl Page<'_> {
                     textarea id={ "text-" (id) @if is_review && !self.is_of_task { "-review" } } name="text" rows="1" placeholder="Write to its agent" aria-label="Write to its agent" {}
                     @for (place, action) in actions.iter().enumerate() { (self.button(action, place == 0)) }
                     @if is_review { small #draft-count data-version="kept" {} }
-                }
-            }
-            @if let Some((action, preview)) = edit.zip(self.run_view.plan(task)) {
-                details id={ "edit-" (id) } {
-                    summary { "Edit the plan" }
-                    form.controls action=(self.address()) data-seen=(seen) {
-                        input type="hidden" name="task" value=(id);
-                        textarea.yaml id={ "plan-" (id) "-" (task.revision()) } name="value" aria-label="The plan" {
-                            (plan::to_yaml(&preview.tasks.into_iter().map(|task| task.spec).collect::<Vec<_>>()))
+                    @if let Some((action, preview)) = edit.zip(self.run_view.plan(task)) {
+                        details.editor id={ "edit-" (id) } {
+                            summary { "Edit the plan" }
+                            textarea.yaml id={ "plan-" (id) "-" (task.revision()) } name="value" aria-label="The plan" {
+                                (plan::to_yaml(&preview.tasks.into_iter().map(|task| task.spec).collect::<Vec<_>>()))
+                            }
+                            (self.button(&Action { label: "Approve as edited", ..action }, false))
                         }
-                        (self.button(&Action { label: "Approve as edited", ..action }, false))
                     }
                 }
             }
@@ -118,7 +123,7 @@ impl Page<'_> {
     pub(crate) fn other_ways(&self) -> Markup {
         let actions = run_actions(&self.run_view);
         html! {
-            @if self.is_live() && !actions.is_empty() { section #more {
+            @if self.can_go_on() && !actions.is_empty() { section #more {
                 @if let Some(action) = actions.iter().find(|action| action.kind == ActionKind::Add) {
                     form.controls #add action=(self.address()) {
                         textarea #new-task name="text" rows="1" required placeholder="What else is to be done?" aria-label="The brief of a new task" {}

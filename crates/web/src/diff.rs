@@ -51,7 +51,7 @@ impl Table<'_> {
     /// Takes from `remarks` those that it shows.
     pub fn render(&self, remarks: &mut Vec<Remark<'_>>) -> Markup {
         let mut highlighter = if self.is_highlighted {
-            Highlighter::new(self.file.path)
+            Highlighter::new(&self.file.path)
         } else {
             Highlighter::default()
         };
@@ -69,7 +69,7 @@ impl Table<'_> {
                     new.is_some()
                         && *line == new
                         && !remark.is_outdated
-                        && is_file(cited, self.file.path, self.folder)
+                        && is_file(cited, &self.file.path, self.folder)
                 };
                 let shown = if self.is_live { text } else { head(text, EXPORTED_BYTES) };
                 html! {

@@ -28,6 +28,7 @@ pub(crate) struct Page<'a> {
     pub wish: Wish,
     /// It shows one task, and not the whole run.
     pub is_of_task: bool,
+    pub has_repository: bool,
     /// `None` in a file, which has no server behind it.
     token: Option<&'a str>,
 }
@@ -88,7 +89,14 @@ impl<'a> Page<'a> {
         if wish.have.is_none() && token.is_some_and(|token| !token.is_empty()) {
             home.find_fate(run)?;
         }
-        Ok(Self { home, run_view: home.run_view(run)?, wish, is_of_task: false, token })
+        Ok(Self {
+            home,
+            run_view: home.run_view(run)?,
+            wish,
+            is_of_task: false,
+            has_repository: home.repo(run).is_ok(),
+            token,
+        })
     }
 
     pub fn is_live(&self) -> bool {
@@ -145,7 +153,9 @@ impl<'a> Page<'a> {
                 a.brand href=(if self.is_live() { "./" } else { "#" }) title="All runs" { "Rota" }
                 div.title {
                     h1 { (status.title) }
-                    p { (state) " " b title=(project) { (project_name(project)) } " · " code { (status.branch) } " · run " (status.run) ", from " (local_time(status.started_at, "%b %-d, %H:%M")) }
+                    p { (state) " " b title=(project) { (project_name(project)) } " · " code { (status.branch) } " · run " (status.run) ", from " (local_time(status.started_at, "%b %-d, %H:%M"))
+                        @if let Some(url) = self.home.pull_request_url(&status.run).filter(|url| url.starts_with("http")) { " · " a #pull-request href=(url) { "pull request" } }
+                    }
                 }
                 div.budget {
                     span { strong { (cost(status.cost_usd, status.has_unknown_cost)) } " of " (usd(status.budget_usd)) }
@@ -160,12 +170,17 @@ impl<'a> Page<'a> {
     fn warnings(&self) -> Markup {
         let status = &self.run_view.status;
         let of_repository = match self.home.repo(&status.run) {
-            Ok(repo) => repo.lag_of_branch().ok().flatten().filter(|_| status.fate.is_none()),
-            Err(error) => Some(rota_core::Advice::with_hint(&error)),
+            Ok(repo) => repo
+                .lag_of_branch()
+                .ok()
+                .flatten()
+                .filter(|_| status.fate.is_none())
+                .map(|text| self.advice(&text)),
+            Err(error) => Some(crate::prose::markdown(&rota_core::Advice::with_hint(&error))),
         };
         html! {
             @if let Some(time) = status.resumes_at { section.urgent #waits { p { "It goes on by itself at " (local_time(time, "%a %H:%M %Z")) "." } } }
-            @if let Some(text) = of_repository { section.urgent #repository { (self.advice(&text)) } }
+            @if let Some(text) = of_repository { section.urgent #repository { (text) } }
         }
     }
 

@@ -2,7 +2,7 @@
 
 #[derive(Default)]
 pub struct File<'a> {
-    pub path: &'a str,
+    pub path: String,
     /// What git says of it, such as a new mode.
     pub facts: Vec<&'a str>,
     pub rows: Vec<Row<'a>>,
@@ -22,14 +22,24 @@ pub enum Row<'a> {
     },
 }
 
+/// Git puts a name with odd characters in quotes, as C would.
+fn unquote(name: &str) -> String {
+    gix_quote::ansi_c::undo(name.into()).map_or(name.to_owned(), |(name, _)| name.to_string())
+}
+
+/// The second of the two names in a file's first line.
+fn new_path(names: &str) -> String {
+    match names.rfind(" \"b/").filter(|_| names.ends_with('"')) {
+        Some(place) => unquote(&names[place + 1..]).replacen("b/", "", 1),
+        None => names.rsplit_once(" b/").map_or(names, |(_, path)| path).to_owned(),
+    }
+}
+
 pub fn parse(patch: &str) -> Vec<File<'_>> {
     let (mut files, mut old, mut new): (Vec<File<'_>>, u32, u32) = (Vec::new(), 0, 0);
     for line in patch.lines() {
         if let Some(names) = line.strip_prefix("diff --git ") {
-            files.push(File {
-                path: names.rsplit_once(" b/").map_or(names, |(_, path)| path),
-                ..File::default()
-            });
+            files.push(File { path: new_path(names), ..File::default() });
             continue;
         }
         let Some(file) = files.last_mut() else { continue };
@@ -46,7 +56,7 @@ pub fn parse(patch: &str) -> Vec<File<'_>> {
             }
             _ if file.rows.is_empty() => {
                 if let Some(path) = line.strip_prefix("+++ b/") {
-                    file.path = path.trim_end_matches('\t');
+                    file.path = path.trim_end_matches('\t').to_owned();
                 }
                 file.versions = line.strip_prefix("index ").unwrap_or(file.versions);
                 let dull = ["index ", "--- ", "+++ ", "similarity ", "rename to "];
@@ -73,8 +83,8 @@ impl File<'_> {
         (added, self.rows.iter().filter(|row| matches!(row, Row::Line { new: None, .. })).count())
     }
 
-    pub fn old_path(&self) -> Option<&str> {
-        self.facts.iter().find_map(|fact| fact.strip_prefix("rename from "))
+    pub fn old_path(&self) -> Option<String> {
+        self.facts.iter().find_map(|fact| fact.strip_prefix("rename from ")).map(unquote)
     }
 }
 
@@ -88,6 +98,7 @@ mod tests {
             "diff --git a/a b/c b/a b/c\n--- a/a b/c\t\n+++ b/a b/c\t\n@@ -7,2 +9 @@\n--- x\n+++ b/y\n same\n",
         );
         assert_eq!(files[0].path, "a b/c");
+        assert_eq!(parse(r#"diff --git "a/\"\303\251" "b/\"\303\251""#)[0].path, "\"é");
         let line = |old, new, text| Row::Line { old, new, text };
         assert_eq!(
             files[0].rows[1..],

@@ -9,7 +9,7 @@ use rota_core::text::inert;
 
 pub fn markdown(text: &str) -> Markup {
     let text = inert(text);
-    // For each link that is open, whether it is kept as one.
+    // For each link that is open, where it leads if it is not kept as one.
     let mut links = Vec::new();
     let safe = Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
         .filter_map(|event| match event {
@@ -26,10 +26,12 @@ pub fn markdown(text: &str) -> Markup {
             Event::Start(Tag::Link { ref dest_url, .. }) => {
                 let is_web =
                     ["https://", "http://"].iter().any(|start| dest_url.starts_with(start));
-                links.push(is_web);
+                links.push((!is_web).then(|| format!(" ({dest_url})")));
                 is_web.then_some(event)
             }
-            Event::End(TagEnd::Link) => links.pop().unwrap_or(false).then_some(event),
+            Event::End(TagEnd::Link) => {
+                Some(links.pop()?.map_or(event, |target| Event::Text(target.into())))
+            }
             other => Some(other),
         });
     let mut markup = String::new();
@@ -44,7 +46,12 @@ pub fn terminal(output: &str) -> Markup {
         let pattern = r"(\x1b\[[0-9;]*m)|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)?|\x1b\[[0-?]*[ -/]*[@-~]|\x1b[ -/]*.?|[\x00-\x08\x0b-\x1f\x7f]";
         Regex::new(pattern).expect("the pattern is valid")
     });
-    let text = OTHERS.replace_all(output, "$1");
+    // A progress bar draws its line again and again, and only the last one is seen.
+    let lines = output
+        .split('\n')
+        .map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
+    let output = lines.collect::<Vec<_>>().join("\n");
+    let text = OTHERS.replace_all(&output, "$1");
     let markup = ansi_to_html::Converter::new()
         .four_bit_var_prefix(Some("ansi-".to_owned()))
         .skip_optimize(true)
@@ -60,9 +67,13 @@ mod tests {
     fn markdown_runs_nothing_and_loads_nothing() {
         let text = "**bold** <b>x</b> [a](javascript:alert(1)) [b](act) ![c](http://example.com/c.png) [d](https://example.com)\n\n<script>\n1</script>";
         let markup = markdown(text).into_string();
-        for part in
-            ["<strong>bold", "&lt;b&gt;", "&lt;script&gt;", "<a href=\"https://example.com\">d</a>"]
-        {
+        for part in [
+            "<strong>bold",
+            "b (act)",
+            "&lt;b&gt;",
+            "&lt;script&gt;",
+            "<a href=\"https://example.com\">d</a>",
+        ] {
             assert!(markup.contains(part), "{markup}");
         }
         assert!(markup.matches("<a ").count() == 1 && !markup.contains("<img"), "{markup}");
@@ -71,11 +82,13 @@ mod tests {
     #[test]
     fn output_keeps_its_colours_and_nothing_else() {
         let markup = terminal(
-            "\x1b[2K\x1b[31m<red>\x1b[0m \x1b]8;;http://example.com\x07link\x1b]8;;\x07\x1b(B\r",
+            "10%\r\x1b[2K\x1b[31m<red>\x1b[0m \x1b]8;;http://example.com\x07link\x1b]8;;\x07\x1b(B\r",
         )
         .into_string();
         assert!(
-            markup.contains("--ansi-red") && markup.ends_with("&lt;red&gt;</span> link</pre>"),
+            markup.contains("--ansi-red")
+                && !markup.contains("10%")
+                && markup.ends_with("&lt;red&gt;</span> link</pre>"),
             "{markup}"
         );
     }

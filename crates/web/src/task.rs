@@ -18,6 +18,16 @@ impl Page<'_> {
         let id = task.id();
         let (events, is_cut) =
             self.home.transcript(&board.run().id, id, self.wish.all.is_some())?;
+        // An agent that gives up has no checked work, but the check that it gave up on is the cause.
+        let last_check = events.iter().rev().find_map(|event| match &event.kind {
+            Kind::Checked(run) => Some(run),
+            _ => None,
+        });
+        let checks =
+            match last_check.filter(|run| task.hold().is_some() && run.result.stops_the_work()) {
+                Some(run) if task.checks().is_empty() => std::slice::from_ref(run),
+                _ => task.checks(),
+            };
         let is_plan = self.run_view.plan(task).is_some();
         Ok(html! {
             section.urgent[task.hold().is_some()] id={ "task-" (id) } {
@@ -31,7 +41,7 @@ impl Page<'_> {
                 (self.plan(task))
                 (self.controls(task, true))
             }
-            @if !task.checks().is_empty() || !task.reviews.is_empty() { (self.verdicts(task)) }
+            @if !checks.is_empty() || !task.reviews.is_empty() { (self.verdicts(task, checks)) }
             (self.change(Some(task))?)
             section id={ "transcript-" (id) } {
                 h2 { "Transcript" small { (duration(self.run_view.activities[place].time_ms)) " of agents' time" } }
@@ -41,8 +51,8 @@ impl Page<'_> {
         })
     }
 
-    fn verdicts(&self, task: &Task) -> Markup {
-        let mut checks: Vec<(usize, &CheckRun)> = task.checks().iter().enumerate().collect();
+    fn verdicts(&self, task: &Task, checks: &[CheckRun]) -> Markup {
+        let mut checks: Vec<(usize, &CheckRun)> = checks.iter().enumerate().collect();
         checks.sort_by_key(|(_, run)| !run.result.stops_the_work());
         html! {
             section id={ "verdicts-" (task.id()) } {

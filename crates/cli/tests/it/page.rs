@@ -296,3 +296,58 @@ fn what_is_too_large_to_show_at_once_can_be_loaded_and_is_exported() {
         .iter()
         .for_each(|part| has(&std::fs::read_to_string(&file).unwrap(), part));
 }
+
+#[test]
+fn nothing_that_was_typed_is_passed_over_and_a_checked_out_branch_is_not_called_merged() {
+    let scenario = Scenario::new()
+        .on(
+            "plan",
+            [reply()
+                .plan("One file.", json!([{ "id": "a", "brief": "Add it.", "files": ["a.txt"] }]))],
+        )
+        .on("a", [writes("a"), reply().bash("echo b >> a.txt").done("Add b")])
+        .on("revise", [reply().bash("echo c >> a.txt").done("Add c")]);
+    let mut world = World::new(scenario);
+    use_runner(&mut world, "api", "");
+    world.rota(&["run", "Add a", "--review", "check", "--check", "true"]).expect(3);
+    let ((_server, url), mut browser) = (Talker::server(&world), Talker::browser(&world));
+    let overview = format!("{url}run/{}/", world.status()["run"].as_str().unwrap());
+    let edit = "(box => (box.value = box.value.replace('brief:', 'approve: true\\n  brief:'), box.dispatchEvent(new Event('input', { bubbles: true }))))(document.querySelector('.yaml'))";
+    browser.steps(json!([
+        ["open", overview],
+        ["holds", edit],
+        ["reload"],
+        ["click", "#needs [value=approve]"],
+        ["shows", "#answer", "You have edited the plan"],
+        ["click", "#edit-plan summary"],
+        ["click", "[value=edit_plan]"],
+        ["click", "#need-a a"],
+        ["click", "[data-file='a.txt'] [data-line='1']"],
+        ["type", ".comment textarea", "ADD-A-LINE"],
+        ["open", overview],
+        ["click", "#need-a [value=approve]"],
+        ["shows", "#answer", "sends no comment"],
+        ["click", "#need-a [value=send_back]"],
+        ["shows", "#need-a", "+2"],
+        ["click", "#need-a [value=approve]"],
+        ["shows", "#heading .badge", "done"],
+    ]));
+    has(&world.news("a", 1), "ADD-A-LINE");
+
+    world.git(&["checkout", "-q", &world.branch()]);
+    browser.steps(json!([
+        ["type", "#review textarea", "Add c"],
+        ["click", "#review [value=revise]"],
+        ["click", "#need-revise [value=approve]"],
+        ["shows", "#heading .badge", "done"],
+        ["shows", "#repository", "is checked out"],
+        ["click", "[data-file='a.txt'] [data-line='1']"],
+        ["type", ".comment textarea", "Unsent"],
+        ["confirm", "[value=merge]", "not sent"],
+        ["shows", "#answer", "Merged"],
+    ]));
+    assert_eq!(
+        (world.read("a.txt").as_str(), &world.status()["fate"]),
+        ("a\nb\nc\n", &Value::Null)
+    );
+}
