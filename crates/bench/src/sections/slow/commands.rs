@@ -34,7 +34,10 @@ impl Commands {
     }
 
     pub fn line(&self, step: Step) -> String {
-        let (body, url) = (json!({ "model": step.name() }), self.0.url());
+        let (body, url) = (
+            json!({ "model": step.name(), "max_tokens": 1, "messages": [{ "role": "user", "content": "." }] }),
+            self.0.url(),
+        );
         format!(
             "curl -fsS --noproxy '*' -o /dev/null -d '{body}' {url}/v1/messages && sleep {SECONDS}"
         )
