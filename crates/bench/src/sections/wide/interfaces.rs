@@ -13,7 +13,7 @@ use crate::world::World;
 use crate::{Result, processes};
 
 /// The server's time for each page, with no browser's.
-pub fn page(world: &World) -> Result<Times> {
+pub fn page(world: &World, run: &str) -> Result<Times> {
     let mut command = world.command(&world.rota);
     let server = command.arg("web").stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let url =
@@ -25,8 +25,12 @@ pub fn page(world: &World) -> Result<Times> {
         stream.read_to_string(&mut answer)?;
         if answer.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(answer.into()) }
     };
-    let pages = [("The page of the run", ""), ("The page of the task", "task/big")];
-    let times = pages.into_iter().map(|(what, path)| Ok((what.to_owned(), timed(|| get(path))?)));
+    let pages = [
+        ("The page of all runs", String::new()),
+        ("The page of the run", format!("run/{run}/")),
+        ("The page of the task", format!("run/{run}/task/big")),
+    ];
+    let times = pages.into_iter().map(|(what, path)| Ok((what.to_owned(), timed(|| get(&path))?)));
     let times = times.collect();
     processes::end_all();
     times

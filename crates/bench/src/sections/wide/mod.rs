@@ -88,6 +88,8 @@ fn times(options: &Options, size: &Size) -> Result<Times> {
             let mut fix = world.command_on(&model, &world.rota);
             let seconds = timed(|| output(fix.args(["fix", "--yes", "--include-dirty"])))?;
             times.push(("`fix`, after `debug`".to_owned(), seconds));
+        } else if name == "feature" {
+            times.extend(steering::sync_and_discard(&world, &model)?);
         }
     }
     let seconds = timed(|| hold_a_run(&world, &model, size))?;
@@ -100,7 +102,7 @@ fn times(options: &Options, size: &Size) -> Result<Times> {
         times.push((format!("`{}`", command.trim_end_matches(" ../page.html")), timed(run)?));
     }
     let run = rota.status("run")?;
-    times.extend(interfaces::page(&world)?);
+    times.extend(interfaces::page(&world, &run)?);
     times.extend(interfaces::mcp(&world, &model)?);
     times.extend(steering::times(&world, &model, &run)?);
     Ok(times)

@@ -39,3 +39,17 @@ pub fn times(world: &World, model: &Model, run: &str) -> Result<Times> {
     };
     COMMANDS.into_iter().map(time).collect()
 }
+
+/// For the latest run, which is finished. The person commits a file meanwhile.
+pub fn sync_and_discard(world: &World, model: &Model) -> Result<Times> {
+    output(
+        world
+            .command("sh")
+            .args(["-ec", "echo mine > mine.txt; git add mine.txt; git commit -qm Mine"]),
+    )?;
+    let time = |line: &str| {
+        let seconds = timed(|| output(world.command_on(model, &world.rota).args(line.split(' '))))?;
+        Ok((format!("`{line}`"), seconds))
+    };
+    ["sync", "discard --yes"].into_iter().map(time).collect()
+}
