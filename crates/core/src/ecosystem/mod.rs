@@ -113,7 +113,8 @@ pub fn file_name(path: &str) -> &str {
 }
 
 pub fn is_manifest(path: &str) -> bool {
-    ECOSYSTEMS.iter().any(|ecosystem| ecosystem.is_manifest(file_name(path)))
+    let name = file_name(path);
+    ECOSYSTEMS.iter().any(|ecosystem| ecosystem.is_manifest(name))
 }
 
 /// Whether a file of this name makes its folder a project, whatever lies around it.
@@ -122,7 +123,8 @@ pub fn marks_a_project(name: &str) -> bool {
 }
 
 pub fn is_lockfile(path: &str) -> bool {
-    all(|ecosystem| ecosystem.lockfiles).any(|name| name == file_name(path))
+    let name = file_name(path);
+    all(|ecosystem| ecosystem.lockfiles).any(|lockfile| lockfile == name)
 }
 
 pub fn is_installed_folder(name: &str) -> bool {
