@@ -49,16 +49,13 @@ impl Warm {
     }
 
     /// Takes the folder's idle process if it has these options, and otherwise ends it.
-    pub async fn take(
-        &self,
-        context: &JobContext<'_>,
-        start_options: Option<&str>,
-    ) -> Option<Process> {
+    pub fn take(&self, context: &JobContext<'_>, start_options: Option<&str>) -> Option<Process> {
         let mut idle = self.all().remove(&context.folder)?;
         if Some(idle.start_options.as_str()) == start_options && idle.process.is_alive() {
             return Some(idle.process);
         }
-        idle.process.end(false).await;
+        // Claude Code can take most of a second to exit, and the job need not wait for that.
+        tokio::spawn(idle.process.end(false));
         None
     }
 

@@ -88,7 +88,7 @@ impl<'a> Session<'a> {
         let launcher = context.sandbox.launcher(&context.control.join("shell")).await?;
         let is_resumed = *conversation != Conversation::New;
         let start_options = if is_resumed { None } else { warm::start_options(context) };
-        let (is_warm, process) = match claude.warm.take(context, start_options.as_deref()).await {
+        let (is_warm, process) = match claude.warm.take(context, start_options.as_deref()) {
             Some(process) => (true, process),
             None => {
                 let id = match conversation {
