@@ -1,7 +1,9 @@
 //! Tells from an API's words whether an error will last. Both of Rota's own runners go by this.
 
 /// No request works until a person acts.
-const OF_THE_ACCOUNT: [&str; 14] = [
+const OF_THE_ACCOUNT: [&str; 16] = [
+    "billing_not_active",
+    "billing_hard_limit_reached",
     "credit balance",
     "insufficient_quota",
     "insufficient credits",
@@ -19,8 +21,9 @@ const OF_THE_ACCOUNT: [&str; 14] = [
 ];
 
 /// The last is OpenAI's 429 for a request that is larger than a whole minute's limit.
-const OF_LENGTH: [&str; 8] = [
+const OF_LENGTH: [&str; 9] = [
     "prompt is too long",
+    "context window limit",
     "context_length_exceeded",
     "exceed_context_size",
     "maximum context length",
@@ -55,6 +58,12 @@ pub fn status_of(error: &serde_json::Value) -> Option<u16> {
             _ => None,
         });
     number.filter(|status| (400..600).contains(status)).or(named)
+}
+
+/// Whether the same request may work later.
+pub fn is_passing(status: u16) -> bool {
+    // 501 and 505 say that the server lacks the feature.
+    matches!(status, 408 | 409 | 429 | 500 | 502..=504 | 506..)
 }
 
 pub fn is_too_long(text: &str) -> bool {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::policy::Paths;
 use crate::report::Contract;
 use crate::role::{BUILDER, PLANNER, REVIEWER, Role, Roles};
+use crate::text::unix_lines;
 
 /// A part of a file of instructions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,7 +77,7 @@ pub fn sections(text: &str, roles: &Roles) -> Vec<Section> {
     let mut sections = Vec::new();
     let mut push = |audience: &[String], text: &str| {
         if !text.trim().is_empty() {
-            let text = text.trim().replace("\r\n", "\n");
+            let text = unix_lines(text.trim());
             sections.push(Section { paths: Paths::default(), audience: audience.to_vec(), text });
         }
     };

@@ -207,6 +207,19 @@ impl Hook {
         words.filter(|word| word.starts_with(['/', '~'])).map(str::to_owned).collect()
     }
 
+    /// The words of the command that may be paths in the project, from its root.
+    pub fn project_paths(&self) -> Vec<String> {
+        let words = shlex::split(&self.command).unwrap_or_default();
+        let inside = |word: &String| {
+            let starts = ["$CLAUDE_PROJECT_DIR/", "${CLAUDE_PROJECT_DIR}/", "./"];
+            let path =
+                starts.iter().fold(word.as_str(), |path, start| path.trim_start_matches(start));
+            let path = path.trim_end_matches([';', ')']);
+            (!path.starts_with(['/', '~', '$']) && !path.contains("..")).then(|| path.to_owned())
+        };
+        words.iter().filter_map(inside).collect()
+    }
+
     pub fn matches(&self, tool: &str) -> bool {
         // A list of plain names matches those exactly; anything else is a regular expression.
         if self.matcher.chars().all(|c| c.is_alphanumeric() || "_|-, ".contains(c)) {

@@ -59,8 +59,18 @@ fn kind_of(subject: &str) -> Option<&str> {
     kind.chars().all(|c| c.is_ascii_lowercase()).then_some(kind)
 }
 
+/// One of Rota's own messages, and other forms of it for a hook that refuses it. `example` is a
+/// subject that the hook has passed, whose tag, such as a ticket's number, may be what it wants.
+pub fn wordings(message: &str, example: &str) -> Vec<String> {
+    let is_tag = |word: &&str| word.ends_with([':', ']']) || word.contains(char::is_numeric);
+    let tag = example.split(' ').next().filter(is_tag);
+    let mut wordings = vec![message.to_owned(), conventional("chore", message)];
+    wordings.extend(tag.map(|tag| format!("{tag} {message}")));
+    wordings
+}
+
 /// `message` as Conventional Commits would have it.
-pub fn conventional(kind: &str, message: &str) -> String {
+fn conventional(kind: &str, message: &str) -> String {
     let (first, rest) = message.split_at(message.ceil_char_boundary(1));
     format!("{kind}: {}{rest}", first.to_lowercase())
 }

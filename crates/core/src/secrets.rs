@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 
 use crate::ecosystem::file_name;
 use crate::text::is_test_path;
@@ -134,14 +135,26 @@ pub fn values_in(settings: &str) -> Vec<&str> {
         let login = value.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
         if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
             values.push(password);
-        } else if is_secret_name(name) {
+        } else if is_secret_variable(unquoted(name), "") {
             values.push(value);
         }
     }
     // A plain word, such as `postgres`, is a default and no secret.
+    let is_word = |value: &str| value.len() <= 12 && value.chars().all(|c| c.is_ascii_lowercase());
+    values.retain(|value| value.len() >= SHORTEST && !is_word(value));
     values
-        .retain(|value| value.len() >= SHORTEST && !value.chars().all(|c| c.is_ascii_lowercase()));
-    values
+}
+
+/// Takes `values` out of every text in a report, since its words go into commits and pull requests.
+pub fn hide(report: &mut Value, values: &[String]) {
+    match report {
+        Value::String(text) => {
+            values.iter().for_each(|value| *text = text.replace(value, "[a secret]"))
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| hide(item, values)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| hide(field, values)),
+        _ => {}
+    }
 }
 
 #[cfg(test)]

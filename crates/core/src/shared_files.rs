@@ -99,7 +99,7 @@ pub fn combine(path: &str, versions: &Versions<'_>) -> Option<String> {
         {
             None
         }
-        Kind::Changelog | Kind::Manifest => Some(one_after_the_other(ours, theirs)),
+        Kind::Changelog | Kind::Manifest => one_after_the_other(ours, theirs),
     })?;
     let is_toml = |text: &str| text.parse::<toml::Table>().is_ok();
     let is_json = |text: &str| serde_json::from_str::<Value>(text).is_ok();
@@ -136,15 +136,46 @@ fn resolve<'a>(
     parts.is_empty().then_some(text)
 }
 
-/// Both sides may have begun with the same new heading, and ended with a blank line.
-fn one_after_the_other<'a>(ours: &[&'a str], theirs: &[&'a str]) -> Vec<&'a str> {
+/// Both sides may have begun with the same new heading, and ended with a blank line. Every entry
+/// stays under the heading that its author put it under.
+fn one_after_the_other<'a>(ours: &[&'a str], theirs: &[&'a str]) -> Option<Vec<&'a str>> {
     let shared = ours.iter().zip(theirs).take_while(|(one, other)| one == other).count();
-    let own = &theirs[shared..];
-    let is_list = own.first().is_some_and(|line| !line.starts_with(['#', '[']));
-    let blank =
-        |lines: &[&str]| lines.iter().rev().take_while(|line| line.trim().is_empty()).count();
-    let end = ours.len() - if is_list { blank(ours).min(blank(own)) } else { 0 };
-    [&ours[..end], own].concat()
+    let (first, second) = (Addition::new(&ours[shared..]), Addition::new(&theirs[shared..]));
+    if first.level().zip(second.level()).is_some_and(|(one, other)| one != other) {
+        return None;
+    }
+    if second.entries.is_empty() {
+        return Some([ours, &theirs[shared..]].concat());
+    }
+    let needs_gap = !first.sections.is_empty() || second.gap.is_empty();
+    let gap = if needs_gap { first.gap } else { &[] };
+    let entries = [&ours[..shared], first.entries, second.entries].concat();
+    Some([&entries[..], gap, first.sections, second.gap, second.sections].concat())
+}
+
+/// The lines that one side has added.
+struct Addition<'a, 'b> {
+    /// Those that belong to the heading above them all.
+    entries: &'b [&'a str],
+    /// The blank lines after those.
+    gap: &'b [&'a str],
+    /// All from its own first heading on.
+    sections: &'b [&'a str],
+}
+
+impl<'a, 'b> Addition<'a, 'b> {
+    fn new(lines: &'b [&'a str]) -> Self {
+        let heading = lines.iter().position(|line| line.starts_with(['#', '[']));
+        let (above, sections) = lines.split_at(heading.unwrap_or(lines.len()));
+        let last_entry = above.iter().rposition(|line| !line.trim().is_empty());
+        let (entries, gap) = above.split_at(last_entry.map_or(0, |last| last + 1));
+        Self { entries, gap, sections }
+    }
+
+    /// That of its first heading, by the count of `#`.
+    fn level(&self) -> Option<usize> {
+        Some(self.sections.first()?.chars().take_while(|sign| *sign == '#').count())
+    }
 }
 
 fn is_one_element(line: &str) -> bool {

@@ -21,6 +21,11 @@ pub fn decode(bytes: &[u8]) -> (String, bool) {
     (text.into_owned(), is_damaged)
 }
 
+/// The text with the line ends of Windows and of old Macs turned into `\n`.
+pub fn unix_lines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// Dollars, with enough digits that a small cost does not read as nothing.
 pub fn usd(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 {

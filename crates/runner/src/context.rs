@@ -24,6 +24,8 @@ pub struct JobContext<'a> {
     pub control: PathBuf,
     /// The run's copy of the project's `.claude/hooks`.
     pub hook_scripts: PathBuf,
+    /// The secrets of the person's ignored files, which a report must not repeat.
+    pub private_values: Vec<String>,
     pub web_cache: PathBuf,
     /// Where the `api` runner keeps the run's conversations.
     pub conversations: PathBuf,

@@ -122,6 +122,22 @@ pub(crate) fn trace(path: &Path) -> (PathBuf, Vec<PathBuf>) {
     (follow(path, &mut links), links)
 }
 
+/// Whether a file's name is that of a script. A hidden one, such as `.secrets.sh`, is more likely settings.
+pub fn is_script(file: &Path) -> bool {
+    const LANGUAGES: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "rb", "sh", "bash"];
+    file.extension().is_some_and(|own| LANGUAGES.iter().any(|it| own == *it))
+        && !file.file_name().unwrap_or_default().to_string_lossy().starts_with('.')
+}
+
+/// A script, and the others in its language beside it, which it may import.
+pub fn with_neighbours(script: &Path) -> Vec<PathBuf> {
+    let beside = script.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let is_neighbour = |file: &PathBuf| {
+        is_script(file) && file.extension() == script.extension() && file != script
+    };
+    [script.to_owned()].into_iter().chain(beside.map(|it| it.path()).filter(is_neighbour)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;

@@ -17,6 +17,7 @@ pub struct Reply {
     pub(crate) headers: Vec<(String, String)>,
     /// The stream ends before the reply does.
     pub(crate) is_cut_off: bool,
+    pub(crate) is_unstreamed: bool,
     /// Why it stops, if not because it is complete.
     pub(crate) stop_reason: Option<&'static str>,
 }
@@ -77,6 +78,15 @@ impl Reply {
 
     pub fn too_long(self) -> Self {
         Self { stop_reason: Some("max_tokens"), ..self }
+    }
+
+    pub fn fills_the_context(self) -> Self {
+        Self { stop_reason: Some("model_context_window_exceeded"), ..self }
+    }
+
+    /// As from a gateway that ignores the request for a stream.
+    pub fn unstreamed(self) -> Self {
+        Self { is_unstreamed: true, ..self }
     }
 
     pub fn refusal(self) -> Self {

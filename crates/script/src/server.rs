@@ -149,7 +149,7 @@ async fn answer(
             (200, "text/event-stream", format!("event: error\ndata: {error}\n\n"))
         }
         Some((status, error)) => (*status, "application/json", error.to_string()),
-        None if request.body["stream"] == true => {
+        None if request.body["stream"] == true && !reply.is_unstreamed => {
             (200, "text/event-stream", dialect.stream(message, reply.is_cut_off))
         }
         None => (200, "application/json", message.to_string()),

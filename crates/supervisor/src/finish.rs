@@ -2,10 +2,10 @@
 
 use rota_core::board::{Board, RunState};
 use rota_core::config::MergeStyle;
-use rota_core::job::{CheckRun, Checked, FileChange};
+use rota_core::job::{CheckJob, CheckRun, Checked, FileChange, Reference};
 use rota_core::text::count;
 use rota_core::{Problem, RunId, detect, message};
-use rota_workspace::Repo;
+use rota_workspace::{Handover, Repo};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -50,13 +50,13 @@ impl Home {
             if options.message.is_some() {
                 repo.checkout().put_to_hook(&message)
             } else {
-                repo.checkout().accepted_message(&message)
+                repo.checkout().accepted_message(&message, &repo.last_subject()?)
             }
         };
         let Some(handover) = repo.prepare_handover(options.style, &squash_message)? else {
             return Ok(Merged { was_there: true, ..Merged::default() });
         };
-        let checks = self.check_commit(&board, &repo, &handover.commit, options.is_confined)?;
+        let checks = self.check_merge(&board, &repo, &handover, options.is_confined)?;
         let before = handover.before.as_ref().unwrap_or(&board.run().base);
         let (into, mut warnings) = (repo.checkout().current_branch()?, Vec::new());
         if into.is_none() && repo.checkout().common_dir.is_some() {
@@ -123,14 +123,14 @@ impl Home {
         Ok((lock, board, repo))
     }
 
-    fn check_commit(
+    fn check_merge(
         &self,
         board: &Board,
         repo: &Repo,
-        commit: &rota_core::CommitId,
+        handover: &Handover,
         is_confined: bool,
     ) -> Result<Vec<CheckRun>> {
-        let run = board.run();
+        let (run, commit) = (board.run(), &handover.commit);
         let job = board.check_of_merge(commit.clone());
         if run.checks().is_empty()
             && job.inherited.is_none()
@@ -142,14 +142,20 @@ impl Home {
         let worker =
             HostTools::for_checks(self, &repo.checkout().root, &run.settings, is_confined)?
                 .into_worker(self, run)?;
-        let checked = host_tools::runtime()?.block_on(worker.check(
-            &run.site(),
-            &job,
-            &CancellationToken::new(),
-        ))?;
-        let Checked::Ran { runs, .. } = checked else {
-            unreachable!("with no candidate there is no conflict")
+        let check = |job: &CheckJob| -> Result<Vec<CheckRun>> {
+            let (site, cancel) = (run.site(), CancellationToken::new());
+            match host_tools::runtime()?.block_on(worker.check(&site, job, &cancel))? {
+                Checked::Ran { runs, .. } => Ok(runs),
+                _ => unreachable!("with no candidate there is no conflict"),
+            }
         };
+        let mut runs = check(&job)?;
+        // A test that the person's own later commits have turned red is not the run's fault.
+        if let Some(theirs) = handover.before.as_ref().filter(|it| **it != run.base)
+            && runs.iter().any(|run| run.result.stops_the_work() && run.tests.is_some())
+        {
+            runs = check(&CheckJob { reference: Reference::Commit(theirs.clone()), ..job })?;
+        }
         match runs.iter().find(|run| run.result.stops_the_work()) {
             Some(failed) => {
                 let problem = Problem::new(format!(

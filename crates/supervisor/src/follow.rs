@@ -12,7 +12,7 @@ use rota_workspace::Repo;
 
 use crate::forge::{self, Forge};
 use crate::lock::RunLock;
-use crate::pull_request::{Opened, describe};
+use crate::pull_request::{Opened, describe, follow_rewrite};
 use crate::{Error, Home, Result, clock};
 
 /// While this file is in a run's folder, whoever supervises the run follows its pull request too.
@@ -23,6 +23,8 @@ const FOLLOWER: &str = "follower";
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// A look takes six requests, so an idle follower makes 180 an hour, of the 5,000 that GitHub allows.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// A forge can refuse a push by mistake, but a hook or a rule will do so every time.
+const PUSH_RETRIES: u32 = 2;
 
 pub enum Turn {
     /// The run has work to do.
@@ -41,6 +43,7 @@ pub struct Follower {
     writers: HashMap<String, bool>,
     /// The commit that this process has last pushed.
     pushed: Option<CommitId>,
+    refused_pushes: u32,
     wait: Duration,
     /// What the person has yet to be shown.
     pub news: Vec<String>,
@@ -76,6 +79,7 @@ impl Follower {
             opened,
             writers: HashMap::new(),
             pushed: None,
+            refused_pushes: 0,
             wait: SHORTEST_WAIT,
             news: Vec::new(),
             _lock: lock,
@@ -90,7 +94,7 @@ impl Follower {
     pub fn turn(&mut self, home: &mut Home) -> Result<Turn> {
         let turn = match self.look(home) {
             Ok(Some(turn)) => {
-                self.wait = SHORTEST_WAIT;
+                (self.wait, self.refused_pushes) = (SHORTEST_WAIT, 0);
                 return Ok(turn);
             }
             Ok(None) | Err(Error::Supervised(_)) => Turn::Wait(self.wait),
@@ -100,6 +104,13 @@ impl Follower {
                     wait.as_secs()
                 ));
                 Turn::Wait(wait.max(SHORTEST_WAIT))
+            }
+            Err(error @ Error::Workspace(rota_workspace::Error::PushRefused(_)))
+                if self.refused_pushes < PUSH_RETRIES =>
+            {
+                self.refused_pushes += 1;
+                self.news.push(format!("{error}; it is tried again in {} s", self.wait.as_secs()));
+                Turn::Wait(self.wait)
             }
             // The network or the forge may be down for a while.
             Err(
@@ -198,12 +209,11 @@ impl Follower {
         repo: &Repo,
     ) -> Result<Option<Turn>> {
         let (remote, branch) = (self.opened.push_remote.clone(), board.run().branch.clone());
-        if let Some(theirs) = repo.fetch(&remote, &branch, true)? {
-            if repo.follow_rewrite(&theirs)? {
-                board.adopt_signed(theirs);
-            } else if self.take_in(board, repo, &format!("{remote}/{branch}"), &theirs)? {
-                return Ok(Some(Turn::Work));
-            }
+        if let Some(theirs) = repo.fetch(&remote, &branch, true)?
+            && !follow_rewrite(board, repo, &theirs)?
+            && self.take_in(board, repo, &format!("{remote}/{branch}"), &theirs)?
+        {
+            return Ok(Some(Turn::Work));
         }
         // The forge takes a moment to show a push.
         if self.pushed.as_ref() == Some(&board.run().tip) {

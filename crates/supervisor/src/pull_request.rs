@@ -2,8 +2,8 @@
 
 use rota_core::board::Board;
 use rota_core::forge::{Description, Following, PullState};
-use rota_core::text::inert;
-use rota_core::{Problem, RunId};
+use rota_core::text::{count, inert, some_of};
+use rota_core::{CommitId, Problem, RunId};
 use rota_workspace::{Repo, read_json, write_json};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,20 @@ impl Home {
                 opened.url
             ))));
         }
+        if repo.is_abandoned() {
+            warnings.push(format!(
+                "you have renamed or deleted {}, so it is pushed as the run left it, with no later commit of yours",
+                board.run().branch
+            ));
+        }
+        if let Some(Opened { push_remote, .. }) = &earlier
+            && let Some(theirs) = repo.fetch(push_remote, &board.run().branch, true)?
+            && follow_rewrite(&mut board, &repo, &theirs)?
+        {
+            warnings.push(format!(
+                "someone has rewritten the branch on {push_remote}, so the run goes on from their version"
+            ));
+        }
         if let Some(opened) =
             earlier.as_ref().filter(|_| pull.is_some_and(|pull| pull.state == PullState::Open))
         {
@@ -65,6 +79,14 @@ impl Home {
         }
 
         let route = repo.route(options.remote.as_deref(), options.base.as_deref())?;
+        let unpushed = repo.unpushed_start()?;
+        if !unpushed.is_empty() {
+            warnings.push(format!(
+                "the branch also has {} that the run started from and that you had not pushed: {}",
+                count(unpushed.len(), "commit"),
+                some_of(unpushed.iter().map(|subject| inert(subject)))
+            ));
+        }
         self.push(&mut board, &repo, &route.push_remote)?;
         let fork = route
             .push_repository
@@ -125,6 +147,15 @@ impl Home {
     pub(crate) fn save_opened(&self, run: &str, opened: &Opened) -> Result<()> {
         Ok(write_json(&self.run_folder(run).join(FILE), opened)?)
     }
+}
+
+/// Goes on from `theirs` if that is a rewritten version of what the run pushed. Returns whether it is.
+pub(crate) fn follow_rewrite(board: &mut Board, repo: &Repo, theirs: &CommitId) -> Result<bool> {
+    let is_rewritten = repo.follow_rewrite(theirs)?;
+    if is_rewritten {
+        board.adopt_rewrite(theirs.clone(), repo.base_below(theirs)?);
+    }
+    Ok(is_rewritten)
 }
 
 /// Brings Rota's parts of the pull request's text up to date.

@@ -208,6 +208,7 @@ impl Started {
             // A question is about the files as the person sees them.
             includes_dirty: request.includes_dirty || (!board.builds() && request.base.is_none()),
             ignored: ignored.clone(),
+            included: project.named_hook_scripts(),
         };
         let base = Repo::create(&home.repo_path(&id), &project.checkout, &start)?;
         project.skills.copy_to(&home.run_folder(&id).join("skills"))?;

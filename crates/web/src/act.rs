@@ -6,7 +6,7 @@ use std::process::Stdio;
 use rota_core::action::{self, ActionKind};
 use rota_core::board::{Board, Caller, Command, Task};
 use rota_core::plan::{Draft, TaskSpec};
-use rota_core::text::{head, inert};
+use rota_core::text::{head, inert, unix_lines};
 use rota_core::{Problem, RunId};
 use rota_supervisor::live::RunView;
 use rota_supervisor::{Error, Home, Result};
@@ -77,7 +77,7 @@ pub fn start(form: &StartForm) -> Result<Done> {
             .into_iter()
             .chain(form.yes.as_ref().map(|_| "--yes".to_owned())),
     );
-    new_run(arguments, &["--".to_owned(), form.text.replace("\r\n", "\n")])
+    new_run(arguments, &["--".to_owned(), unix_lines(&form.text)])
 }
 
 fn new_run(mut arguments: Vec<String>, last: &[String]) -> Result<Done> {
@@ -218,7 +218,7 @@ fn command_for(board: &Board, task: &Task, form: &ActionForm) -> Result<Command>
 fn review_text(form: &ActionForm) -> Result<String> {
     let comments: Vec<LineComment> = serde_json::from_str(form.comments.as_deref().unwrap_or("[]"))
         .map_err(std::io::Error::from)?;
-    let mut text = form.text.replace("\r\n", "\n");
+    let mut text = unix_lines(&form.text);
     for LineComment { file, first, last, quote, commit, text: comment } in comments {
         let lines = if first == last { first.to_string() } else { format!("{first}-{last}") };
         let version = if commit.is_empty() {

@@ -108,6 +108,7 @@ impl Worker {
         };
         let context = JobContext {
             hook_scripts: self.hook_scripts.clone(),
+            private_values: blocking(|| Ok(self.repo.private_values()?))?,
             web_cache: self.caches.join("web"),
             conversations: self.conversations.clone(),
             committed: &committed,

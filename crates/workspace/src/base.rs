@@ -22,6 +22,8 @@ pub struct Start<'a> {
     pub includes_dirty: bool,
     /// Ignore patterns, beside the project's own.
     pub ignored: Vec<String>,
+    /// Files that worktrees get even if git ignores them, beside those in `.worktreeinclude`.
+    pub included: Vec<PathBuf>,
 }
 
 pub struct Base {
@@ -116,7 +118,7 @@ impl Repo {
                 let message = if head.is_some() { "Uncommitted changes" } else { "Initial files" };
                 // A refusal must not stop a run, which may only be going to read these files.
                 let message =
-                    checkout.accepted_message(message).unwrap_or_else(|_| message.to_owned());
+                    checkout.accepted_message(message, "").unwrap_or_else(|_| message.to_owned());
                 repo.commit(&tree, &head.iter().collect::<Vec<_>>(), &message)?
             }
         };
@@ -184,7 +186,9 @@ impl Repo {
                     .filter_map(|file| fs::read_to_string(file).ok()),
             );
             ignored.extend(
-                self.copy_included()?.iter().map(|path| crate::worktree::ignore_pattern(path)),
+                self.copy_included(&start.included)?
+                    .iter()
+                    .map(|path| crate::worktree::ignore_pattern(path)),
             );
         }
         fs::write(self.path.join("info/exclude"), ignored.join("\n") + "\n")?;
@@ -232,19 +236,18 @@ impl Repo {
         Ok((git, tree, nested.iter().map(|path| path.display().to_string()).collect()))
     }
 
-    /// Keeps the files that `.worktreeinclude` names and git ignores, such as `.env.local`.
-    fn copy_included(&self) -> Result<Vec<PathBuf>> {
-        let checkout = &self.origin.checkout;
-        if !checkout.root.join(".worktreeinclude").is_file() {
-            return Ok(Vec::new());
+    /// Keeps the files that git ignores, of `others` and of those that `.worktreeinclude` names,
+    /// such as `.env.local`.
+    fn copy_included(&self, others: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (checkout, mut named) = (&self.origin.checkout, others.to_vec());
+        if checkout.root.join(".worktreeinclude").is_file() {
+            let list =
+                ["ls-files", "-z", "--others", "--ignored", "--exclude-from=.worktreeinclude"];
+            named.extend(checkout.git().paths(&list)?);
         }
-        let mut named = checkout.git().paths(&[
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-from=.worktreeinclude",
-        ])?;
+        if named.is_empty() {
+            return Ok(named);
+        }
         named.retain(|path| !path.iter().any(|part| is_installed_folder(&part.to_string_lossy())));
         let ignored =
             checkout.git().input_paths(named).output(&["check-ignore", "-z", "--stdin"])?.stdout;

@@ -78,6 +78,13 @@ impl Repo {
         Ok(self.audit(from, to, |_, _, _| Ok(()))?.changes)
     }
 
+    /// The old and the new path of each file that git takes for moved.
+    pub fn moves(&self, from: &str, to: &str) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let search = ["diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", from, to];
+        let fields = self.git().paths(&search)?;
+        Ok(fields.chunks_exact(3).map(|entry| (entry[1].clone(), entry[2].clone())).collect())
+    }
+
     /// `inspect` gets each file that is written, with the lines that are added to it.
     pub(crate) fn audit(
         &self,
@@ -99,17 +106,24 @@ impl Repo {
                     && file.old.is_some_and(|old| !written.contains(&old.id)),
                 ..FileChange::default()
             };
-            let mut added = String::new();
+            let (mut added, mut removed) = (String::new(), Vec::new());
             changed_lines(&objects, file, |line| {
                 let text = String::from_utf8_lossy(line.content());
                 if line.origin() == '+' {
                     change.added += 1;
                     added += &text;
                 } else {
-                    change.removed += 1;
-                    change.removes_assertions |= ASSERTIONS.iter().any(|sign| text.contains(sign));
+                    removed.push(text.into_owned());
                 }
             })?;
+            // A last line that has only gained its line end is unchanged.
+            let is_kept = |last: &mut String| added.lines().any(|line| line == last);
+            if removed.pop_if(is_kept).is_some() {
+                change.added -= 1;
+            }
+            change.removed = removed.len() as _;
+            change.removes_assertions =
+                removed.iter().any(|line| ASSERTIONS.iter().any(|sign| line.contains(sign)));
             for marker in MARKERS.find_iter(&added) {
                 if !self.has_text(from, marker.as_str())? {
                     audit.marked.push(change.path.clone());

@@ -1,6 +1,9 @@
 //! What the person's repository says about how it is worked on.
 
-use rota_core::text::{decode, headline};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use rota_core::text::{decode, headline, is_test_path};
 use rota_core::{CommitId, message};
 
 use crate::{Checkout, Error, Result};
@@ -33,11 +36,11 @@ impl Checkout {
         Ok(inside.map(|folder| folder.to_string_lossy().into_owned()))
     }
 
-    /// `message` as the person's `commit-msg` hook leaves it. One of Rota's own that is refused is tried
-    /// again in the style that such hooks mostly want.
-    pub fn accepted_message(&self, message: &str) -> Result<String> {
+    /// The first of the [`message::wordings`] that the person's `commit-msg` hook passes, as the hook leaves it.
+    pub fn accepted_message(&self, message: &str, example: &str) -> Result<String> {
         self.put_to_hook(message).or_else(|refusal| {
-            self.put_to_hook(&message::conventional("chore", message)).or(Err(refusal))
+            let mut others = message::wordings(message, example).into_iter().skip(1);
+            others.find_map(|other| self.put_to_hook(&other).ok()).ok_or(refusal)
         })
     }
 
@@ -61,6 +64,15 @@ impl Checkout {
             return Err(Error::RefusedMessage { subject: headline(message, 80), said });
         }
         Ok(fs_err::read_to_string(file.path())?)
+    }
+
+    /// Each tracked `.claude/skills` below the top of the checkout.
+    pub fn nested_skill_folders(&self) -> BTreeSet<PathBuf> {
+        let search = ["ls-files", "-z", "--", "*/.claude/skills/*/SKILL.md"];
+        let files = self.git().paths(&search).unwrap_or_default();
+        let folders = files.iter().filter_map(|file| file.parent()?.parent());
+        let of_projects = folders.filter(|folder| !is_test_path(&folder.to_string_lossy()));
+        of_projects.map(|folder| self.root.join(folder)).collect()
     }
 
     /// The text that the repository starts each pull request with.

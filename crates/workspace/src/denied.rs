@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use rota_core::ecosystem::output::Sources;
 use rota_core::policy::Paths;
 use rota_sandbox::files::put;
 
@@ -13,8 +14,8 @@ const STAND_IN: &[u8] = b"The user's settings keep agents from this file.\n";
 const SHORTEST_REPLACED_BYTES: usize = rota_core::secrets::SHORTEST;
 
 impl Worktree {
-    /// Returns the paths for the sandbox to close. What lies in an untracked folder stays open,
-    /// since installed packages hold files such as `cacert.pem`, and tools need those.
+    /// Returns the paths for the sandbox to close. An untracked folder is closed only if it is denied
+    /// whole and is no tool's, since tools need their output and packages, with files such as `cacert.pem`.
     pub fn hide_denied(&self, repo: &Repo, denied: &Paths) -> Result<Vec<PathBuf>> {
         if denied.patterns().is_empty() {
             return Ok(Vec::new());
@@ -22,9 +23,15 @@ impl Worktree {
         let is_denied = |path: &PathBuf| denied.contains(&path.to_string_lossy());
         let git = self.git(repo);
         let mut paths = git.paths(&["ls-files", "-z", "--others", "--directory"])?;
-        paths.retain(|path| !crate::git::is_folder(path));
+        let is_closed = |path: &PathBuf| {
+            if !crate::git::is_folder(path) {
+                return is_denied(path);
+            }
+            let any_file = path.join("\0");
+            is_denied(&any_file) && !Sources::new(&[]).explain(&any_file.to_string_lossy(), false)
+        };
         paths.extend(repo.included_files());
-        paths.retain(is_denied);
+        paths.retain(is_closed);
 
         // Each entry is `MODE OBJECT STAGE\tPATH`.
         let (mut tracked, mut hidden, mut open) = (Vec::new(), HashSet::new(), HashSet::new());

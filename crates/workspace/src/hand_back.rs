@@ -1,7 +1,7 @@
 //! Merges a run's work into the person's checkout. All that can fail is done first, elsewhere.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
 use rota_core::CommitId;
 use rota_core::config::MergeStyle;
@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use crate::changes::differences;
 use crate::git::Git;
 use crate::left_out::is_behind_no_link;
+use crate::remotes::short;
 use crate::{Error, Repo, Result};
 
 /// The tip that was last handed back.
@@ -151,7 +152,9 @@ impl Repo {
             Some(before) if style == MergeStyle::Merge && !self.needs_replay(before, &tip)? => {
                 self.merge_into(before, &tip, true)?
             }
-            Some(before) => self.put_on_top(before, &tip, style, squash_message)?,
+            Some(before) => {
+                self.put_on_top(&self.caught_up(before, &tip)?, &tip, style, squash_message)?
+            }
         };
         if before.as_ref() == Some(&commit) {
             self.set_ref(MERGED, &tip)?;
@@ -172,7 +175,25 @@ impl Repo {
         let tree = self.merged_tree(&self.with_base_as_parent(before)?, tip, is_repository)?;
         let message =
             format!("Merge branch '{}'\n\nRota-Run: {}\n", self.origin.branch, self.origin.run);
-        self.commit(&tree, &[before, tip], &self.checkout().accepted_message(&message)?)
+        let message = self.checkout().accepted_message(&message, &self.last_subject()?)?;
+        self.commit(&tree, &[before, tip], &message)
+    }
+
+    /// `before`, or the later commit of its upstream that a sync has taken in. A squash or a copy
+    /// would otherwise pass other people's commits off as the run's.
+    fn caught_up(&self, before: &CommitId, tip: &CommitId) -> Result<CommitId> {
+        let checkout = self.checkout();
+        let upstream = checkout
+            .current_branch()?
+            .and_then(|branch| checkout.upstream_of(&format!("refs/heads/{branch}")));
+        let Some(upstream) = upstream else { return Ok(before.clone()) };
+        let Some(theirs) = checkout.git().commit_of(&upstream)? else { return Ok(before.clone()) };
+        match self.last_synced(&theirs, tip)? {
+            Some(synced) if self.is_ancestor(&synced, before)? => Ok(before.clone()),
+            Some(synced) if self.is_ancestor(before, &synced)? => Ok(synced),
+            Some(_) => Err(Error::Behind(short(&upstream).to_owned())),
+            None => Ok(before.clone()),
+        }
     }
 
     /// The run's work as commits on `before`: copies of its own, or one for all.
@@ -334,14 +355,26 @@ impl Repo {
     fn ensure_nothing_in_the_way(&self, git: &Git, from: &CommitId, to: &CommitId) -> Result<()> {
         // `read-tree` would overwrite a file that is ignored.
         let root = &self.checkout().root;
-        let is_file = |path: &PathBuf| {
-            let file = root.join(path);
-            is_behind_no_link(&file) && file.symlink_metadata().is_ok_and(|file| !file.is_dir())
-        };
-        let mut taken = differences(&self.objects()?, from, to)?;
-        taken.retain(|file| file.old.is_none() && is_file(&file.path));
+        let changes = differences(&self.objects()?, from, to)?;
+        let tracked: HashSet<PathBuf> =
+            changes.iter().filter(|it| it.old.is_some()).map(|it| root.join(&it.path)).collect();
+        let mut taken = BTreeSet::new();
+        for new in changes.iter().filter(|it| it.old.is_none()).map(|it| root.join(&it.path)) {
+            // Where a folder becomes a file, all that is in the folder goes.
+            let below = walkdir::WalkDir::new(&new).follow_root_links(false).into_iter().flatten();
+            let files = below.filter(|it| !it.file_type().is_dir()).map(|it| it.into_path());
+            // Where a file becomes a folder, that file goes.
+            let above = new.ancestors().skip(1).take_while(|path| path != root);
+            let above = above.filter(|path| path.symlink_metadata().is_ok_and(|it| !it.is_dir()));
+            for file in files.chain(above.map(Path::to_owned)) {
+                if is_behind_no_link(&file) && !tracked.contains(&file) {
+                    taken.insert(file);
+                }
+            }
+        }
         if !taken.is_empty() {
-            return Err(Error::InTheWay(some_of(taken.iter().map(|file| file.path.display()))));
+            let names = taken.iter().map(|file| file.strip_prefix(root).unwrap_or(file).display());
+            return Err(Error::InTheWay(some_of(names)));
         }
         git.output(&["update-index", "-q", "--refresh"])?;
         git.run(&["read-tree", "-m", "-u", "--dry-run", from, to]).map_err(|error| match error {

@@ -25,6 +25,15 @@ pub(crate) struct Hazards<'a> {
 }
 
 impl Repo {
+    /// The secrets in the person's ignored files that agents can read.
+    pub fn private_values(&self) -> Result<Vec<String>> {
+        let mut values = Vec::new();
+        for (_, bytes) in Hazards::new(self, &self.origin.base)?.private {
+            values.extend(secrets::values_in(&decode(&bytes).0).into_iter().map(str::to_owned));
+        }
+        Ok(values)
+    }
+
     /// What `to` adds that should not reach a branch unseen.
     pub fn hazards(&self, from: &str, to: &str) -> Result<Vec<String>> {
         let mut hazards = Hazards::new(self, from)?;

@@ -97,6 +97,10 @@ pub enum Error {
     LocalBase { branch: String, remote: String },
     #[error("someone has rewritten {0} on the remote, and the run has commits on the old version")]
     Rewritten(String),
+    #[error("the push was refused: {0}")]
+    PushRefused(Box<Self>),
+    #[error("the run has taken in commits of {0} that your branch lacks")]
+    Behind(String),
     #[error("others have pushed to {branch}")]
     OthersCommits { branch: String, commit: rota_core::CommitId },
     #[error("{branch} has commits of yours that conflict with the run's later work")]
@@ -129,7 +133,9 @@ impl rota_core::Advice for Error {
             Self::NoGit(_) | Self::OldGit(_) => format!("install git {} or later", git::OLDEST),
             Self::Conflict { can_sync: true, .. } => "nothing was changed; `rota sync` has an agent resolve that".to_owned(),
             Self::RefusedMessage { .. } => "nothing was changed; give a message with `rota merge --squash --message TEXT`, or use `--rebase`".to_owned(),
-            Self::Rewritten(branch) => format!("nothing was pushed; rebase {branch} onto theirs and push it, then run `rota pr --follow`"),
+            Self::Rewritten(branch) => format!("nothing was pushed; rebase {branch} onto theirs and push it, then run `rota pr` again"),
+            Self::PushRefused(_) => "nothing was pushed; fix that, then run `rota pr` again".to_owned(),
+            Self::Behind(_) => "nothing was changed; pull first, then merge again".to_owned(),
             Self::BadBranch(..) => "give another name with `--branch`, or in the config's `branch`".to_owned(),
             Self::NoRemote(remotes) if remotes.is_empty() => "add one with `git remote add origin URL`".to_owned(),
             Self::NoRemote(remotes) => format!("name one with `--remote`: {}", some_of(remotes)),

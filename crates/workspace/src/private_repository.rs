@@ -3,6 +3,7 @@
 //! Git would run that repository's hooks and settings, so Rota only looks at its files and copies
 //! them. Nothing in it can land.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
@@ -11,6 +12,7 @@ use rota_core::JobId;
 use rota_core::job::SetAside;
 use rota_sandbox::files::{put, resolve, vacate};
 
+use crate::git::Git;
 use crate::left_out::KEPT_FILES;
 use crate::repo::object_format;
 use crate::{Repo, Result, Unsaved, Worktree};
@@ -53,6 +55,38 @@ impl Worktree {
         Ok(kept)
     }
 
+    /// Follows what the agent has told git about ignored files. One that it has stopped tracking
+    /// leaves the commit. One that it has added by force is meant to land, so it is kept.
+    pub(crate) fn follow_staging(&self, git: &Git, unsaved: &Unsaved) -> Result<()> {
+        let index = self.git_view().join("index");
+        if resolve(&index) != index || !index.is_file() || unsaved.is_older(&index) {
+            return Ok(());
+        }
+        let list = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+        // An index that git cannot read says nothing.
+        let Ok(theirs) = git.clone().env("GIT_INDEX_FILE", &index).paths(&list) else {
+            return Ok(());
+        };
+        let (ours, theirs) = (BTreeSet::from_iter(git.paths(&list)?), BTreeSet::from_iter(theirs));
+        let is_inside =
+            |path: &&PathBuf| path.components().all(|it| matches!(it, Component::Normal(_)));
+        for added in theirs.difference(&ours).filter(is_inside) {
+            self.intend(&added.to_string_lossy())?;
+        }
+        let dropped: Vec<&PathBuf> = ours.difference(&theirs).collect();
+        if !dropped.is_empty() {
+            git.input_paths(dropped).run(&["update-index", "--force-remove", "-z", "--stdin"])?;
+        }
+        Ok(())
+    }
+
+    /// Whether `folder` is a second checkout of the job's repository, made by `git worktree add`.
+    pub(crate) fn is_second_checkout(&self, folder: &Path) -> bool {
+        let link = read(&self.tree().join(folder).join(".git")).unwrap_or_default();
+        let target = link.strip_prefix("gitdir: ").map(Path::new);
+        target.is_some_and(|target| target.starts_with(self.git_view().join("worktrees")))
+    }
+
     /// Gives a task its earlier stash and branches back. False if there is no copy here.
     pub(crate) fn give_repository_back(&self, repo: &Repo, aside: &SetAside) -> Result<bool> {
         // On a fleet, the path has come from another machine.
@@ -79,8 +113,8 @@ impl Worktree {
 
 /// `folder` is the repository's place in the project.
 fn keep(repo: &Repo, unsaved: &Unsaved, view: &Path, folder: &Path) -> Result<Option<SetAside>> {
-    let (has_stash, has_commits) = (has_stash(view), has_other_commits(repo, view)?);
-    if !has_stash && !has_commits {
+    let (has_stash, others) = (has_stash(view), other_commits(repo, view)?);
+    if !has_stash && others.is_empty() {
         return Ok(None);
     }
     let copy = place(unsaved.job, folder);
@@ -96,6 +130,9 @@ fn keep(repo: &Repo, unsaved: &Unsaved, view: &Path, folder: &Path) -> Result<Op
     put(&kept, "config", config)?;
     put(&kept, "HEAD", format!("{}\n", unsaved.base))?;
     put(&kept, "refs/.keep", "")?;
+    for (branch, tip) in others {
+        put(&kept, &branch, format!("{tip}\n"))?;
+    }
     let objects = repo.path.join("objects");
     put(&kept, "objects/info/alternates", objects.as_os_str().as_encoded_bytes())?;
     if let Some(newest) = read(&view.join(STASH_LOG)).as_deref().and_then(newest_stash) {
@@ -132,20 +169,34 @@ fn has_stash(view: &Path) -> bool {
     read(&view.join(STASH_LOG)).is_some_and(|log| !log.is_empty())
 }
 
-/// Whether a branch that is not checked out ends in a commit that the agent has made.
-fn has_other_commits(repo: &Repo, view: &Path) -> Result<bool> {
-    let head = read(&view.join("HEAD")).unwrap_or_default();
-    let current = head.strip_prefix("ref: ").map(|name| view.join(name));
-    let current = current.and_then(|file| read(&file)).unwrap_or(head);
-    let branches = files_below(view, "refs/heads").filter_map(|name| read(&view.join(name)));
-    for tip in branches.filter(|tip| *tip != current) {
-        let objects = repo.objects()?;
-        let id = git2::Oid::from_str_ext(&tip, objects.object_format());
-        if id.is_ok_and(|id| objects.find_commit(id).is_err()) {
-            return Ok(true);
+/// The commits that the agent has made and then moved away from, by the full name of their branch.
+fn other_commits(repo: &Repo, view: &Path) -> Result<BTreeMap<String, String>> {
+    let mut tips = BTreeMap::new();
+    for line in read(&view.join("packed-refs")).unwrap_or_default().lines() {
+        tips.extend(line.split_once(' ').map(|(tip, name)| (name.to_owned(), tip.to_owned())));
+    }
+    for name in files_below(view, "refs/heads") {
+        tips.extend(read(&view.join(&name)).map(|tip| (name.display().to_string(), tip)));
+    }
+    // Only the log of `HEAD` knows of a commit that was made on no branch.
+    for line in read(&view.join("logs/HEAD")).unwrap_or_default().lines() {
+        let left = line.split(' ').next().unwrap_or_default();
+        if line.contains(&format!("\tcheckout: moving from {left} ")) {
+            tips.insert(format!("refs/heads/detached-{left}"), left.to_owned());
         }
     }
-    Ok(false)
+    let head = read(&view.join("HEAD")).unwrap_or_default();
+    let current =
+        head.strip_prefix("ref: ").and_then(|name| tips.get(name)).unwrap_or(&head).clone();
+    let objects = repo.objects()?;
+    tips.retain(|name, tip| {
+        let id = git2::Oid::from_str_ext(tip, objects.object_format());
+        name.starts_with("refs/heads/")
+            && git2::Reference::is_valid_name(name)
+            && *tip != current
+            && id.is_ok_and(|id| objects.find_commit(id).is_err())
+    });
+    Ok(tips)
 }
 
 /// The files that hold commits and name them. None of them can make git run anything.

@@ -147,7 +147,9 @@ impl Repo {
             {
                 Error::OthersCommits { branch: self.origin.branch.clone(), commit: theirs }
             }
-            _ => error,
+            // The remote can be reached, so it or a hook has said no.
+            Ok(_) => Error::PushRefused(Box::new(error)),
+            Err(_) => error,
         })?;
         self.set_ref(PUSHED, &self.tip()?)
     }
@@ -182,6 +184,26 @@ impl Repo {
         self.replace_tip(&tip, theirs)?;
         self.set_ref(PUSHED, theirs)?;
         Ok(true)
+    }
+
+    /// The commit that the run's first one stands on, in a history that someone has rewritten.
+    pub fn base_below(&self, tip: &CommitId) -> Result<Option<CommitId>> {
+        let of_run = format!("--grep=Rota-Run: {}", self.origin.run);
+        let options = ["--first-parent", "--format=%P", "--fixed-strings", &of_run];
+        let parents = self.log(&options, tip, &[&self.origin.base])?;
+        Ok(parents.lines().next_back().and_then(|line| line.split(' ').next()).map(CommitId::from))
+    }
+
+    /// The subjects of the commits that the run started from, and that no remote is known to have.
+    pub fn unpushed_start(&self) -> Result<Vec<String>> {
+        let git = self.checkout().git();
+        let Some(head) = &self.origin.head else { return Ok(Vec::new()) };
+        if git.text(&["for-each-ref", "--count=1", "refs/remotes"])?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let log =
+            git.text(&["log", "--no-show-signature", "--format=%s", head, "--not", "--remotes"])?;
+        Ok(log.lines().map(str::to_owned).collect())
     }
 
     /// Whether the person has commits on the run's branch that neither the run nor `pushed` has.

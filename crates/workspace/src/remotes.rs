@@ -138,21 +138,24 @@ impl Repo {
             .into_iter()
             .chain(checkout.upstream_of(&source).and_then(|it| on_remote(&it)))
             .collect();
-        let is_fetched = |name: &&String| {
-            git.commit_of(&format!("refs/remotes/{remote}/{name}")).is_ok_and(|it| it.is_some())
+        // A branch that was fetched may have been deleted since, so the remote itself is asked.
+        let refs: Vec<String> = names.iter().map(|name| format!("refs/heads/{name}")).collect();
+        let mut arguments = vec!["ls-remote", "--heads", "--", remote];
+        arguments.extend(refs.iter().map(String::as_str));
+        let Ok(listed) = git.text(&arguments) else {
+            // The forge will say whether it has the branch.
+            let is_fetched = |name: &&String| {
+                git.commit_of(&format!("refs/remotes/{remote}/{name}")).is_ok_and(|it| it.is_some())
+            };
+            return Ok(Some(names.iter().find(is_fetched).unwrap_or(&own).clone()));
         };
-        if let Some(name) = names.iter().find(is_fetched) {
-            return Ok(Some(name.clone()));
-        }
-        // If the remote cannot be asked, the forge will say whether it has the branch.
-        let listed =
-            git.text(&["ls-remote", "--heads", "--", remote, &format!("refs/heads/{own}")]);
-        match listed {
-            Ok(listed) if listed.is_empty() && git.commit_of(&source)?.is_none() => Ok(None),
-            Ok(listed) if listed.is_empty() => {
-                Err(Error::LocalBase { branch: own, remote: remote.to_owned() })
-            }
-            _ => Ok(Some(own)),
+        let is_listed = |name: &&String| {
+            listed.lines().any(|line| line.ends_with(&format!("\trefs/heads/{name}")))
+        };
+        match names.iter().find(is_listed) {
+            Some(name) => Ok(Some(name.clone())),
+            None if git.commit_of(&source)?.is_none() => Ok(None),
+            None => Err(Error::LocalBase { branch: own, remote: remote.to_owned() }),
         }
     }
 

@@ -103,6 +103,16 @@ impl Repo {
         Ok(commits.find(|(_, own)| *own == task).map(|(commit, _)| commit.to_owned()))
     }
 
+    /// The subject of the latest commit on the run's branch that is no merge.
+    pub fn last_subject(&self) -> Result<String> {
+        self.log(&["-1", "--first-parent", "--no-merges", "--format=%s"], &self.tip()?, &[])
+    }
+
+    /// The messages of `commit` and of the run's commits before it.
+    pub fn messages(&self, commit: &CommitId) -> Result<String> {
+        self.log(&["--format=%B"], commit, &[&format!("{}^@", self.origin.base)])
+    }
+
     /// The tasks that `theirs` has as other commits than the run's: copied, signed or amended.
     fn copied_tasks(&self, theirs: &CommitId, tip: &CommitId) -> Result<HashSet<String>> {
         let of_run = format!("--grep=Rota-Run: {}", self.origin.run);
@@ -136,7 +146,7 @@ impl Repo {
     }
 
     /// The history of `tip`, less that of `known`.
-    fn log(&self, options: &[&str], tip: &str, known: &[&str]) -> Result<String> {
+    pub(crate) fn log(&self, options: &[&str], tip: &str, known: &[&str]) -> Result<String> {
         self.git().text(&[&["log"], options, &[tip, "--not"], known].concat())
     }
 

@@ -22,9 +22,10 @@ impl Repo {
         let git = checkout.git();
         let mut range = vec!["rev-list", "--reverse", "--topo-order", "--parents", tip, "--not"];
         range.extend(known.into_iter().chain(&self.origin.head).map(CommitId::as_str));
-        // What a sync has taken in is other people's.
+        // What is published, on the branch that the run came from or taken in by a sync stays as it is.
         let synced = format!("--glob={}", self.pin("synced"));
-        range.push(&synced);
+        let source = self.source().and_then(|source| git.commit_of(&source).ok()?);
+        range.extend(["--remotes", &synced].into_iter().chain(source.as_deref()));
         for line in git.text(&range)?.lines() {
             let mut ids = line.split(' ').map(CommitId::from);
             let Some(commit) = ids.next() else { continue };

@@ -199,6 +199,7 @@ impl<'a> Capture<'a> {
             self.save_submodule(position, submodule)?;
         }
         let writer = self.writer(worktree.git(repo), worktree.index(), Path::new(""))?;
+        worktree.follow_staging(&writer.git, unsaved)?;
         let mut edited = worktree.hash_made(repo)?;
         edited.retain(|path, hash| unsaved.made.get(path) != Some(hash));
         if !edited.is_empty() {
@@ -294,6 +295,16 @@ impl<'a> Capture<'a> {
                 "{path} is a repository of its own, whose files are saved only when the job ends"
             );
             self.set_aside.push(SetAside { path, note, is_left_out: true, copy: None });
+            return Ok(false);
+        }
+        if self.worktree.is_second_checkout(nested) {
+            let copy = self.repo.keeping_place(self.unsaved.job, Path::new(&path))?;
+            copy_tree(&self.worktree.tree().join(nested), &copy, false)?;
+            let note = format!(
+                "{path} is a second checkout, which did not land; it is kept in {}",
+                copy.display()
+            );
+            self.set_aside.push(SetAside { path, note, is_left_out: false, copy: None });
             return Ok(false);
         }
         let to = self.repo.keeping_place(self.unsaved.job, &nested.join("dot-git"))?;

@@ -211,3 +211,35 @@ fn a_change_to_ci_is_not_pushed_and_a_failure_gets_three_rounds() {
     world.rota(&["resume"]).expect(1).says("after three rounds");
     assert_eq!(world.landed_tasks(), ["a", "ci", "ci-2", "ci-3"]);
 }
+
+#[test]
+fn a_follower_goes_on_from_a_rewritten_branch_and_pushes_no_private_commit() {
+    let mut world = World::new(writers(&["a"]));
+    let _forge = forge(&mut world, &json!({ "jobs": {}, "log": "" }));
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    world.rota(&["pr"]).expect(0);
+    fetch_from_folder(&world);
+    let branch = world.branch();
+    let remote_tip = || world.sh(&format!("git -C ../remote rev-parse {branch}"));
+
+    world.sh(&format!(
+        "git clone -qb {branch} ../remote ../other; cd ../other
+         echo rewritten > a.txt; git commit -qa --amend -m Rewritten; git push -qf"
+    ));
+    let rewritten = remote_tip();
+    let follower = world.spawn(&["pr", "--follow"]);
+    wait_until("the run has their version", || world.git(&["rev-parse", &branch]) == rewritten);
+    follower.signal(Signal::KILL);
+    follower.wait();
+
+    world.sh(&format!(
+        "git switch -q {branch}; touch private.txt; git add .; git commit -qm Private; git switch -q main"
+    ));
+    world.rota(&["pr", "--follow", "--detach"]).expect(0);
+    let log = format!("{}/detached.log", world.status()["folder"].as_str().unwrap());
+    wait_until("the follower says why it waits", || {
+        std::fs::read_to_string(&log).is_ok_and(|log| log.contains("since you have commits"))
+    });
+    world.rota(&["stop"]).expect(0);
+    assert_eq!(remote_tip(), rewritten);
+}

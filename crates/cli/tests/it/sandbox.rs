@@ -2,8 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -80,7 +79,11 @@ fn holds(kind: &str, is_root: bool) {
     world.write("../home/.ssh/key", "PRIVATE-TEXT");
     world.write("../outside/file", "before");
     let _by_path = UnixListener::bind(world.top.join("outside/socket")).unwrap();
-    let _by_name = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&top).unwrap()).unwrap();
+    #[cfg(target_os = "linux")]
+    let _by_name = {
+        use std::os::{linux::net::SocketAddrExt, unix::net::SocketAddr};
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&top).unwrap()).unwrap()
+    };
     let connect = |address: &str| {
         format!("python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{address}\")'")
     };

@@ -273,7 +273,10 @@ impl Board {
             Ending::Yielded => {}
             Ending::Text(_) => {
                 task.agent_mut().notes.push(prompt::REMINDER.to_owned());
-                self.hold(index, HoldKind::Failed, format!("the {who} ended without a report"));
+                // A planner may find a brief that gets further.
+                let is_replanned = self.planning().may_replan(index, &HoldKind::Trouble);
+                let kind = if is_replanned { HoldKind::Trouble } else { HoldKind::Failed };
+                self.hold(index, kind, format!("the {who} ended without a report"));
             }
             Ending::Failed(cause) => self.hold(index, HoldKind::Failed, cause),
             Ending::Exhausted(limit) => {

@@ -154,6 +154,18 @@ impl Board {
         self.run.tip = tip;
     }
 
+    /// Follows the branch to someone's rewritten version, whose changes count from `base`.
+    pub fn adopt_rewrite(&mut self, tip: CommitId, base: Option<CommitId>) {
+        self.notice(format!(
+            "going on from {}, since someone has rewritten the branch",
+            tip.short()
+        ));
+        self.run.tip = tip;
+        if let Some(base) = base {
+            self.run.base = base;
+        }
+    }
+
     /// Puts something that the person should know on record.
     pub fn notice(&mut self, text: String) {
         self.emit(None, Kind::Notice { text });

@@ -27,8 +27,10 @@ impl Planning<'_> {
     pub fn may_replan(&self, index: TaskIndex, kind: &HoldKind) -> bool {
         let task = &self.tasks[index];
         let planner = task.parent.as_ref().and_then(|id| self.tasks.get(id));
-        matches!(kind, HoldKind::Blocked | HoldKind::Trouble | HoldKind::Dispute)
-            && task.kind == TaskKind::Work
+        matches!(
+            kind,
+            HoldKind::Blocked | HoldKind::Trouble | HoldKind::Dispute | HoldKind::NoChange
+        ) && task.kind == TaskKind::Work
             && planner.is_some_and(|planner| planner.kind == TaskKind::Plan)
             && self.run.goal.replans < MAX_REPLANS
     }

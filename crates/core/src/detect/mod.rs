@@ -45,7 +45,7 @@ const ASIDES: [&str; 16] = [
     "node_modules",
 ];
 
-/// A project in one of these folders counts even beside a project at the top.
+/// Beside a project at the top, one in these folders counts even if it has no tests.
 const PARTS: [&str; 9] =
     ["frontend", "backend", "client", "server", "web", "ui", "api", "app", "src-tauri"];
 
@@ -97,11 +97,13 @@ pub fn detect_with_problems(files: &dyn Files, folder: &str) -> (Detected, Vec<P
 
 /// Whether any file in `folder` looks like a test.
 pub fn has_test_files(files: &dyn Files, folder: &str) -> bool {
+    has_tests_in(&Folder::new(files, folder))
+}
+
+fn has_tests_in(folder: &Folder<'_>) -> bool {
     let is_code =
         |path: &str| path.rsplit_once('.').is_some_and(|(_, ending)| CODE.contains(&ending));
-    Folder::new(files, folder)
-        .paths()
-        .any(|path| is_code(path) && (is_test_path(path) || path.starts_with("t/")))
+    folder.paths().any(|path| is_code(path) && (is_test_path(path) || path.starts_with("t/")))
 }
 
 /// The text of each file that a package manager reads.
@@ -132,7 +134,32 @@ pub fn setup_inputs(files: &dyn Files, folder: &str) -> Option<Manifests> {
     let present: Vec<_> = projects.iter().flat_map(|(_, project)| kinds(project)).collect();
     let mut manifests = manifests(files);
     manifests.retain(|path, _| present.iter().any(|kind| kind.reads(path)));
-    present.iter().all(|kind| (kind.reads_only_manifests)(&manifests)).then_some(manifests)
+    if !present.iter().all(|kind| (kind.reads_only_manifests)(&manifests)) {
+        return None;
+    }
+    for path in needed_files(&Folder::new(files, folder), &manifests) {
+        manifests.entry(path).or_default();
+    }
+    Some(manifests)
+}
+
+/// The files that an install may need to find, whatever is in them: those that a manifest names,
+/// licences, and the marks of Python's packages near the top.
+fn needed_files(top: &Folder<'_>, manifests: &Manifests) -> Vec<String> {
+    let texts = manifests.iter().filter(|(path, _)| file_name(path) == "pyproject.toml");
+    let quoted = texts.flat_map(|(_, text)| text.split(['"', '\'']));
+    let named: BTreeSet<String> = quoted.map(|word| file_name(word).replace('-', "_")).collect();
+    let is_needed = |path: &&str| {
+        let name = file_name(path).replace('-', "_");
+        let is_near_top = path.matches('/').count() <= 2;
+        named.contains(name.strip_suffix(".py").unwrap_or(&name))
+            || (is_near_top && (name == "__init__.py" || name.starts_with("LICEN")))
+    };
+    if named.is_empty() {
+        Vec::new()
+    } else {
+        top.paths().filter(is_needed).map(str::to_owned).collect()
+    }
 }
 
 /// The ecosystems that have a manifest in the folder.
@@ -156,17 +183,21 @@ fn projects<'a>(top: &Folder<'a>) -> Vec<(String, Folder<'a>)> {
     let own: Vec<&str> = kinds(top).filter(|_| is_project).map(|kind| kind.name).collect();
     let is_covered = |project: &Folder<'_>| {
         let has_own_lock = project.names().any(ecosystem::is_lockfile);
-        !has_own_lock && kinds(project).all(|kind| own.contains(&kind.name))
+        !has_own_lock && kinds(project).all(|kind| !kind.stands_alone && own.contains(&kind.name))
     };
     let mut projects: Vec<(String, Folder<'a>)> = Vec::new();
-    for path in folders.into_iter().filter(|path| own.is_empty() || PARTS.contains(path)) {
+    let is_tested =
+        |project: &Folder<'_>| has_tests_in(project) && commands_of(project).has_tests();
+    let counts =
+        |path: &&str| own.is_empty() || PARTS.contains(path) || is_tested(&top.child(path));
+    for path in folders.into_iter().filter(|path| !is_covered(&top.child(path))).filter(counts) {
         let is_inside = projects.iter().any(|(outer, _)| path.starts_with(&format!("{outer}/")));
-        if !is_inside && projects.len() <= MAX_PROJECTS && !is_covered(&top.child(path)) {
+        if !is_inside && projects.len() <= MAX_PROJECTS {
             projects.push((path.to_owned(), top.child(path)));
         }
     }
     if projects.len() > MAX_PROJECTS {
-        projects.clear();
+        projects.retain(|(path, _)| !own.is_empty() && PARTS.contains(&path.as_str()));
     }
     projects.insert(0, (String::new(), top.clone()));
     projects

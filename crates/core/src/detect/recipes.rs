@@ -51,6 +51,9 @@ const OTHERS: [(&str, &[&str]); 3] = [
 static UNFIT: LazyLock<Regex> = LazyLock::new(|| {
     let words = [
         r"(^|[\s;&|/(@])(deploy|publish|semantic-release|release-it|watch|nodemon|watchexec|ptw)(\s|:|$)",
+        r"(^|[\s;&|/(@])(deploy|publish|upload|release)[\w-]*\.(sh|[cm]?js|ts|py|rb)\b",
+        r"(^|[\s;&|/(@])(rsync|aws|gcloud|gsutil|az|firebase|flyctl|heroku|surge|helm|ansible-playbook)\s",
+        r"(?m:\b(ng test|karma start( +\S+\.js)?) *$)|--watch-path",
         r"(^|[\s;&|/(@])(docker|docker-compose|podman|kubectl|terraform|ssh|scp|twine|sudo|curl|wget)\s",
         r"(^|[\s;&|/(@])(tox|nox|pre-commit|prek|uvx|pipx|codecov|coveralls)(\s|$)",
         r"--watch(All)?(\s|$|=true)|--ui(\s|$)|(tsc|vitest|mocha|ava|rollup|webpack)\s(.*\s)?-w(\s|$)",
@@ -63,6 +66,14 @@ static UNFIT: LazyLock<Regex> = LazyLock::new(|| {
 /// Whether any of the commands cannot be run unattended.
 pub(crate) fn is_unfit(commands: &str) -> bool {
     UNFIT.is_match(commands)
+}
+
+/// Whether the commands only print something, as the test script that `npm init` writes does.
+fn is_placeholder(commands: &str) -> bool {
+    static IDLE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"^\s*@?(echo( ("[^"$`]*"|'[^']*'|[^"'$`|>])*)?|exit \d|true)?\s*$"#)
+    });
+    commands.split(['\n', ';']).flat_map(|line| line.split("&&")).all(|step| IDLE.is_match(step))
 }
 
 /// Names that folders have as often as recipes, as in `eslint src test`.
@@ -176,8 +187,7 @@ impl Recipes {
     pub fn first_fit<'n>(&self, names: &[&'n str]) -> Option<&'n str> {
         names.iter().copied().find(|name| {
             let body = self.expanded(name);
-            // `npm init` writes a test script that only fails.
-            !body.trim().is_empty() && !is_unfit(&body) && !body.contains("no test specified")
+            !is_placeholder(&body) && !is_unfit(&body)
         })
     }
 

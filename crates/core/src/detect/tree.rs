@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::Problem;
+use crate::text::unix_lines;
 
 /// A tree of files: a commit, or the checkout.
 pub trait Files {
@@ -60,7 +61,7 @@ impl<'a> Tree<'a> {
         let read = || {
             let text = self.files.text(path);
             let text = self.link_target(path, &text).map_or(text, |file| self.files.text(&file));
-            text.replace("\r\n", "\n").replace('\r', "\n")
+            unix_lines(&text)
         };
         self.texts.borrow_mut().entry(path.to_owned()).or_insert_with(read).clone()
     }

@@ -25,6 +25,8 @@ pub struct Ecosystem {
     pub manifests: &'static [&'static str],
     /// Its projects have a manifest in each of their folders, and are built from the outermost.
     pub nests: bool,
+    /// Its commands never enter another project below the one that they run in.
+    pub stands_alone: bool,
     pub lockfiles: &'static [&'static str],
     /// Other files that its package manager reads, by the end of their paths.
     pub settings: &'static [&'static str],
@@ -72,6 +74,7 @@ const NOTHING: Ecosystem = Ecosystem {
     name: "",
     manifests: &[],
     nests: false,
+    stands_alone: false,
     lockfiles: &[],
     settings: &[],
     installed: &[],

@@ -8,13 +8,14 @@ use serde_json::Value;
 
 use super::{Ecosystem, Manifests, file_name};
 use crate::check::{Check, Commands};
-use crate::detect::{Folder, Recipes, Syntax, within};
+use crate::detect::{Folder, Recipes, Syntax, quoted, within};
 use crate::text::{first_group, pattern};
 
 pub(super) const NODE: Ecosystem = Ecosystem {
     name: "Node.js",
     manifests: &["package.json"],
     nests: false,
+    stands_alone: false,
     lockfiles: &[
         "package-lock.json",
         "npm-shrinkwrap.json",
@@ -104,6 +105,8 @@ const INSTALL_SCRIPTS: [&str; 8] = [
 const SELF_CONTAINED: [&str; 7] =
     ["esbuild", "fsevents", "sharp", "core-js", "unrs-resolver", "@swc/core", "@parcel/watcher"];
 
+const LINTERS: [&str; 7] = ["xo", "eslint", "oxlint", "standard", "biome", "stylelint", "prettier"];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Manager {
     Npm,
@@ -165,18 +168,21 @@ impl Manager {
         format!("{} {run}{script}", self.program())
     }
 
-    fn run_in_members(self, script: &str) -> String {
+    /// The first Yarn has no way to go on after a member has failed, so it runs only `member`.
+    fn run_in_members(self, script: &str, member: &str) -> String {
         match self {
             Self::Npm => format!("npm run {script} --workspaces --if-present"),
             Self::Pnpm => format!("pnpm --recursive --no-bail run {script}"),
-            Self::YarnClassic => format!("yarn workspaces run {script}"),
-            Self::Yarn => format!("yarn workspaces foreach --all --topological run {script}"),
+            Self::YarnClassic => format!("yarn workspace {} run {script}", quoted(member)),
+            Self::Yarn => format!("yarn workspaces foreach --all run {script}"),
             Self::Bun => format!("bun run --filter '*' {script}"),
         }
     }
 
     fn execute(self, command: &str) -> String {
         match self {
+            Self::Yarn if command.starts_with("node ") => format!("yarn {command}"),
+            _ if command.starts_with("node ") => command.to_owned(),
             Self::Npm => format!("npx --no-install {command}"),
             Self::Pnpm => format!("pnpm exec {command}"),
             _ => format!("{} run {command}", self.program()),
@@ -239,15 +245,21 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
     let manifest = manifest(folder);
     let scripts = Recipes::of_table(&manifest["scripts"]);
     let mut checks = scripts.checks(|script| manager.run(script));
+    let own: Vec<String> = checks.iter().map(|check| check.name.clone()).collect();
+    for member in members(folder) {
+        let scripts = Recipes::of_table(&member["scripts"]);
+        let name = member["name"].as_str().unwrap_or_default();
+        for check in scripts.checks(|script| manager.run_in_members(script, name)) {
+            if !own.contains(&check.name) && !checks.contains(&check) {
+                checks.push(check);
+            }
+        }
+    }
     let mut add = |check: Check| {
         if checks.iter().all(|known| known.name != check.name) {
             checks.push(check);
         }
     };
-    for member in members(folder) {
-        let scripts = Recipes::of_table(&member["scripts"]);
-        scripts.checks(|script| manager.run_in_members(script)).into_iter().for_each(&mut add);
-    }
     let has_test_files =
         folder.paths().any(|path| path.contains(".test.") || path.contains(".spec."));
     if manager == Manager::Bun && has_test_files {
@@ -281,13 +293,23 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
         check.command +=
             &format!("{dashes} {}", if tests.contains("mocha") { "--no-bail" } else { "--bail=0" });
     }
-    if let Some(mut parts) = separate_suites(&manifest["scripts"], manager) {
+    let suites = scripts.tests().and_then(|it| separate_steps(&manifest["scripts"], it, manager));
+    if let Some(mut parts) = suites.filter(|parts| parts.iter().any(|it| it.name == "tests")) {
         let built = |check: &Check| format!("{} && {}", manager.run("build"), check.command);
         checks.retain(|check| {
             check.name != "tests" && parts.iter().all(|part| part.command != built(check))
         });
         parts.retain(|part| checks.iter().all(|check| check.command != part.command));
         checks.splice(0..0, parts);
+    }
+    for (_, script) in scripts.others() {
+        let chained = checks.iter().position(|check| check.command == manager.run(script));
+        if let Some(position) = chained
+            && let Some(mut parts) = separate_steps(&manifest["scripts"], script, manager)
+        {
+            parts.retain(|part| checks.iter().all(|check| check.command != part.command));
+            checks.splice(position..=position, parts);
+        }
     }
     if let Some(build) = scripts.first_fit(&["build"]).map(|script| manager.run(script)) {
         // Each check starts from a clean tree, so those that import built code must build it first.
@@ -327,12 +349,16 @@ fn script_of<'a>(command: &'a str, table: &'a Value) -> Option<&'a str> {
     called.filter(|name| scripts.contains_key(*name)).or(same.filter(|_| !runs_tests(command)))
 }
 
-/// A `test` script that chains suites stops at the first red one, so each becomes a check of its own.
-fn separate_suites(table: &Value, manager: Manager) -> Option<Vec<Check>> {
-    let (scripts, script) = (Recipes::of_table(table), table["test"].as_str()?);
-    if scripts.tests() != Some("test") || !script.contains(" && ") || table["pretest"].is_string() {
+/// A script that chains suites or linters stops at the first red one, so each becomes a check of its own.
+fn separate_steps(table: &Value, name: &str, manager: Manager) -> Option<Vec<Check>> {
+    let (scripts, script) = (Recipes::of_table(table), table[name].as_str()?);
+    if !script.contains(" && ") {
         return None;
     }
+    let around = |when: &str| {
+        let name = format!("{when}{name}");
+        table[&name].is_string().then(|| manager.run(&name))
+    };
     let others = scripts.others();
     let check = |part: &str| {
         let words: Vec<&str> = part.split_whitespace().collect();
@@ -346,8 +372,10 @@ fn separate_suites(table: &Value, manager: Manager) -> Option<Vec<Check>> {
             {
                 Some(Check::optional(name, manager.run(name)))
             }
-            _ if runs_tests(words.first()?) => Some(Check::tests(manager.execute(part))),
-            _ if ["xo", "eslint", "standard", "biome"].contains(&words[0]) => {
+            _ if runs_tests(words.first()?) || words.starts_with(&["node", "--test"]) => {
+                Some(Check::tests(manager.execute(part)))
+            }
+            _ if LINTERS.contains(&words[0]) => {
                 Some(Check::optional("lint", manager.execute(part)))
             }
             _ if words[0] == "tsd" || part.contains("--noEmit") => {
@@ -358,8 +386,13 @@ fn separate_suites(table: &Value, manager: Manager) -> Option<Vec<Check>> {
         }
     };
     let (build, mut is_built, mut checks) = (scripts.expanded("build"), false, Vec::new());
-    for part in script.split(" && ") {
-        let mut check = check(part)?;
+    let mut preparation = Vec::from_iter(around("pre"));
+    for part in script.split(" && ").chain(around("post").as_deref()) {
+        let Some(mut check) = check(part) else {
+            // Only another script at the start is sure to need nothing of the steps around it.
+            preparation.push(manager.run(script_of(part, table).filter(|_| checks.is_empty())?));
+            continue;
+        };
         let body = script_of(part, table).map(|name| scripts.expanded(name)).unwrap_or_default();
         let builds = !build.trim().is_empty() && body.contains(build.trim());
         // A step may use what an earlier one has built, and each check starts from a clean tree.
@@ -367,9 +400,10 @@ fn separate_suites(table: &Value, manager: Manager) -> Option<Vec<Check>> {
             check.command = format!("{} && {}", manager.run("build"), check.command);
         }
         is_built |= builds;
+        check.command = [&preparation[..], &[check.command]].concat().join(" && ");
         checks.push(check);
     }
-    checks.iter().any(|check| check.name == "tests").then_some(checks)
+    (checks.len() > 1).then_some(checks)
 }
 
 /// Whether a job of the project's CI builds before it tests.

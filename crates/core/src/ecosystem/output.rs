@@ -64,7 +64,18 @@ impl<'a> Sources<'a> {
     /// Whether the ignored file at `path` looks like something that a tool wrote.
     pub fn explain(&self, path: &str, is_binary: bool) -> bool {
         let extension = file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension);
-        if is_lockfile(path) || path.split('/').any(is_output_name) {
+        let is_handwritten =
+            HANDWRITTEN.contains(&extension) && !self.names.contains(file_name(path));
+        // Deep among the sources, a folder such as `coverage` may be a module.
+        let may_be_a_module = |folder: &str| {
+            is_handwritten
+                && COMMON_OUTPUT.contains(&file_name(folder))
+                && !file_name(folder).starts_with(['.', '_'])
+                && !self.packages.contains(parent(folder))
+        };
+        let is_output =
+            |folder: &str| is_output_name(file_name(folder)) && !may_be_a_module(folder);
+        if is_lockfile(path) || is_output_name(file_name(path)) || folders(path).any(is_output) {
             return true;
         }
         if (is_binary && !ASSETS.contains(&extension)) || self.has_source_of(path) {
@@ -73,8 +84,6 @@ impl<'a> Sources<'a> {
         let is_usual_output = |folder: &str| {
             USUAL_OUTPUT.contains(&file_name(folder)) && self.packages.contains(parent(folder))
         };
-        let is_handwritten =
-            HANDWRITTEN.contains(&extension) && !self.names.contains(file_name(path));
         folders(path).any(is_usual_output) && !is_handwritten
     }
 
@@ -150,6 +159,7 @@ mod tests {
             "data/seed.csv",
             "pkg/target/arm.py",
             "pkg/logs/parser.py",
+            "pkg/coverage/policy.py",
             ".env.test",
         ];
         output.iter().for_each(|path| assert!(sources.explain(path, false), "{path}"));

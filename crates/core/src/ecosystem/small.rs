@@ -23,9 +23,10 @@ fn or_else(mut scripted: Vec<Check>, conventional: impl Iterator<Item = Check>) 
 pub(super) const GO: Ecosystem = Ecosystem {
     name: "Go",
     manifests: &["go.mod"],
+    stands_alone: true,
     lockfiles: &["go.sum"],
     settings: &["go.work"],
-    // Go's build cache goes by the contents of its inputs, so no tree can pass on another's.
+    // Go's build cache goes by the contents of its inputs. Checks do not use its results of tests.
     caches: &[("GOMODCACHE", "go"), ("GOCACHE", "go-build")],
     unpacked: &["go"],
     programs: &[("go", "install Go from https://go.dev/dl")],

@@ -4,7 +4,7 @@ use crate::board::{Run, Task};
 use crate::handoff;
 use crate::secrets::redact;
 use crate::summary::Summary;
-use crate::text::head;
+use crate::text::{head, unix_lines};
 
 /// Rota's parts, by name, with the words of a template's heading that each goes under.
 const PARTS: [(&str, &[&str]); 3] = [
@@ -37,8 +37,7 @@ impl Description {
 
     /// The text of a new pull request. Boxes of the template are left for the person to tick.
     pub fn fill(&self, template: Option<&str>) -> String {
-        let template =
-            template.unwrap_or("## Plan\n\n## How it was tested\n").replace("\r\n", "\n");
+        let template = unix_lines(template.unwrap_or("## Plan\n\n## How it was tested\n"));
         let mut lines: Vec<String> = template.lines().map(str::to_owned).collect();
         for (position, (_, words)) in PARTS.iter().enumerate() {
             let fits = |line: &String| {

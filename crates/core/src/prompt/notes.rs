@@ -199,6 +199,13 @@ pub(crate) fn sync_brief(branch: &str, subjects: &str, landed: &[&crate::board::
 
 pub const OUTGROWN: &str = "Your conversation outgrew the model's context, so it starts again here. Your files are as you left them, and `git diff HEAD` shows your work so far.";
 
+pub(crate) fn left_out(paths: &[&str]) -> String {
+    format!(
+        "Git ignores or refuses {}, so that cannot land. If the work needs it, move it or change `.gitignore`. If it was only for trying things out, delete it. Then report again.",
+        crate::text::some_of(paths)
+    )
+}
+
 pub fn false_citations(faults: &[String]) -> String {
     format!(
         "Rota checked what you cite, and found: {}. Correct or drop these, then report again; what remains is marked unverified.",

@@ -7,6 +7,10 @@ pub(super) const UNVERIFIED: &str = " (unverified)";
 /// The start of the log entry for a report that was sent back to its agent.
 pub const REFUSAL: &str = "its evidence was rejected";
 
+/// A command that is only an argument of one of these has not been run.
+const MENTIONING: [&str; 12] =
+    ["grep", "rg", "echo", "printf", "cat", "ls", "head", "tail", "sed", "which", "pgrep", "#"];
+
 /// What can be cited.
 pub trait Sources {
     /// The text of a file in the commit at hand; empty for a folder.
@@ -27,11 +31,18 @@ pub fn is_among(cited: &str, commands: &[String]) -> bool {
             text.replace([';', '(', ')'], " ").split_whitespace().collect::<Vec<_>>().join(" ")
         )
     };
-    let run: Vec<String> = commands.iter().map(|command| plain(command)).collect();
+    let run: Vec<String> =
+        commands.iter().map(|it| plain(&it.replace(['\n', ';'], " && "))).collect();
+    let runs = |command: &String, part: &str| {
+        command.match_indices(part).any(|(start, _)| {
+            let before = command[..start].rsplit(['&', '|']).next().unwrap_or_default();
+            before.split_whitespace().next().is_none_or(|program| !MENTIONING.contains(&program))
+        })
+    };
     let parts = cited.split(['\n', ';']).flat_map(|line| line.split("&&"));
     parts
         .filter(|part| !part.trim().is_empty())
-        .all(|part| run.iter().any(|command| command.contains(&plain(part))))
+        .all(|part| run.iter().any(|command| runs(command, &plain(part))))
 }
 
 /// Marks each citation in a report's arguments that does not hold, and says what is wrong with each.

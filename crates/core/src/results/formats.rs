@@ -1,5 +1,6 @@
 //! How each test runner prints its results.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
@@ -18,6 +19,8 @@ struct Patterns {
     trace: &'static str,
     /// Whether it prints a failure's name again in a list at the end.
     repeats: bool,
+    /// Whether a group of tests is listed as failed too, less indented than the test that failed in it.
+    nests: bool,
 }
 
 const NEVER: &str = r"[^\s\S]";
@@ -29,6 +32,7 @@ const NOTHING: Patterns = Patterns {
     skipped: NEVER,
     trace: NEVER,
     repeats: true,
+    nests: false,
 };
 
 /// An entry of the list at the end, which every reporter prints. Each suite has a line in the name.
@@ -58,6 +62,7 @@ const RUNNERS: [Patterns; 20] = [
         failed: r"^ *--- FAIL: (\S+)|^FAIL\n(?:(?:coverage:|exit status).*\n)*FAIL\t|^FAIL\t(\S+)|^(panic: .*)",
         passed: r"^ *--- PASS: (\S+)",
         skipped: r"^ *--- SKIP: (\S+)",
+        nests: true,
         repeats: false,
         ..NOTHING
     },
@@ -67,6 +72,7 @@ const RUNNERS: [Patterns; 20] = [
         failed: r"^ *not ok\b *\d* *-? *((?:[^#\n]|\\#)*?) *(?:# time=.*)?$|^(Bail out!)",
         passed: r"^ *ok \d+ *-? *((?:[^#\n]|\\#)*?) *(?:# time=.*)?$",
         skipped: r"^ *(?:not )?ok \d+ *-? *(.*?) *# *(?i:skip|todo)",
+        nests: true,
         repeats: false,
         ..NOTHING
     },
@@ -76,6 +82,7 @@ const RUNNERS: [Patterns; 20] = [
         failed: r"^ *✖ (.+) \([\d.]+ms\)$",
         passed: r"^ *✔ (.+) \([\d.]+ms\)$",
         skipped: r"^ *﹣ (.+) \([\d.]+ms\)",
+        nests: true,
         ..NOTHING
     },
     // pytest, where no JUnit file came of it
@@ -124,7 +131,7 @@ const RUNNERS: [Patterns; 20] = [
         passed: r"^\(pass\) (.+?)(?: \[[\d.]+m?s\])?$",
         skipped: r"^\(skip\) (.+)",
         trace: r"^(?: *\d+ \| |error: )(?s:.*?)^\(fail\) (.+?)(?: \[[\d.]+m?s\])?$",
-        repeats: true,
+        ..NOTHING
     },
     // Deno
     Patterns {
@@ -212,6 +219,20 @@ impl Format {
             }
             names
         })
+    }
+
+    /// How many of the failures are groups that fail only for a test in them.
+    pub fn failed_groups(&self, output: &str) -> usize {
+        if !self.patterns.nests {
+            return 0;
+        }
+        let failed = pattern(self.patterns.failed);
+        let lines = failed.captures_iter(output).filter(|found| name(found).is_some());
+        let depths: Vec<usize> =
+            lines.map(|found| found[0].len() - found[0].trim_start().len()).collect();
+        // Some runners list a group before its tests, and others after them.
+        let steps = |order| depths.windows(2).filter(|pair| pair[0].cmp(&pair[1]) == order).count();
+        steps(Ordering::Less).max(steps(Ordering::Greater))
     }
 
     /// The output of each failure by its name, for a runner that has a pattern for it.

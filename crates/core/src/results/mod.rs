@@ -32,6 +32,10 @@ pub struct Results {
     are_findings: bool,
     /// The runner says that it found no test, and fails for that reason alone.
     found_nothing: bool,
+    /// The runner has crashed, so some tests may never have started.
+    has_crashed: bool,
+    /// The steps that a task runner says have failed. One may have failed with no test to name.
+    failed_steps: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +65,22 @@ impl Results {
         !self.failed.is_empty()
     }
 
+    pub fn has_passes(&self) -> bool {
+        self.passes > 0
+    }
+
+    /// Has what is known of a file that has moved count for its new path.
+    pub fn follow_move(&mut self, from: &str, to: &str) {
+        let (from, to) = if self.are_findings {
+            (read::without_numbers(from), read::without_numbers(to))
+        } else {
+            (from.to_owned(), to.to_owned())
+        };
+        for failure in &mut self.failed {
+            failure.name = failure.name.replace(&from, &to);
+        }
+    }
+
     fn ran_no_test(&self) -> bool {
         self.failures + self.passes == 0
     }
@@ -68,6 +88,7 @@ impl Results {
     /// Whether so little is wrong that the check can gate what is new.
     fn can_be_a_baseline(&self) -> bool {
         !self.failed.is_empty()
+            && !self.has_crashed
             && (self.are_findings || self.failures * 10 <= self.failures + self.passes)
     }
 
@@ -75,6 +96,7 @@ impl Results {
     fn fails_only_as(&self, before: &Self) -> bool {
         !self.failed.is_empty()
             && self.failures <= before.failures
+            && self.failed_steps.iter().all(|step| before.failed_steps.contains(step))
             && self.new_failures(Some(before)).is_empty()
     }
 

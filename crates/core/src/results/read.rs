@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::formats::FORMATS;
 use super::{Failure, Results};
-use crate::text::{head, pattern};
+use crate::text::{first_group, head, pattern};
 
 /// How much of one failure's output is kept.
 const EXCERPT_LINES: usize = 40;
@@ -27,7 +27,19 @@ static COUNT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"([A-Za-z]+)(?:: +|=)(\d+)(?:[,.)]|$)|^ℹ (\w+) (\d+)|\b(\d+) (?:tests? )?([a-z]+)")
 });
 
-static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w@./+\[\]-]+\.\w+"));
+static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w@./+\[\]()$~-]+\.\w+"));
+
+/// What Go, libtest and TAP print when they stop short of their last test.
+static CRASH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^panic: |^ +process didn't exit successfully: .*\(signal: |^Bail out!")
+});
+
+/// How make, npm and pnpm name a target or a package that has failed.
+static FAILED_STEP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^make(?:\[\d+\])?: \*\*\* \[(?:.*: )?(.+)\] Error|^npm (?:error|ERR!) +(?:in )?workspace:? (@?[^@\s]+)|^(\S+ \S+): Failed$",
+    )
+});
 
 /// A line of a finding that stands under the name of its file, as in `  12:3  error  …`.
 static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s+\d+:\d+\s"));
@@ -39,13 +51,15 @@ static ECHO: LazyLock<Regex> =
 impl Results {
     /// `None` if no test runner is seen to have run to its end.
     pub fn of_tests(output: &str, junit_files: &[String]) -> Option<Self> {
+        let failed_steps = failed_steps(output);
         let output = without_prefixes(output);
         let (mut results, mut is_read) = (Self::default(), false);
         for format in FORMATS.iter().filter(|format| format.summary.is_match(&output)) {
             let [failed, passed, skipped] = format.names(&output);
             let summaries = format.summary.find_iter(&output).map(|line| line.as_str());
             let [failures, passes, skips] = count(summaries);
-            results.failures += failures.max(failed.len());
+            results.failures +=
+                failures.max(failed.len().saturating_sub(format.failed_groups(&output)));
             results.passes += passes.max(passed.len());
             results.skips += skips.max(skipped.len());
             let others: Vec<&String> =
@@ -65,8 +79,9 @@ impl Results {
         let reported = Self::of_junit(junit_files);
         // A command may run several suites, of which only some write a file.
         if reported.total() > 0 && reported.failures >= results.failed.len() {
-            return Some(reported);
+            return Some(Self { failed_steps, ..reported });
         }
+        (results.failed_steps, results.has_crashed) = (failed_steps, CRASH.is_match(&output));
         results.found_nothing = NOTHING_FOUND.iter().any(|words| output.contains(words));
         (is_read || results.found_nothing).then_some(results)
     }
@@ -77,9 +92,16 @@ impl Results {
         let lines: Vec<&str> = output.lines().collect();
         let (mut results, mut heading) = (Self::default(), "");
         for (position, line) in lines.iter().enumerate() {
+            // A bracket may be a part of the path, or stand before it.
             let file = PATH
                 .find_iter(line)
-                .map(|path| path.as_str().trim_start_matches("./"))
+                .flat_map(|path| {
+                    let text = path.as_str();
+                    let after_brackets =
+                        text.match_indices(['(', '[']).map(|(at, _)| &text[at + 1..]);
+                    [text].into_iter().chain(after_brackets)
+                })
+                .map(|path| path.trim_start_matches("./"))
                 .find(|path| is_file(path));
             let name = match file {
                 _ if ECHO.is_match(line) => continue,
@@ -93,10 +115,7 @@ impl Results {
                 None if !heading.is_empty() && PLACE.is_match(line) => format!("{heading}: {line}"),
                 None => continue,
             };
-            let words: Vec<&str> =
-                name.split(|c: char| c.is_ascii_digit() || c.is_whitespace()).collect();
-            let name =
-                words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+            let name = without_numbers(&name);
             let around = &lines[position.saturating_sub(1)..lines.len().min(position + 6)];
             results
                 .failed
@@ -104,8 +123,19 @@ impl Results {
         }
         results.failures = results.failed.len();
         results.are_findings = true;
+        results.failed_steps = failed_steps(output);
         (results.failures > 0).then_some(results)
     }
+}
+
+pub(super) fn without_numbers(text: &str) -> String {
+    let words = text.split(|c: char| c.is_ascii_digit() || c.is_whitespace());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn failed_steps(output: &str) -> Vec<String> {
+    let steps = FAILED_STEP.captures_iter(output);
+    steps.filter_map(|found| first_group(&found).map(str::to_owned)).collect()
 }
 
 /// Workspace tools put the package's name before each line, as in `packages/a test: ok 1`.

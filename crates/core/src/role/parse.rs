@@ -9,6 +9,7 @@ use crate::Problem;
 use crate::board::PERSON;
 use crate::policy::{self, Paths};
 use crate::report::Contract;
+use crate::text::unix_lines;
 use crate::yaml::Names;
 
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
@@ -73,7 +74,7 @@ fn claude_keys(front: &FrontMatter<'_>) -> Result<Role, Problem> {
     let mut role = Role {
         name: name.to_owned(),
         description: required("description")?.replace("\\n", "\n"),
-        prompt: front.body.replace("\r\n", "\n"),
+        prompt: unix_lines(front.body),
         model: front.text("model").map(|model| model.trim().to_owned()),
         effort: front.text("effort").filter(|effort| EFFORTS.contains(effort)).map(str::to_owned),
         // Claude Code ignores the other spellings, and so gives such a role every tool.

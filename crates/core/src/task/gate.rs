@@ -82,6 +82,10 @@ pub(crate) fn after_report(task: &Task, run: &Run, scope: &Scope) -> Next {
         .filter(|change| !is_allowed(change))
         .map(|change| change.path.as_str())
         .collect();
+    // A stash is kept too, but its author has been told of that before its report.
+    let kept = work.set_aside.iter().filter(|aside| aside.is_left_out && aside.copy.is_some());
+    let ignored: Vec<&str> =
+        kept.map(|aside| aside.path.as_str()).filter(|path| *path != ".git").collect();
     let back = |kind, why, note| Next::Author(Setback { kind, why, note });
     if task.inbox.has_persons_mail() {
         Next::ReadMail
@@ -93,6 +97,9 @@ pub(crate) fn after_report(task: &Task, run: &Run, scope: &Scope) -> Next {
         back(SetbackKind::Conflict, why, prompt::unresolved(&work.unresolved))
     } else if !work.hazards.is_empty() && task.strikes.hazards == 0 {
         back(SetbackKind::Hazard, work.hazards.join("; "), prompt::hazards(&work.hazards))
+    } else if !ignored.is_empty() && task.spec.is_forecast && task.strikes.hazards == 0 {
+        let why = format!("git cannot take {}", some_of(&ignored));
+        back(SetbackKind::Hazard, why, prompt::left_out(&ignored))
     } else if work.changes.is_empty()
         && task.contract == Contract::Change
         && !work.set_aside.iter().any(|aside| aside.is_left_out)

@@ -15,10 +15,11 @@ const RETRIES: u32 = 3;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 /// A longer wait is the board's, which holds no worktree for it.
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
+const NO_STREAM: &str = "the API answered, but not with a stream of events";
 
 impl Job<'_> {
     pub(super) async fn ask(&mut self, question: Option<&str>) -> Result<(Reply, Tokens), Failure> {
-        let mut retries = 0;
+        let (mut retries, mut had_no_stream) = (0, false);
         loop {
             let (cause, retry_after, is_limit) = match self.try_and_bill(question).await {
                 Ok(reply) => return Ok(reply),
@@ -26,6 +27,17 @@ impl Job<'_> {
                 Err(Miss::OutputLimit(most)) => {
                     self.model.own_output_limit = most;
                     continue;
+                }
+                // One empty answer may be a dropped connection. More are how this server answers.
+                Err(Miss::NoStream) if had_no_stream => {
+                    return Err(Failure::Refused(format!(
+                        "{NO_STREAM}; check its address, {}",
+                        self.model.route.url
+                    )));
+                }
+                Err(Miss::NoStream) => {
+                    had_no_stream = true;
+                    (NO_STREAM.to_owned(), None, false)
                 }
                 Err(Miss::Passing { cause, retry_after, is_limit }) => {
                     (cause, retry_after, is_limit)
@@ -81,7 +93,8 @@ impl Job<'_> {
             }
             (Err(miss), Some(tokens)) if !route.is_free => {
                 self.referee.bill_broken(route.model.clone(), tokens).await;
-                let is_spent = self.referee.is_over() && matches!(miss, Miss::Passing { .. });
+                let is_spent =
+                    self.referee.is_over() && matches!(miss, Miss::Passing { .. } | Miss::NoStream);
                 Err(if is_spent { Miss::Final(Failure::Ends(Ending::Yielded)) } else { miss })
             }
             (Err(miss), _) => Err(miss),

@@ -56,6 +56,11 @@ impl Meter {
         }
     }
 
+    /// Notes that the model has taken the request. Returns whether a frame had shown that already.
+    pub fn begin(&mut self) -> bool {
+        std::mem::replace(&mut self.has_begun, true)
+    }
+
     pub fn has_usage(&self) -> bool {
         self.announced != Tokens::default()
     }

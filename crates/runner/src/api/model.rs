@@ -60,6 +60,8 @@ pub enum Miss {
     Final(Failure),
     /// The model gives at most this many tokens, and more were asked for.
     OutputLimit(u32),
+    /// The API took the request, and its answer had no event in it.
+    NoStream,
     Passing {
         cause: String,
         retry_after: Option<Duration>,
@@ -285,8 +287,14 @@ impl Model<'_> {
                 });
             }
         }
+        if let Some(miss) = in_stream() {
+            return Err(miss);
+        }
+        if !read().meter.begin() {
+            return Err(Miss::NoStream);
+        }
         let cause = "the reply was cut off".to_owned();
-        Err(in_stream().unwrap_or(Miss::Passing { cause, retry_after: None, is_limit: false }))
+        Err(Miss::Passing { cause, retry_after: None, is_limit: false })
     }
 
     fn classify(&self, error: &genai::Error) -> Miss {
@@ -328,10 +336,10 @@ impl Model<'_> {
             _ if status == Some(413) || api_error::is_too_long(body) => {
                 Miss::Final(Failure::TooLong(cause))
             }
-            None | Some(408 | 409 | 429 | 500..) => {
+            _ if status.is_none_or(api_error::is_passing) => {
                 Miss::Passing { cause, is_limit: status == Some(429), retry_after }
             }
-            Some(_) => Miss::Final(Failure::Ends(Ending::Failed(cause))),
+            _ => Miss::Final(Failure::Ends(Ending::Failed(cause))),
         }
     }
 }

@@ -14,6 +14,8 @@ pub struct Meter {
     /// The reply that is streaming.
     open: Option<Bill>,
     latest_id: String,
+    /// The tokens of the last reply that broke off.
+    broken: Option<Tokens>,
     /// What has been billed since the last turn ended.
     billed: BTreeMap<String, Tokens>,
 }
@@ -23,9 +25,10 @@ impl Meter {
         self.open.is_some()
     }
 
-    /// Whether this is the reply that was last started. A reply that was not streamed is new.
+    /// Whether this is the reply that was last started. A reply that was not streamed is new. When
+    /// its retries fail, Claude Code repeats what it had of a broken reply, under another id.
     pub fn knows(&self, reply: &Reply) -> bool {
-        self.latest_id == reply.id
+        self.latest_id == reply.id || self.broken == Some(reply.usage.tokens())
     }
 
     pub fn start(&mut self, reply: &Reply) {
@@ -45,7 +48,7 @@ impl Meter {
         }
     }
 
-    /// Ends the streaming reply, whether it is whole or was cut off.
+    /// Ends the streaming reply.
     pub fn close(&mut self) -> Option<Bill> {
         let (model, tokens) = self.open.take()?;
         // A turn's totals do not tell the lifetimes of cache writes apart.
@@ -54,6 +57,11 @@ impl Meter {
         *billed =
             billed.zip(Tokens { cache_write, cache_write_1h: 0, ..tokens }, u64::saturating_add);
         Some((model, tokens))
+    }
+
+    /// The same for a reply that was cut off.
+    pub fn break_off(&mut self) -> Option<Bill> {
+        self.close().inspect(|(_, tokens)| self.broken = Some(*tokens))
     }
 
     /// What a turn's totals show beyond its replies: compaction, and the calls that tools make.
@@ -83,6 +91,18 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+
+    #[test]
+    fn a_broken_reply_that_is_repeated_is_known() {
+        let reply = |id: &str, output: u64| -> Reply {
+            let usage = json!({ "input_tokens": 10, "output_tokens": output });
+            from_value(json!({ "id": id, "model": "opus", "usage": usage })).unwrap()
+        };
+        let mut meter = Meter::default();
+        meter.start(&reply("a", 1));
+        meter.break_off().unwrap();
+        assert!(meter.knows(&reply("repeated", 1)) && !meter.knows(&reply("unstreamed", 40)));
+    }
 
     #[test]
     fn a_reply_is_billed_once_and_side_calls_are_added() {

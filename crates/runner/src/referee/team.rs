@@ -153,6 +153,9 @@ impl Referee<'_> {
                 return Err(objection);
             }
         }
+        if contract != Contract::Plan {
+            rota_core::secrets::hide(&mut arguments, &self.context.private_values);
+        }
         let mut moments = self.context.job.hooks.iter().map(|hook| hook.moment);
         let is_final = is_last && !moments.any(|at| at.ends_a_task() || at == Moment::TaskCreated);
         let said = self.ask(Signal::Report { arguments: arguments.clone(), is_final }).await?;

@@ -1,12 +1,13 @@
 //! Reads the hooks and the denied tools of Claude Code's settings and plugins.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use rota_core::hooks::{self, Hook, Origin};
 use rota_core::permissions::{self, Anchors};
 use rota_core::text::some_of;
+use rota_sandbox::files::{is_script, resolve, vacate, with_neighbours};
 use serde_json::Value;
 
 use super::Project;
@@ -78,7 +79,11 @@ impl Project {
     }
 
     pub(super) fn parse_hooks(&mut self, table: &Value, file: &Path, origin: &Origin) -> Vec<Hook> {
-        let parsed = hooks::parse(table, origin);
+        // A path into the checkout means the same place in the agent's worktree.
+        let root = format!("{}/", self.checkout.root.display());
+        let moved = serde_json::from_str(&table.to_string().replace(&root, "$CLAUDE_PROJECT_DIR/"));
+        let table = moved.ok().filter(|_| *origin == Origin::Project).unwrap_or(table.clone());
+        let parsed = hooks::parse(&table, origin);
         self.problems
             .extend(parsed.problems.into_iter().map(|problem| problem.in_file(file.display())));
         if !parsed.other_events.is_empty() {
@@ -105,6 +110,16 @@ impl Project {
         parsed.hooks
     }
 
+    /// The project's other scripts that its hooks name, with their neighbours, from its root.
+    pub(crate) fn named_hook_scripts(&self) -> Vec<PathBuf> {
+        let root = &self.checkout.root;
+        let hooks = self.hooks.iter().filter(|hook| hook.origin == Origin::Project);
+        let named = hooks.flat_map(Hook::project_paths).map(|path| root.join(path));
+        let scripts = named.filter(|file| is_script(file)).flat_map(|file| with_neighbours(&file));
+        let inside = scripts.filter(|file| file.is_file() && resolve(file) == *file);
+        inside.filter_map(|file| Some(file.strip_prefix(root).ok()?.to_owned())).collect()
+    }
+
     /// Copies the project's `.claude/hooks`, less any link that leads out of the project.
     pub(crate) fn copy_hook_scripts(&self, to: &Path) -> io::Result<()> {
         let has_hooks =
@@ -113,9 +128,8 @@ impl Project {
             if !is_projects || !has_hooks {
                 continue;
             }
-            let is_inside = |entry: &walkdir::DirEntry| {
-                rota_sandbox::files::resolve(entry.path()).starts_with(&self.checkout.root)
-            };
+            let is_inside =
+                |entry: &walkdir::DirEntry| resolve(entry.path()).starts_with(&self.checkout.root);
             let entries = walkdir::WalkDir::new(&folder)
                 .follow_links(true)
                 .into_iter()
@@ -124,7 +138,7 @@ impl Project {
             for file in entries.filter(|entry| entry.file_type().is_file()) {
                 fs::create_dir_all(to)?;
                 let relative = file.path().strip_prefix(&folder).map_err(io::Error::other)?;
-                fs::copy(file.path(), rota_sandbox::files::vacate(to, relative)?)?;
+                fs::copy(file.path(), vacate(to, relative)?)?;
             }
         }
         Ok(())

@@ -20,7 +20,8 @@ impl Project {
     pub(super) fn read_skills(&mut self, plugins: &[Plugin]) {
         let of_plugins =
             plugins.iter().map(|it| (it.folder.join("skills"), false, format!("{}:", it.name)));
-        let others = self.claude_folders("skills").into_iter();
+        let nested = self.checkout.nested_skill_folders().into_iter().map(|folder| (folder, true));
+        let others = nested.chain(self.claude_folders("skills"));
         let others = others.map(|(folder, is_repositorys)| (folder, is_repositorys, String::new()));
         for (folder, is_repositorys, prefix) in of_plugins.chain(others) {
             let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
@@ -30,6 +31,13 @@ impl Project {
                 if let Err(problem) = self.read_skill(skill, is_repositorys, &prefix) {
                     self.problems.push(problem);
                 }
+            }
+        }
+        for (folder, _) in self.claude_folders("commands") {
+            if std::fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some()) {
+                let folder = folder.display();
+                self.unhonoured
+                    .push(format!("{folder}: agents get skills, but not these commands"));
             }
         }
         for role in self.roles.iter() {

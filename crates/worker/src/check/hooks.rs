@@ -1,8 +1,8 @@
 //! Runs the project's `pre-commit` and `commit-msg` hooks on the commits of a check job.
 
-use rota_core::CommitId;
 use rota_core::check::CheckKind;
 use rota_core::job::{CheckResult, CheckRun};
+use rota_core::{CommitId, message};
 use rota_workspace::Worktree;
 
 use super::Gate;
@@ -13,6 +13,9 @@ use crate::{Result, blocking, digest};
 
 const REFUSED_MESSAGE: &str = "\nThe project's hook refuses your commit message. Report again, with a `commit` that it accepts.";
 
+/// A message as the `commit-msg` hook leaves it, or the hook's run if it refuses the message.
+type HookAnswer = std::result::Result<Option<String>, CheckRun>;
+
 impl Gate<'_> {
     /// Gives each commit its message as the hook leaves it. Returns the hook's run if it refuses one.
     pub(super) async fn run_message_hook(
@@ -20,33 +23,53 @@ impl Gate<'_> {
         hook: &str,
     ) -> std::result::Result<Option<CheckRun>, Stop> {
         let (job, worker) = (self.job, self.worker);
-        let target = Target::new(&worker.repo, View::Committing, &job.onto, &self.chain.tip)?;
         for (candidate, _) in
             self.chain.commits.clone().iter().filter(|(it, _)| it.commit.is_some())
         {
-            let script = Worktree::message_hook_script(hook, &candidate.message);
-            // A hook may add an id of its own, which must stay the same from the first check to the landing.
-            let key = format!("message-{}", digest(&script));
-            let message = match worker.recall(&key) {
-                Some(message) => message,
-                None => {
-                    let check = self.check(&script, CheckKind::Strict, true);
-                    let (mut finished, _) =
-                        self.session.run(&check, &target, worker.log(&key, 0)).await?;
-                    if finished.exit != Exit::Passed {
-                        finished.output += REFUSED_MESSAGE;
-                        return Ok(Some(finished.into_run(hook, CheckResult::Failed)));
+            let mut answer = self.put_to_hook(hook, &candidate.message).await?;
+            // A sync's message is Rota's own, so no agent need be paid to reword it.
+            if answer.is_err() && candidate.parents.is_some() {
+                let example = blocking(|| Ok(worker.repo.last_subject()?))?;
+                for other in message::wordings(&candidate.message, &example).iter().skip(1) {
+                    if let accepted @ Ok(_) = self.put_to_hook(hook, other).await? {
+                        answer = accepted;
+                        break;
                     }
-                    let message =
-                        self.session.last_worktree().map(Worktree::hooked_message).transpose()?;
-                    worker.remember(&key, &message)?;
-                    message
                 }
-            };
-            self.amendments.entry(candidate.task.clone()).or_default().message = message;
+            }
+            match answer {
+                Ok(message) => {
+                    self.amendments.entry(candidate.task.clone()).or_default().message = message
+                }
+                Err(refusal) => return Ok(Some(refusal)),
+            }
         }
         self.chain = blocking(|| worker.chain(job, &self.amendments))?;
         Ok(None)
+    }
+
+    async fn put_to_hook(
+        &mut self,
+        hook: &str,
+        message: &str,
+    ) -> std::result::Result<HookAnswer, Stop> {
+        let (job, worker) = (self.job, self.worker);
+        let script = Worktree::message_hook_script(hook, message);
+        // A hook may add an id of its own, which must stay the same from the first check to the landing.
+        let key = format!("message-{}", digest(&script));
+        if let Some(message) = worker.recall(&key) {
+            return Ok(Ok(message));
+        }
+        let target = Target::new(&worker.repo, View::Committing, &job.onto, &self.chain.tip)?;
+        let check = self.check(&script, CheckKind::Strict, true);
+        let (mut finished, _) = self.session.run(&check, &target, worker.log(&key, 0)).await?;
+        if finished.exit != Exit::Passed {
+            finished.output += REFUSED_MESSAGE;
+            return Ok(Err(finished.into_run(hook, CheckResult::Failed)));
+        }
+        let message = self.session.last_worktree().map(Worktree::hooked_message).transpose()?;
+        worker.remember(&key, &message)?;
+        Ok(Ok(message))
     }
 
     /// Runs the hook once for all candidates. Only if it stages something is it run for each, to

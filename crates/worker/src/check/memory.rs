@@ -13,13 +13,18 @@ use crate::sharing::LIFETIME;
 use crate::shell::{Exit, Finished};
 use crate::{Worker, digest};
 
+/// The result of a command with one of these words may depend on the commits' messages.
+const HISTORY_READERS: [&str; 5] = ["git log", "git show", "commitlint", "gitlint", "cz check"];
+
 impl CheckSession<'_> {
     /// Names all that a result depends on.
     pub(super) fn key(&self, command: &str, target: &Target) -> String {
         let head = self.worker.repo.tree_of(&target.head).ok();
+        let reads_history = HISTORY_READERS.iter().any(|word| command.contains(word));
+        let messages = reads_history.then(|| self.worker.repo.messages(&target.head).ok());
         digest(&format!(
             "{:?}",
-            (&target.tree, head, command, &self.site.setup, &self.surroundings)
+            (&target.tree, head, messages, command, &self.site.setup, &self.surroundings)
         ))
     }
 }

@@ -25,6 +25,9 @@ pub(super) fn thorough(command: &str) -> String {
             }
         }
     }
+    if command.starts_with("make ") {
+        command = command.replacen("make ", "make -k ", 1);
+    }
     if let Some((first, last)) = split_last(&command) {
         command = format!("{first} && echo '{LAST_COMMAND}' && {last}");
     }
@@ -33,8 +36,10 @@ pub(super) fn thorough(command: &str) -> String {
     let tox = ["testenv", "env_run_base", "tool.tox.env_run_base"]
         .map(|section| format!("{section}.pass_env+=PYTEST_ADDOPTS"))
         .join(";");
+    // Only `go test` knows these. Its cache of results misses what a test's subprocess reads.
+    let go = "-test.v -test.count=1";
     format!(
-        "export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" TOX_OVERRIDE=\"${{TOX_OVERRIDE:-{tox}}}\" GOFLAGS=\"-v $GOFLAGS\" UV_NO_SYNC=1\n{command}"
+        "export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" TOX_OVERRIDE=\"${{TOX_OVERRIDE:-{tox}}}\" GOFLAGS=\"{go} $GOFLAGS\" UV_NO_SYNC=1\n{command}"
     )
 }
 

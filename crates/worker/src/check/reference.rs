@@ -1,5 +1,7 @@
 //! Holds a run of a check against the same check on the commit before the change.
 
+use std::path::Path;
+
 use rota_core::check::CheckKind;
 use rota_core::job::Reference;
 use rota_core::results::{Comparison, Results};
@@ -39,13 +41,31 @@ impl CheckSession<'_> {
             is_of_base: false,
             test_diff: None,
         };
-        if check.kind == CheckKind::Strict || comparison.now.is_none() {
+        if check.kind == CheckKind::Strict {
             return Ok(comparison);
         }
         let Reference::Commit(commit) = check.reference else {
             return Ok(Comparison { is_of_base: true, ..comparison });
         };
+        if comparison.now.is_none() {
+            // A command that has stopped naming any test may have stopped running them.
+            let before = Target::new(repo, target.view, commit, commit)?;
+            let key = Earlier::record(&self.key(check.command, &before));
+            let known = self.worker.recall::<Earlier>(&key).and_then(|earlier| earlier.results);
+            if has_passed && known.as_ref().is_some_and(Results::has_passes) {
+                (comparison.now, comparison.before) = (Some(Default::default()), known);
+            }
+            return Ok(comparison);
+        }
         comparison.before = self.earlier(check, target).await?.results;
+        if let Some(before) = comparison.before.as_mut().filter(|it| it.names_failures()) {
+            let within = |path: &Path| {
+                path.strip_prefix(&self.site.folder).unwrap_or(path).display().to_string()
+            };
+            for (from, to) in repo.moves(commit, &target.tree)? {
+                before.follow_move(&within(&from), &within(&to));
+            }
+        }
         if !has_passed
             && repo.changes(commit, &target.tree)?.iter().any(|change| change.touches_old_test())
         {

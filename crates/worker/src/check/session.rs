@@ -257,19 +257,23 @@ impl Worker {
         {
             return Ok(None);
         }
-        let tests =
-            Results::of_tests(&output, &reading::junit_files(&[&tree, &worktree.temp()], start));
+        // A name must be the same in every worktree.
+        let folder = format!("{}/", tree.join(&site.folder).components().as_path().display());
+        let output = output.replace(&folder, "");
+        let mut reports = reading::junit_files(&[&tree, &worktree.temp()], start);
+        reports.iter_mut().for_each(|report| *report = report.replace(&folder, ""));
+        let tests = Results::of_tests(&output, &reports);
         if tests.is_some() || check.kind != CheckKind::Optional || finished.exit == Exit::Passed {
             return Ok(tests);
         }
         // A tool may name a file from any folder that it runs in.
         let files = self.repo.view(&target.tree)?;
         let endings = files.paths().iter().flat_map(|path| {
-            path.match_indices('/').map(|(slash, _)| &path[slash + 1..]).chain([path.as_str()])
+            path.match_indices(['/', ' '])
+                .map(|(slash, _)| &path[slash + 1..])
+                .chain([path.as_str()])
         });
         let endings: std::collections::HashSet<&str> = endings.collect();
-        let output = output
-            .replace(&format!("{}/", tree.join(&site.folder).components().as_path().display()), "");
         Ok(Results::of_findings(&output, |path| endings.contains(path)))
     }
 }

@@ -22,7 +22,14 @@ fn checking(project: &Project, repo: &Repo, tree: &str) -> Worktree {
 }
 
 fn start(run: &str) -> Start<'_> {
-    Start { run, branch: "rota/next", base: None, includes_dirty: true, ignored: Vec::new() }
+    Start {
+        run,
+        branch: "rota/next",
+        base: None,
+        includes_dirty: true,
+        ignored: Vec::new(),
+        included: Vec::new(),
+    }
 }
 
 #[test]

@@ -38,6 +38,7 @@ impl Project {
         ));
         let root = top.join("project");
         let start = Start {
+            included: Vec::new(),
             run: "run",
             branch: "rota/work",
             base: None,

@@ -15,6 +15,7 @@ use crate::detect::{Folder, Syntax, quoted};
 pub(super) const PYTHON: Ecosystem = Ecosystem {
     name: "Python",
     nests: false,
+    stands_alone: false,
     manifests: &[
         "manage.py",
         "pyproject.toml",

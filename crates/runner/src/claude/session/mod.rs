@@ -314,6 +314,9 @@ impl<'a> Session<'a> {
             Incoming::ControlResponse { response } => self.take_settings(response).await,
             Incoming::System(System::ApiRetry { error_status, error }) => {
                 self.close_reply().await;
+                if self.referee.is_over() {
+                    return Err(Stop::Ended(self.referee.cut_short().await));
+                }
                 let status =
                     error_status.map_or("no answer".to_owned(), |status| status.to_string());
                 let error = error.unwrap_or_default();
@@ -403,7 +406,7 @@ impl<'a> Session<'a> {
 
     /// A reply that is still open here has broken off.
     async fn close_reply(&mut self) {
-        if let Some((model, tokens)) = self.meter.close() {
+        if let Some((model, tokens)) = self.meter.break_off() {
             self.referee.bill_broken(model, tokens).await;
         }
         for (id, hook) in std::mem::take(&mut self.held) {
@@ -479,8 +482,9 @@ impl<'a> Session<'a> {
                         conversation: self.referee.conversation.clone(),
                     });
                 }
-                (Some("rate_limit" | "server_error" | "overloaded"), ..)
-                | (_, _, Some(408 | 429 | 500..)) => Ending::Busy(cause),
+                (_, _, Some(status)) if api_error::is_passing(status) => Ending::Busy(cause),
+                (_, _, Some(500..)) => Ending::Failed(cause),
+                (Some("rate_limit" | "server_error" | "overloaded"), ..) => Ending::Busy(cause),
                 (Some(_), ..) => Ending::Failed(cause),
                 (None, ..) => Ending::Crashed(cause),
             },
