@@ -190,5 +190,7 @@ mod tests {
         let settings = "export PAY_KEY=\"PLANTED-VALUE\" # live\r\nKEYCLOAK_URL=http://localhost:8080\nDB=pg://app:s3cr3t-pw@db/app\n\
                         DB_PASSWORD=postgres\n  \"token\": \"json-token-1\",";
         assert_eq!(values_in(settings), ["PLANTED-VALUE", "s3cr3t-pw", "json-token-1"]);
+        let others = "DB_PWD=Other-one\nSMTP_PASSWORD=correcthorsebattery";
+        assert_eq!(values_in(others), ["Other-one", "correcthorsebattery"]);
     }
 }

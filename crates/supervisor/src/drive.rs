@@ -70,6 +70,8 @@ pub struct Supervisor<'a> {
     dispatcher: Option<Arc<Dispatcher>>,
     /// Nothing starts while the fleet returns an earlier supervisor's jobs.
     is_recalling: bool,
+    /// What was found in the worktrees at the takeover, before anyone was watching.
+    recovery: Vec<Event>,
     runtime: tokio::runtime::Runtime,
     jobs: HashMap<JobId, CancellationToken>,
     beads: Option<Tracker>,
@@ -86,9 +88,11 @@ impl<'a> Supervisor<'a> {
         let (fleet, runtime) = host_tools.fleet.take().unzip();
         let worker = host_tools.into_worker(home, board.run())?;
         clock::tick(&home.store, &mut board)?;
+        let mut recovery = Vec::new();
         worker.recover(|recovered| {
             board.recover(recovered);
-            clock::commit(&mut home.store, &mut board, &[]).map(drop)
+            let changes = clock::commit(&mut home.store, &mut board, &[]);
+            changes.map(|changes| recovery.extend(changes.events))
         })?;
         if board.builds() && !board.run().jobs.is_landing() {
             board.adopt_tip(worker.repo.take_persons_commits()?);
@@ -114,6 +118,7 @@ impl<'a> Supervisor<'a> {
             worker,
             dispatcher,
             is_recalling: false,
+            recovery,
             runtime,
             jobs: HashMap::new(),
             handle,
@@ -138,6 +143,9 @@ impl<'a> Supervisor<'a> {
         observer: &mut dyn Observer,
     ) -> Result<Board> {
         resume.budget.map(|budget| self.board.run().settings.check_budget(budget)).transpose()?;
+        if !self.recovery.is_empty() {
+            observer.update(&self.board, &self.recovery);
+        }
         self.recall(resume.check.is_some(), observer).inspect_err(|_| self.abandon())?;
         self.board.resume(resume);
         first.map(|command| self.board.command(command)).transpose()?;

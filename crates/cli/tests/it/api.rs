@@ -316,3 +316,11 @@ fn a_broken_stream_is_billed_and_a_name_goes_out_as_it_was_written() {
     );
     assert!(world.status()["cost_usd"].as_f64().unwrap() >= 1.2);
 }
+
+#[test]
+fn a_server_that_never_streams_is_billed_and_stops_the_run() {
+    let world = world(Scenario::new().with(|_| Some(reply().say("Whole").unstreamed())), "");
+    world.run(json!([{ "id": "a" }]), &[]).expect(1).says("not with a stream of events");
+    assert_eq!(world.model.requests().len(), 2);
+    assert!(world.status()["cost_usd"].as_f64().unwrap() > 0.0);
+}

@@ -128,3 +128,63 @@ fn doctor_runs_the_checks_and_says_what_the_sandbox_withheld() {
     world.rota(&["doctor"]).expect(0);
     assert_eq!(world.git(&["for-each-ref"]), refs);
 }
+
+#[test]
+fn a_test_script_that_is_switched_off_has_lost_its_tests() {
+    let script = |command: &str| json!({ "scripts": { "test": command } }).to_string();
+    let tasks = json!([{ "id": "a", "brief": "Tidy up.", "files": ["package.json"] }]);
+    let scenario = Scenario::new()
+        .on("plan", [reply().plan("One file.", tasks)])
+        .on("a", [reply().bash(&format!("echo '{}' > package.json", script("true"))).done("Tidy")]);
+    let world = on_api(scenario, &[("package.json", &script("node --test")), ("a.test.js", SUITE)]);
+    world.rota(&["run", "Tidy up", "--yes"]).expect(0);
+    has(&world.news("review:a", 0), "now missing or skipped");
+}
+
+#[test]
+fn a_test_that_the_person_has_since_turned_red_does_not_stop_a_merge() {
+    let world = on_api(writers(&["a"]), &[("a.test.js", SUITE)]);
+    world.run(json!([{ "id": "a" }]), &["--check", "node --test"]).expect(0);
+    world.commit(&[("b.test.js", "require('node:test')('later', () => { throw 1 });")]);
+    world.rota(&["merge"]).expect(0);
+}
+
+#[test]
+fn go_does_not_pass_a_broken_tree_from_its_cache_of_results() {
+    let test = "package e2e\nimport (\"os/exec\"; \"testing\")\n\
+        func TestRun(t *testing.T) { if out, _ := exec.Command(\"cat\", \"../word\").Output(); string(out) != \"yes\" { t.Fail() } }\n";
+    let work = [
+        reply().bash("echo no > word").done("Break it"),
+        reply().bash("printf yes > word; touch a").done("Mend it"),
+    ];
+    let world = on_api(
+        Scenario::new().on("a", work),
+        &[
+            ("go.mod", "module example.com/p\ngo 1.19\n"),
+            ("e2e/run_test.go", test),
+            ("word", "yes"),
+        ],
+    );
+    world.run(json!([{ "id": "a", "review": "none" }]), &[]).expect(0);
+    has(&world.news("a", 1), "FAILED TestRun");
+}
+
+#[test]
+fn a_planners_task_is_asked_to_tidy_an_ignored_file_and_its_report_repeats_no_secret() {
+    let tasks = json!([{ "id": "a", "brief": "Add a.", "files": ["a.txt"] }]);
+    let work = [
+        reply().bash("touch a.txt").write("scratch/try.txt", "x").done("Add a"),
+        reply().bash("rm -r scratch").done("Add a for Private-1"),
+    ];
+    let world = on_api(
+        Scenario::new().on("plan", [reply().plan("One file.", tasks)]).on("a", work),
+        &[
+            (".gitignore", "scratch\n.env\n"),
+            (".worktreeinclude", ".env\n"),
+            (".env", "PAY_KEY=Private-1\n"),
+        ],
+    );
+    world.rota(&["run", "Add a", "--yes", "--check", "true"]).expect(0);
+    has(&world.news("a", 1), "Git ignores or refuses scratch/try.txt");
+    world.rota(&["log"]).says("Add a for [a secret]");
+}

@@ -229,3 +229,24 @@ fn what_the_settings_deny_is_denied_on_each_runner() {
         lacks(&results[3].text, "key.pem");
     }
 }
+
+#[test]
+fn a_guard_finds_its_neighbours_wherever_it_is_kept() {
+    let commands =
+        reply().bash("echo OWN > own.txt").bash("echo LOCAL > local.txt").bash("touch a.txt");
+    let mut world = World::new(Scenario::new().on("a", [commands, reply().done("Add a")]));
+    use_runner(&mut world, "api", "");
+    world.commit(&[(".gitignore", ".claude\nprivate\n")]);
+    for (folder, word) in [("../home/dotfiles", "OWN"), ("private", "LOCAL")] {
+        let guard =
+            "import sys\nfrom words import WORD\nsys.exit(2 if WORD in sys.stdin.read() else 0)\n";
+        world.write(&format!("{folder}/guard.py"), guard);
+        world.write(&format!("{folder}/words.py"), format!("WORD = '{word}'\n"));
+    }
+    let own = settings(&[("PreToolUse", "Bash", "python3 ~/dotfiles/guard.py")]);
+    world.write("../home/.claude/settings.json", own);
+    let local = format!("python3 {}/private/guard.py", world.sh("pwd"));
+    world.write(".claude/settings.local.json", settings(&[("PreToolUse", "Bash", &local)]));
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    assert_eq!(world.landed_files(), ["a.txt"]);
+}

@@ -240,10 +240,15 @@ fn a_fault_of_the_account_stops_the_run_and_fails_no_task() {
 
 #[test]
 fn a_conversation_that_has_outgrown_its_context_goes_on_from_the_saved_work() {
-    for runner in ["claude", "api"] {
-        let scenario = Scenario::new().with(|request| {
+    let refusal = Reply::error(400, "invalid_request_error", "prompt is too long");
+    let full = reply().say("I was").fills_the_context();
+    for (runner, answer) in
+        [("claude", &refusal), ("api", &refusal), ("claude", &full), ("api", &full)]
+    {
+        let answer = answer.clone();
+        let scenario = Scenario::new().with(move |request| {
             let is_long = request.body.to_string().contains("LONG-WINDED");
-            is_long.then(|| Reply::error(400, "invalid_request_error", "prompt is too long"))
+            is_long.then(|| answer.clone())
         });
         let mut world = World::new(
             scenario.on("a", [reply().say("LONG-WINDED").bash("touch half.txt"), writes("a")]),
@@ -252,4 +257,13 @@ fn a_conversation_that_has_outgrown_its_context_goes_on_from_the_saved_work() {
         world.run(json!([{ "id": "a" }]), &[]).expect(0);
         assert_eq!(world.landed_files(), ["a.txt", "half.txt"], "{runner}");
     }
+}
+
+#[test]
+fn broken_streams_on_claude_stop_at_the_budget() {
+    let broken = reply().usage(json!({ "input_tokens": 300_000, "output_tokens": 1 })).say("Half");
+    let world = World::new(Scenario::new().with(move |_| Some(broken.clone().cut_off())));
+    world.run(json!([{ "id": "a" }]), &["--budget", "1"]).expect(3);
+    assert!(world.model.requests().len() <= 3, "{}", world.model.requests().len());
+    assert!(world.status()["cost_usd"].as_f64().unwrap() >= 0.6);
 }

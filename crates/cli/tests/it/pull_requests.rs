@@ -243,3 +243,50 @@ fn a_follower_goes_on_from_a_rewritten_branch_and_pushes_no_private_commit() {
     world.rota(&["stop"]).expect(0);
     assert_eq!(remote_tip(), rewritten);
 }
+
+#[test]
+fn pr_names_unpushed_commits_and_undoes_no_force_push() {
+    let mut world = World::new(writers(&["a", "b"]));
+    let _forge = forge(&mut world, &json!({ "jobs": {}, "log": "" }));
+    world.sh("git commit -q --allow-empty -m 'Not pushed yet'");
+    world.run(json!([{ "id": "a" }, { "id": "b", "after": "a" }]), &[]).expect(0);
+    world.rota(&["pr"]).expect(0).says("that you had not pushed: Not pushed yet");
+
+    world.sh(&format!("git -C ../remote update-ref refs/heads/{0} {0}^", world.branch()));
+    world.rota(&["pr"]).expect(0).says("goes on from their version");
+    assert_eq!([on_remote(&world, "a.txt"), on_remote(&world, "b.txt")], ["a", ""]);
+}
+
+#[test]
+fn a_signer_pushes_no_copy_of_a_published_commit() {
+    let mut world = World::new(writers(&["a"]));
+    let _forge = forge(&mut world, &json!({ "jobs": {}, "log": "" }));
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    let branch = world.branch();
+    world.sh(&format!(
+        "git commit -q --allow-empty -m Published; git push -q
+         git switch -q {branch}; git merge -q --no-edit main; git switch -q main
+         ssh-keygen -q -t ed25519 -N '' -f ../key
+         git config gpg.format ssh; git config commit.gpgSign true; git config user.signingKey $PWD/../key"
+    ));
+    world.rota(&["pr"]).expect(0);
+    let pushed = world.sh(&format!("git -C ../remote log --format=raw main..{branch}"));
+    assert_eq!(pushed.matches("\ngpgsig").count(), 2, "{pushed}");
+    lacks(&pushed, "Published");
+}
+
+#[test]
+fn a_follower_stops_at_a_push_that_is_refused_each_time() {
+    let mut world = World::new(writers(&["a", "ci"]));
+    let _forge = forge(
+        &mut world,
+        &json!({ "jobs": { "unit": "! git cat-file -e $COMMIT:a.txt" }, "log": "" }),
+    );
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    world.write(
+        ".git/hooks/pre-push",
+        "#!/bin/sh\nread -r _ new _; ! git cat-file -e $new:ci.txt\n",
+    );
+    world.sh("chmod +x .git/hooks/pre-push");
+    world.rota(&["pr", "--follow"]).expect(1).says("error: the push was refused");
+}

@@ -114,3 +114,36 @@ fn only_discard_throws_unmerged_work_away() {
     assert_eq!(world.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
     world.rota(&["status"]).expect(0).says("was discarded");
 }
+
+#[test]
+fn rotas_own_messages_borrow_the_ticket_that_a_hook_wants() {
+    let mut world =
+        World::new(Scenario::new().on("a", [reply().bash("touch a.txt").done("SHOP-12 Add a")]));
+    use_runner(&mut world, "api", "");
+    world.write(".git/hooks/commit-msg", "#!/bin/sh\ngrep -q '^SHOP-[0-9]* ' \"$1\"\n");
+    world.sh("chmod +x .git/hooks/commit-msg");
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    for command in ["sync", "merge"] {
+        world.sh(&format!("touch {command}; git add .; git commit -qm 'SHOP-1 Mine'"));
+        world.rota(&[command]).expect(0);
+    }
+    assert_eq!(
+        world.git(&["log", "--merges", "--format=%s"]),
+        "SHOP-12 Merge branch 'rota/plan'\nSHOP-12 Merge branch 'main' into rota/plan"
+    );
+    assert_eq!(world.model.requests().len(), 1);
+}
+
+#[test]
+fn a_squash_and_a_signature_leave_the_upstreams_commits_as_they_are() {
+    let world = finished(Scenario::new());
+    world.sh("git clone -q . ../remote; git remote add origin ../remote
+        (cd ../remote; touch theirs.txt; git add .; git commit -qm Theirs)
+        git fetch -q; git branch -qu origin/main
+        ssh-keygen -q -t ed25519 -N '' -f ../key
+        git config gpg.format ssh; git config commit.gpgSign true; git config user.signingKey $PWD/../key");
+    world.rota(&["sync", "origin/main"]).expect(0);
+    world.rota(&["merge", "--squash"]).expect(0);
+    assert_eq!(world.git(&["rev-parse", "HEAD^"]), world.git(&["rev-parse", "origin/main"]));
+    assert_eq!(world.git(&["diff", "--name-only", "HEAD^"]), "a.txt");
+}

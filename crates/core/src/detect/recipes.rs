@@ -68,12 +68,14 @@ pub(crate) fn is_unfit(commands: &str) -> bool {
     UNFIT.is_match(commands)
 }
 
-/// Whether the commands only print something, as the test script that `npm init` writes does.
+/// Whether the commands are empty, or only say that there are no tests, as those of `npm init` do.
 fn is_placeholder(commands: &str) -> bool {
-    static IDLE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"^\s*@?(echo( ("[^"$`]*"|'[^']*'|[^"'$`|>])*)?|exit \d|true)?\s*$"#)
+    static EXCUSE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"\A\s*(?:@?echo [^&|;>\n]*(?i:no (?:\w+ )?tests?|todo|not implemented)[^&|;>\n]*(?:(?:&&|;) *(?:exit \d|true))?)?\s*\z",
+        )
     });
-    commands.split(['\n', ';']).flat_map(|line| line.split("&&")).all(|step| IDLE.is_match(step))
+    EXCUSE.is_match(commands)
 }
 
 /// Names that folders have as often as recipes, as in `eslint src test`.

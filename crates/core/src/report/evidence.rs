@@ -201,6 +201,13 @@ mod tests {
     }
 
     #[test]
+    fn a_command_that_is_only_mentioned_has_not_been_run() {
+        let after = |command: &str| is_among("npm start", &[command.to_owned()]);
+        assert!(after("cd web; PORT=1 timeout 5 npm start & sleep 1") && after("ls\nnpm start"));
+        assert!(!after("grep -c npm start README.md") && !after("ls && echo npm start"));
+    }
+
+    #[test]
     fn prose_is_checked_for_places() {
         let text = "See `src/a.rs:1-2`, src/a.rs:9 and lib/b.rs, e.g. on example.com:80 in v1.2:3 and/or http://x/y.rs:1.";
         assert_eq!(check_text(&mut text.to_owned(), false, &Known), ["src/a.rs has no line 9"]);

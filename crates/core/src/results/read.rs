@@ -41,6 +41,9 @@ static FAILED_STEP: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// How a line starts that gives only the place of the finding above it.
+const POINTERS: [&str; 4] = ["-->", "╭─[", ",-[", "┌─"];
+
 /// A line of a finding that stands under the name of its file, as in `  12:3  error  …`.
 static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s+\d+:\d+\s"));
 
@@ -105,7 +108,7 @@ impl Results {
                 .find(|path| is_file(path));
             let name = match file {
                 _ if ECHO.is_match(line) => continue,
-                Some(file) if line.trim_start().starts_with("-->") => {
+                Some(file) if POINTERS.iter().any(|it| line.trim_start().starts_with(it)) => {
                     format!("{file}: {}", lines[position.saturating_sub(1)])
                 }
                 Some(file) => {

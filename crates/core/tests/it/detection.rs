@@ -456,3 +456,75 @@ fn no_file_is_read_twice_and_few_are_read_for_the_digest() {
     assert_eq!((digested.len(), &*digested["package.json"]), (203, "{}"));
     assert!(files.1.take().len() < 50);
 }
+
+fn of_scripts(scripts: serde_json::Value) -> Vec<String> {
+    commands(&[("package.json", &json!({ "scripts": scripts }).to_string())])[1..].to_vec()
+}
+
+#[test]
+fn a_script_that_ships_or_only_prints_is_no_check() {
+    let builds = [
+        "sh ops/deploy.sh",
+        "node publish-docs.js",
+        "rsync -a out web:/srv",
+        "aws s3 sync out s3://x",
+    ];
+    for command in builds {
+        assert_eq!(
+            of_scripts(json!({ "build": format!("tsc && {command}") })),
+            [""; 0],
+            "{command}"
+        );
+    }
+    for command in ["ng test", "node --test --watch-path=src", "echo 'No tests yet' && exit 0"] {
+        assert_eq!(of_scripts(json!({ "test": command })), [""; 0], "{command}");
+    }
+    for command in ["ng test --watch=false", "echo No tests fail && jest", "echo 1 | ./check"] {
+        assert_eq!(of_scripts(json!({ "test": command })), ["npm test"], "{command}");
+    }
+}
+
+#[test]
+fn no_red_step_of_a_script_hides_those_after_it() {
+    let scripts = json!({
+        "pretest": "./generate", "test": "node --test unit && node --test api",
+        "lint": "oxlint src && tsc --noEmit",
+    });
+    assert_eq!(
+        of_scripts(scripts),
+        [
+            "npm run pretest && node --test unit",
+            "npm run pretest && node --test api",
+            "npx --no-install oxlint src?",
+            "npx --no-install tsc --noEmit?"
+        ]
+    );
+    let member = |name: &str| json!({ "name": name, "scripts": { "test": "jest" } }).to_string();
+    let files = [
+        ("package.json", r#"{ "workspaces": ["*"] }"#),
+        ("yarn.lock", ""),
+        ("a/package.json", &member("a")),
+        ("b/package.json", &member("b")),
+    ];
+    assert_eq!(commands(&files)[1..], ["yarn workspace a run test", "yarn workspace b run test"]);
+}
+
+#[test]
+fn a_tested_project_below_the_top_one_is_checked_too() {
+    let files =
+        [("go.mod", ""), ("queue/go.mod", ""), ("queue/a_test.go", ""), ("tools/go.mod", "")];
+    assert_eq!(named(&files), ["tests: go test ./...", "queue tests: (cd queue && go test ./...)"]);
+}
+
+#[test]
+fn a_python_setup_depends_on_the_files_that_it_must_find() {
+    let pyproject = "[project]\nname = 'my-shop'\nreadme = 'docs/intro.md'\n[build-system]\nbuild-backend = 'hatchling.build'";
+    let inputs = |other: &str| {
+        setup_inputs(&tree(&[("pyproject.toml", pyproject), ("uv.lock", ""), (other, "x")]), "")
+            .unwrap()
+    };
+    assert_eq!(inputs("src/my_shop/cart.py"), inputs("notes.md"));
+    for needed in ["docs/intro.md", "src/my_shop/__init__.py", "my_shop.py", "LICENSE.md"] {
+        assert_ne!(inputs(needed), inputs("notes.md"), "{needed}");
+    }
+}

@@ -103,3 +103,17 @@ fn only_a_replan_that_widens_the_work_needs_approval() {
         assert_eq!(test.state("replan"), expected, "{file}");
     }
 }
+
+#[test]
+fn a_task_that_changes_nothing_or_gives_no_report_goes_to_the_planner() {
+    let mut idle = TestBoard::planned(first_plan(), Settings::default());
+    idle.land("a", "a.rs");
+    idle.answer("b", json!({ "status": "done", "summary": "It was there already." }));
+    assert_eq!(idle.running(), ["replan"]);
+
+    let mut silent = TestBoard::planned(first_plan(), Settings::default());
+    silent.land("a", "a.rs");
+    silent.end("b", rota_core::job::Ending::Text("I am unsure.".to_owned()));
+    silent.settle();
+    assert_eq!(silent.running(), ["replan"]);
+}

@@ -204,3 +204,44 @@ fn an_obstacle_comes_with_the_line_that_lifts_it() {
     assert!(advice("KeyError: 'SHOP_KEY'").contains(r#"env = ["SHOP_KEY"]"#));
     assert_eq!(advice("jest: not found\n/tmp/x: No such file\nOTHER_KEY is unset"), "");
 }
+
+#[test]
+fn a_group_of_tests_does_not_count_as_a_failure_and_a_crash_is_no_baseline() {
+    let go = |failures: &str| {
+        let passes: String = (0..10).map(|n| format!("--- PASS: Test{n} (0.00s)\n")).collect();
+        on_base(&format!("{passes}{failures}FAIL\nFAIL\tshop\t0.01s\n"), false)
+    };
+    assert_eq!(go("--- FAIL: TestA (0.00s)\n    --- FAIL: TestA/x (0.00s)\n"), KnownFailures);
+    assert_eq!(go("--- FAIL: TestA (0.00s)\n--- FAIL: TestB (0.00s)\n"), Failed);
+    assert_eq!(go("panic: nil map\n"), Failed);
+
+    let passes: String = (0..10).map(|n| format!("ok {n} - t{n}\n")).collect();
+    let nested = "        not ok 1 - leaf\n    not ok 1 - inner\nnot ok 11 - outer\n1..11\n";
+    assert_eq!(on_base(&(passes + nested), false), KnownFailures);
+}
+
+#[test]
+fn a_known_failure_does_not_excuse_another_failed_target() {
+    let make = |targets: &[&str]| {
+        let errors = targets.iter().map(|name| format!("make: *** [Makefile:3: {name}] Error 1\n"));
+        Results::of_tests(&format!("not ok 1 - old\n1..1\n{}", errors.collect::<String>()), &[])
+    };
+    assert_eq!(compare(make(&["unit"]), make(&["unit"]), false).result(), KnownFailures);
+    assert_eq!(compare(make(&["unit", "smoke"]), make(&["unit"]), false).result(), Failed);
+}
+
+#[test]
+fn findings_are_read_at_any_path_and_follow_a_moved_file() {
+    let files = ["a1.ts", "b.ts", "app/(shop)/[id]/page.ts"];
+    let findings = |output: &str| Results::of_findings(output, |path| files.contains(&path));
+    let old = "  ⚠ no debugger\n   ╭─[a1.ts:1:1]\n";
+    let after = |output: &str| compare(findings(output), findings(old), false).result();
+    assert_eq!(after(old), KnownFailures);
+    assert_eq!(after(&old.replace("no debugger", "duplicate key")), Failed);
+    assert_eq!(after(&format!("{old}app/(shop)/[id]/page.ts(1,7): error TS2322")), Failed);
+
+    let mut before = findings(old).unwrap();
+    before.follow_move("a1.ts", "b.ts");
+    let moved = findings(&old.replace("a1.ts", "b.ts"));
+    assert_eq!(compare(moved, Some(before), false).result(), KnownFailures);
+}

@@ -14,8 +14,6 @@ pub struct Meter {
     /// The reply that is streaming.
     open: Option<Bill>,
     latest_id: String,
-    /// The tokens of the last reply that broke off.
-    broken: Option<Tokens>,
     /// What has been billed since the last turn ended.
     billed: BTreeMap<String, Tokens>,
 }
@@ -25,10 +23,10 @@ impl Meter {
         self.open.is_some()
     }
 
-    /// Whether this is the reply that was last started. A reply that was not streamed is new. When
-    /// its retries fail, Claude Code repeats what it had of a broken reply, under another id.
+    /// Whether this is the reply that was last started. A reply that was not streamed is new. Claude
+    /// Code repeats what it had of a broken one, with `msg_cut_` before its id.
     pub fn knows(&self, reply: &Reply) -> bool {
-        self.latest_id == reply.id || self.broken == Some(reply.usage.tokens())
+        self.latest_id == reply.id.trim_start_matches("msg_cut_")
     }
 
     pub fn start(&mut self, reply: &Reply) {
@@ -48,7 +46,7 @@ impl Meter {
         }
     }
 
-    /// Ends the streaming reply.
+    /// Ends the streaming reply, whether it is whole or was cut off.
     pub fn close(&mut self) -> Option<Bill> {
         let (model, tokens) = self.open.take()?;
         // A turn's totals do not tell the lifetimes of cache writes apart.
@@ -57,11 +55,6 @@ impl Meter {
         *billed =
             billed.zip(Tokens { cache_write, cache_write_1h: 0, ..tokens }, u64::saturating_add);
         Some((model, tokens))
-    }
-
-    /// The same for a reply that was cut off.
-    pub fn break_off(&mut self) -> Option<Bill> {
-        self.close().inspect(|(_, tokens)| self.broken = Some(*tokens))
     }
 
     /// What a turn's totals show beyond its replies: compaction, and the calls that tools make.
@@ -93,18 +86,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_broken_reply_that_is_repeated_is_known() {
-        let reply = |id: &str, output: u64| -> Reply {
-            let usage = json!({ "input_tokens": 10, "output_tokens": output });
-            from_value(json!({ "id": id, "model": "opus", "usage": usage })).unwrap()
-        };
-        let mut meter = Meter::default();
-        meter.start(&reply("a", 1));
-        meter.break_off().unwrap();
-        assert!(meter.knows(&reply("repeated", 1)) && !meter.knows(&reply("unstreamed", 40)));
-    }
-
-    #[test]
     fn a_reply_is_billed_once_and_side_calls_are_added() {
         let mut meter = Meter::default();
         let usage = json!({ "input_tokens": 10, "output_tokens": 1, "cache_creation_input_tokens": 7, "cache_creation": { "ephemeral_1h_input_tokens": 7 } });
@@ -112,6 +93,8 @@ mod tests {
         meter.update(&from_value(json!({ "output_tokens": 50, "input_tokens": null, "cache_creation_input_tokens": 7 })).unwrap());
         let reply = Tokens { input: 10, output: 50, cache_write_1h: 7, ..Tokens::default() };
         assert_eq!(meter.close(), Some(("opus".into(), reply)));
+        let cut = json!({ "id": "msg_cut_a", "model": "opus", "usage": usage });
+        assert!(meter.knows(&from_value(cut).unwrap()));
 
         let totals = json!({
             "opus[1m]": { "inputTokens": 10, "outputTokens": 50, "cacheCreationInputTokens": 7 },

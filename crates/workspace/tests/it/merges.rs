@@ -189,3 +189,19 @@ fn a_commit_that_was_merged_into_the_run_and_then_dropped_stays_out() {
     merge(&project).unwrap();
     assert_eq!(sh(&project.root, "ls"), "a");
 }
+
+#[test]
+fn an_ignored_file_is_in_the_way_where_a_folder_and_a_file_swap() {
+    let swaps = [
+        ("rm -r config; touch config", "echo mine > config/.env", "config/.env"),
+        ("rm .gitignore; mkdir cache; touch cache/a", "echo mine > cache", "cache"),
+    ];
+    for (work, own, file) in swaps {
+        let project =
+            Project::new(r"mkdir config; touch config/a; printf '.env\ncache\n' > .gitignore");
+        project.land("a", work);
+        sh(&project.root, own);
+        assert!(matches!(merge(&project), Err(Error::InTheWay(names)) if names == file), "{file}");
+        assert_eq!(sh(&project.root, &format!("cat {file}")), "mine");
+    }
+}

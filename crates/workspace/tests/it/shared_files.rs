@@ -30,6 +30,16 @@ fn additions_are_kept_from_both_sides() {
             ["- old\r\n", "- a\r\n- old\r\n", "- b\r\n- old\r\n"],
             "- a\r\n- b\r\n- old\r\n",
         ),
+        (
+            "CHANGELOG.md",
+            ["### Added\n", "### Added\n- a\n\n### Removed\n- c\n", "### Added\n- b\n"],
+            "### Added\n- a\n- b\n\n### Removed\n- c\n",
+        ),
+        (
+            "pyproject.toml",
+            ["[main]\n", "[main]\na = 1\n\n[dev]\nc = 1\n", "[main]\nb = 1\n\n[docs]\nd = 1\n"],
+            "[main]\na = 1\nb = 1\n\n[dev]\nc = 1\n\n[docs]\nd = 1\n",
+        ),
         ("CHANGELOG.md", ["- old", "- old\n- a", "- old\n- b"], "- old\n- a\n- b\n"),
         (
             "index.js",
@@ -66,6 +76,7 @@ fn anything_else_is_a_conflict() {
     let cases = [
         ("notes.md", ["x\n", "x\na\n", "x\nb\n"]),
         ("CHANGELOG.md", ["- old\n", "- one\n", "- other\n"]),
+        ("CHANGELOG.md", ["- x\n", "- x\n## 0.9\n- a\n", "- x\n### Fixed\n- b\n"]),
         ("lib.rs", ["mod a;\n", "mod a;\nfn one() {}\n", "mod a;\nfn other() {}\n"]),
         (
             "Cargo.toml",

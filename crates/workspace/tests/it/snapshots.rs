@@ -232,3 +232,42 @@ fn a_file_of_setup_that_a_power_cut_emptied_does_not_land() {
     let recovered = worktree.recover(&project.repo, &worktree.unsaved().unwrap().unwrap()).unwrap();
     assert_eq!(changed(&recovered.snapshot), [""; 0]);
 }
+
+const AS_AGENT: &str = "git config user.name Agent; git config user.email agent@example.com";
+
+#[test]
+fn what_an_agent_tells_git_about_ignored_files_counts() {
+    let project = Project::new("echo 1 > local.cfg; echo '*.log' > .gitignore");
+    let snapshot = project.work(
+        None,
+        "echo local.cfg >> .gitignore; git rm -q --cached local.cfg; echo x > sample.log; git add -f sample.log",
+    );
+    assert_eq!(changed(&snapshot), [".gitignore", "local.cfg"]);
+    assert_eq!(set_aside(&snapshot), [("sample.log", true)]);
+}
+
+#[test]
+fn commits_on_no_branch_or_a_packed_one_are_kept_and_a_second_checkout_does_not_land() {
+    let project = Project::new("echo 1 > a");
+    for (leave, after) in [("git switch -q --detach", "true"), ("git switch -qc side", "git gc -q")]
+    {
+        let script = format!(
+            "{AS_AGENT}; {leave}; echo 2 > a; git commit -qam Aside; git switch -q -; {after}"
+        );
+        let snapshot = project.work(None, &script);
+        let kept = project.repo.path().join(snapshot.set_aside[0].copy.as_ref().unwrap());
+        assert!(
+            sh(&kept, "git --git-dir . log --branches --format=%s").contains("Aside"),
+            "{leave}"
+        );
+    }
+    let snapshot = project.work(None, "git worktree add -q --detach old; echo 2 > a");
+    assert_eq!((changed(&snapshot), set_aside(&snapshot)), (vec!["a"], vec![("old", false)]));
+}
+
+#[test]
+fn a_line_that_only_gains_its_line_end_is_unchanged() {
+    let project = Project::new("printf 'assert a' > test_a.py");
+    let snapshot = project.work(None, r"printf '\nassert b\n' >> test_a.py");
+    assert_eq!((snapshot.changes[0].added, snapshot.changes[0].touches_old_test()), (1, false));
+}

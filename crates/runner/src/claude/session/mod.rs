@@ -406,7 +406,7 @@ impl<'a> Session<'a> {
 
     /// A reply that is still open here has broken off.
     async fn close_reply(&mut self) {
-        if let Some((model, tokens)) = self.meter.break_off() {
+        if let Some((model, tokens)) = self.meter.close() {
             self.referee.bill_broken(model, tokens).await;
         }
         for (id, hook) in std::mem::take(&mut self.held) {
