@@ -127,6 +127,7 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
 
 /// The values worth guarding in a file of settings such as `.env`, as `KEY=value` or `key: value`.
 pub fn values_in(settings: &str) -> Vec<&str> {
+    const SHORT_ENDINGS: [&str; 5] = ["_AUTH", "_PAT", "_PWD", "_PW", "_SK"];
     let unquoted =
         |text| str::trim_matches(text, |c: char| c.is_whitespace() || "\"',".contains(c));
     let mut values = Vec::new();
@@ -135,7 +136,9 @@ pub fn values_in(settings: &str) -> Vec<&str> {
         let login = value.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
         if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
             values.push(password);
-        } else if is_secret_variable(unquoted(name), "") {
+        } else if is_secret_name(name)
+            || SHORT_ENDINGS.iter().any(|end| unquoted(name).ends_with(end))
+        {
             values.push(value);
         }
     }
@@ -190,7 +193,8 @@ mod tests {
         let settings = "export PAY_KEY=\"PLANTED-VALUE\" # live\r\nKEYCLOAK_URL=http://localhost:8080\nDB=pg://app:s3cr3t-pw@db/app\n\
                         DB_PASSWORD=postgres\n  \"token\": \"json-token-1\",";
         assert_eq!(values_in(settings), ["PLANTED-VALUE", "s3cr3t-pw", "json-token-1"]);
-        let others = "DB_PWD=Other-one\nSMTP_PASSWORD=correcthorsebattery";
+        let others =
+            "DB_PWD=Other-one\nSMTP_PASSWORD=correcthorsebattery\nAUTH_URL=http://localhost:3000";
         assert_eq!(values_in(others), ["Other-one", "correcthorsebattery"]);
     }
 }

@@ -99,7 +99,8 @@ pub fn combine(path: &str, versions: &Versions<'_>) -> Option<String> {
         {
             None
         }
-        Kind::Changelog | Kind::Manifest => one_after_the_other(ours, theirs),
+        Kind::Changelog => one_after_the_other(ours, theirs, '#'),
+        Kind::Manifest => one_after_the_other(ours, theirs, '['),
     })?;
     let is_toml = |text: &str| text.parse::<toml::Table>().is_ok();
     let is_json = |text: &str| serde_json::from_str::<Value>(text).is_ok();
@@ -138,9 +139,14 @@ fn resolve<'a>(
 
 /// Both sides may have begun with the same new heading, and ended with a blank line. Every entry
 /// stays under the heading that its author put it under.
-fn one_after_the_other<'a>(ours: &[&'a str], theirs: &[&'a str]) -> Option<Vec<&'a str>> {
+fn one_after_the_other<'a>(
+    ours: &[&'a str],
+    theirs: &[&'a str],
+    heading: char,
+) -> Option<Vec<&'a str>> {
     let shared = ours.iter().zip(theirs).take_while(|(one, other)| one == other).count();
-    let (first, second) = (Addition::new(&ours[shared..]), Addition::new(&theirs[shared..]));
+    let (first, second) =
+        (Addition::new(&ours[shared..], heading), Addition::new(&theirs[shared..], heading));
     if first.level().zip(second.level()).is_some_and(|(one, other)| one != other) {
         return None;
     }
@@ -164,8 +170,9 @@ struct Addition<'a, 'b> {
 }
 
 impl<'a, 'b> Addition<'a, 'b> {
-    fn new(lines: &'b [&'a str]) -> Self {
-        let heading = lines.iter().position(|line| line.starts_with(['#', '[']));
+    /// A line that starts with `sign` is a heading.
+    fn new(lines: &'b [&'a str], sign: char) -> Self {
+        let heading = lines.iter().position(|line| line.starts_with(sign));
         let (above, sections) = lines.split_at(heading.unwrap_or(lines.len()));
         let last_entry = above.iter().rposition(|line| !line.trim().is_empty());
         let (entries, gap) = above.split_at(last_entry.map_or(0, |last| last + 1));

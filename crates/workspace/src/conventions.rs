@@ -1,7 +1,7 @@
 //! What the person's repository says about how it is worked on.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rota_core::text::{decode, headline, is_test_path};
 use rota_core::{CommitId, message};
@@ -64,6 +64,10 @@ impl Checkout {
             return Err(Error::RefusedMessage { subject: headline(message, 80), said });
         }
         Ok(fs_err::read_to_string(file.path())?)
+    }
+
+    pub fn ignores(&self, file: &Path) -> bool {
+        self.git().input_paths([file]).run(&["check-ignore", "-z", "--stdin"]).is_ok()
     }
 
     /// Each tracked `.claude/skills` below the top of the checkout.

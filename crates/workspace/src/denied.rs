@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use rota_core::ecosystem::output::Sources;
+use rota_core::ecosystem::{self, output::Sources};
 use rota_core::policy::Paths;
 use rota_sandbox::files::put;
 
@@ -28,7 +28,10 @@ impl Worktree {
                 return is_denied(path);
             }
             let any_file = path.join("\0");
-            is_denied(&any_file) && !Sources::new(&[]).explain(&any_file.to_string_lossy(), false)
+            let is_a_tools = Sources::new(&[]).explain(&any_file.to_string_lossy(), false)
+                || ecosystem::all(|it| it.ignored)
+                    .any(|name| path.ends_with(name.trim_matches('/')));
+            is_denied(&any_file) && !is_a_tools
         };
         paths.extend(repo.included_files());
         paths.retain(is_closed);

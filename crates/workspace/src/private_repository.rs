@@ -70,7 +70,13 @@ impl Worktree {
         let (ours, theirs) = (BTreeSet::from_iter(git.paths(&list)?), BTreeSet::from_iter(theirs));
         let is_inside =
             |path: &&PathBuf| path.components().all(|it| matches!(it, Component::Normal(_)));
-        for added in theirs.difference(&ours).filter(is_inside) {
+        // A file that was staged before the agent wrote its ignore rule was not added by force.
+        let has_old_rules = |path: &&PathBuf| {
+            let mut rules =
+                path.ancestors().map(|folder| self.tree().join(folder).join(".gitignore"));
+            rules.all(|file| !file.exists() || unsaved.is_older(&file))
+        };
+        for added in theirs.difference(&ours).filter(is_inside).filter(has_old_rules) {
             self.intend(&added.to_string_lossy())?;
         }
         let dropped: Vec<&PathBuf> = ours.difference(&theirs).collect();

@@ -71,12 +71,20 @@ pub fn detect(files: &dyn Files, folder: &str) -> Detected {
 pub fn detect_with_problems(files: &dyn Files, folder: &str) -> (Detected, Vec<Problem>) {
     let top = Folder::new(files, folder);
     let mut detected = Detected::default();
+    let has_own_project = is_project(&top);
     for (path, project) in projects(&top) {
         let placed =
             |command: String| if path.is_empty() { command } else { within(&path, &command) };
         let commands = commands_of(&project);
-        detected.commands.add_setup(commands.setup.map(placed));
-        for Check { name, command, kind } in commands.checks {
+        // A side project may need a toolchain that the person has never installed.
+        let is_extra = has_own_project && !path.is_empty() && !PARTS.contains(&path.as_str());
+        let tolerant =
+            |setup: String| if is_extra { format!("{{ {setup} || true; }}") } else { setup };
+        detected.commands.add_setup(commands.setup.map(placed).map(tolerant));
+        for Check { name, command, mut kind } in commands.checks {
+            if is_extra && kind == CheckKind::Required {
+                kind = CheckKind::Optional;
+            }
             detected.commands.checks.push(Check::new(
                 format!("{path} {name}").trim(),
                 placed(command),
@@ -168,6 +176,11 @@ fn kinds(folder: &Folder<'_>) -> impl Iterator<Item = &'static Ecosystem> {
     ECOSYSTEMS.iter().filter(move |kind| names.iter().any(|name| kind.is_manifest(name)))
 }
 
+/// Settings for a linter make no project, so they do not hide the projects below.
+fn is_project(folder: &Folder<'_>) -> bool {
+    kinds(folder).any(|kind| (kind.detect)(folder) != Commands::default())
+}
+
 /// The top folder and the projects below it that it does not cover, each with its path from the top.
 fn projects<'a>(top: &Folder<'a>) -> Vec<(String, Folder<'a>)> {
     let is_fit = |path: &&str| {
@@ -178,9 +191,8 @@ fn projects<'a>(top: &Folder<'a>) -> Vec<(String, Folder<'a>)> {
     let manifests = top.paths().filter(|path| ecosystem::is_manifest(path));
     let folders: BTreeSet<&str> =
         manifests.filter_map(|path| Some(path.rsplit_once('/')?.0)).filter(is_fit).collect();
-    // Settings for a linter at the top must not hide the projects below.
-    let is_project = kinds(top).any(|kind| (kind.detect)(top) != Commands::default());
-    let own: Vec<&str> = kinds(top).filter(|_| is_project).map(|kind| kind.name).collect();
+    let has_own_project = is_project(top);
+    let own: Vec<&str> = kinds(top).filter(|_| has_own_project).map(|kind| kind.name).collect();
     let is_covered = |project: &Folder<'_>| {
         let has_own_lock = project.names().any(ecosystem::is_lockfile);
         !has_own_lock && kinds(project).all(|kind| !kind.stands_alone && own.contains(&kind.name))

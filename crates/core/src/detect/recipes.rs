@@ -51,9 +51,9 @@ const OTHERS: [(&str, &[&str]); 3] = [
 static UNFIT: LazyLock<Regex> = LazyLock::new(|| {
     let words = [
         r"(^|[\s;&|/(@])(deploy|publish|semantic-release|release-it|watch|nodemon|watchexec|ptw)(\s|:|$)",
-        r"(^|[\s;&|/(@])(deploy|publish|upload|release)[\w-]*\.(sh|[cm]?js|ts|py|rb)\b",
-        r"(^|[\s;&|/(@])(rsync|aws|gcloud|gsutil|az|firebase|flyctl|heroku|surge|helm|ansible-playbook)\s",
-        r"(?m:\b(ng test|karma start( +\S+\.js)?) *$)|--watch-path",
+        r"(^|[;&|(])\s*@?((sh|bash|node|tsx|python3?) +)?(\S*/)?(deploy|publish|release)[\w-]*\.(sh|[cm]?js|ts|py)\b",
+        r"(^|[;&|(])\s*@?(npx +)?(aws|gcloud|gsutil|az|flyctl|heroku|surge|helm|ansible-playbook|rsync\s.*\s\S+:\S*)(\s|$)",
+        r"\bng test *$|--watch-path",
         r"(^|[\s;&|/(@])(docker|docker-compose|podman|kubectl|terraform|ssh|scp|twine|sudo|curl|wget)\s",
         r"(^|[\s;&|/(@])(tox|nox|pre-commit|prek|uvx|pipx|codecov|coveralls)(\s|$)",
         r"--watch(All)?(\s|$|=true)|--ui(\s|$)|(tsc|vitest|mocha|ava|rollup|webpack)\s(.*\s)?-w(\s|$)",
@@ -188,8 +188,8 @@ impl Recipes {
     /// The first of `names` that can be run unattended.
     pub fn first_fit<'n>(&self, names: &[&'n str]) -> Option<&'n str> {
         names.iter().copied().find(|name| {
-            let body = self.expanded(name);
-            !is_placeholder(&body) && !is_unfit(&body)
+            let is_real = self.bodies.get(*name).is_some_and(|body| !is_placeholder(body));
+            is_real && !is_unfit(&self.expanded(name))
         })
     }
 

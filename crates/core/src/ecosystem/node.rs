@@ -181,8 +181,11 @@ impl Manager {
 
     fn execute(self, command: &str) -> String {
         match self {
-            Self::Yarn if command.starts_with("node ") => format!("yarn {command}"),
-            _ if command.starts_with("node ") => command.to_owned(),
+            Self::Yarn | Self::YarnClassic if command.starts_with("node ") => {
+                format!("yarn {command}")
+            }
+            // `npx` would look for a package called `node`.
+            Self::Npm if command.starts_with("node ") => format!("npm exec -c {}", quoted(command)),
             Self::Npm => format!("npx --no-install {command}"),
             Self::Pnpm => format!("pnpm exec {command}"),
             _ => format!("{} run {command}", self.program()),
@@ -367,8 +370,7 @@ fn separate_steps(table: &Value, name: &str, manager: Manager) -> Option<Vec<Che
                 Some(Check::tests(manager.run(name)))
             }
             Some(name)
-                if others.iter().any(|(_, other)| *other == name)
-                    || ["test", "lint", "type"].iter().any(|word| name.contains(word)) =>
+                if others.iter().any(|(_, other)| *other == name) || is_named_as_check(name) =>
             {
                 Some(Check::optional(name, manager.run(name)))
             }
@@ -378,7 +380,7 @@ fn separate_steps(table: &Value, name: &str, manager: Manager) -> Option<Vec<Che
             _ if LINTERS.contains(&words[0]) => {
                 Some(Check::optional("lint", manager.execute(part)))
             }
-            _ if words[0] == "tsd" || part.contains("--noEmit") => {
+            _ if words[0] == "tsd" || (words[0].ends_with("tsc") && part.contains("--noEmit")) => {
                 Some(Check::optional("types", manager.execute(part)))
             }
             // Any other step may prepare for those after it.
@@ -404,6 +406,13 @@ fn separate_steps(table: &Value, name: &str, manager: Manager) -> Option<Vec<Che
         checks.push(check);
     }
     (checks.len() > 1).then_some(checks)
+}
+
+/// As `test:api` and `lint:css` are, and `build:test` and `typegen` are not.
+fn is_named_as_check(script: &str) -> bool {
+    let has = |words: &[&str]| words.iter().any(|word| script.contains(word));
+    has(&["test", "lint", "type"])
+        && !has(&["build", "gen", "compile", "prep", "setup", "clean", "seed"])
 }
 
 /// Whether a job of the project's CI builds before it tests.

@@ -479,7 +479,13 @@ fn a_script_that_ships_or_only_prints_is_no_check() {
     for command in ["ng test", "node --test --watch-path=src", "echo 'No tests yet' && exit 0"] {
         assert_eq!(of_scripts(json!({ "test": command })), [""; 0], "{command}");
     }
-    for command in ["ng test --watch=false", "echo No tests fail && jest", "echo 1 | ./check"] {
+    for command in [
+        "ng test --watch=false",
+        "echo No tests fail && jest",
+        "echo 1 | ./check",
+        "mocha test/release.js tests/aws -R dot",
+        "rsync -a views out/ && ava",
+    ] {
         assert_eq!(of_scripts(json!({ "test": command })), ["npm test"], "{command}");
     }
 }
@@ -493,12 +499,14 @@ fn no_red_step_of_a_script_hides_those_after_it() {
     assert_eq!(
         of_scripts(scripts),
         [
-            "npm run pretest && node --test unit",
-            "npm run pretest && node --test api",
+            "npm run pretest && npm exec -c 'node --test unit'",
+            "npm run pretest && npm exec -c 'node --test api'",
             "npx --no-install oxlint src?",
             "npx --no-install tsc --noEmit?"
         ]
     );
+    let generated = json!({ "build:test": "tsc", "test": "npm run build:test && node --test" });
+    assert_eq!(of_scripts(generated), ["npm test"]);
     let member = |name: &str| json!({ "name": name, "scripts": { "test": "jest" } }).to_string();
     let files = [
         ("package.json", r#"{ "workspaces": ["*"] }"#),
@@ -513,7 +521,14 @@ fn no_red_step_of_a_script_hides_those_after_it() {
 fn a_tested_project_below_the_top_one_is_checked_too() {
     let files =
         [("go.mod", ""), ("queue/go.mod", ""), ("queue/a_test.go", ""), ("tools/go.mod", "")];
-    assert_eq!(named(&files), ["tests: go test ./...", "queue tests: (cd queue && go test ./...)"]);
+    assert_eq!(
+        commands(&files),
+        [
+            "go mod download && { (cd queue && go mod download) || true; }",
+            "go test ./...",
+            "(cd queue && go test ./...)?"
+        ]
+    );
 }
 
 #[test]

@@ -153,7 +153,7 @@ impl Referee<'_> {
                 return Err(objection);
             }
         }
-        if contract != Contract::Plan {
+        if !matches!(contract, Contract::Plan | Contract::Setup) {
             rota_core::secrets::hide(&mut arguments, &self.context.private_values);
         }
         let mut moments = self.context.job.hooks.iter().map(|hook| hook.moment);

@@ -110,12 +110,14 @@ impl Project {
         parsed.hooks
     }
 
-    /// The project's other scripts that its hooks name, with their neighbours, from its root.
+    /// The ignored scripts that the project's hooks name, with their neighbours, from its root.
     pub(crate) fn named_hook_scripts(&self) -> Vec<PathBuf> {
         let root = &self.checkout.root;
         let hooks = self.hooks.iter().filter(|hook| hook.origin == Origin::Project);
         let named = hooks.flat_map(Hook::project_paths).map(|path| root.join(path));
-        let scripts = named.filter(|file| is_script(file)).flat_map(|file| with_neighbours(&file));
+        let scripts = named
+            .filter(|file| is_script(file) && self.checkout.ignores(file))
+            .flat_map(|file| with_neighbours(&file));
         let inside = scripts.filter(|file| file.is_file() && resolve(file) == *file);
         inside.filter_map(|file| Some(file.strip_prefix(root).ok()?.to_owned())).collect()
     }

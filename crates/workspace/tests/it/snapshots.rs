@@ -238,12 +238,16 @@ const AS_AGENT: &str = "git config user.name Agent; git config user.email agent@
 #[test]
 fn what_an_agent_tells_git_about_ignored_files_counts() {
     let project = Project::new("echo 1 > local.cfg; echo '*.log' > .gitignore");
-    let snapshot = project.work(
+    let untracked = project.work(
         None,
-        "echo local.cfg >> .gitignore; git rm -q --cached local.cfg; echo x > sample.log; git add -f sample.log",
+        r"echo x > a.tmp; git add -A; printf 'local.cfg\n*.tmp\n' >> .gitignore; git rm -q --cached local.cfg",
     );
-    assert_eq!(changed(&snapshot), [".gitignore", "local.cfg"]);
-    assert_eq!(set_aside(&snapshot), [("sample.log", true)]);
+    assert_eq!(
+        (changed(&untracked), set_aside(&untracked)),
+        (vec![".gitignore", "local.cfg"], vec![])
+    );
+    let forced = project.work(None, "echo x > sample.log; git add -f sample.log");
+    assert_eq!(set_aside(&forced), [("sample.log", true)]);
 }
 
 #[test]
