@@ -21,8 +21,12 @@ const OF_THE_ACCOUNT: [&str; 16] = [
 ];
 
 /// The last is OpenAI's 429 for a request that is larger than a whole minute's limit.
-const OF_LENGTH: [&str; 9] = [
+const OF_LENGTH: [&str; 13] = [
     "prompt is too long",
+    "input is too long",
+    "maximum prompt length",
+    "reduce the length of",
+    "exceeded model token limit",
     "context window limit",
     "context_length_exceeded",
     "exceed_context_size",

@@ -36,10 +36,21 @@ pub fn of_squash(run: &Run, tasks: &[Task], own: Option<&str>) -> String {
             let subjects: Vec<&str> =
                 several.iter().filter_map(|words| words.lines().next()).collect();
             let list: String = subjects.iter().map(|subject| format!("- {subject}\n")).collect();
-            format!("{}\n\n{list}", subject_of_all(run, &subjects))
+            let bodies = several.iter().flat_map(|words| split_trailers(words).0.lines().skip(1));
+            let footers: String =
+                bodies.filter(|line| is_footer(line)).map(|line| format!("\n{line}")).collect();
+            format!("{}\n\n{list}{footers}", subject_of_all(run, &subjects))
         }
     };
     with_trailers(&text, &trailers)
+}
+
+/// A line such as `Fixes #12`, which forges and release tools act on though it is no trailer.
+fn is_footer(line: &str) -> bool {
+    let names_an_issue = line.split_once(" #").is_some_and(|(word, number)| {
+        word.chars().all(char::is_alphabetic) && number.starts_with(|c: char| c.is_ascii_digit())
+    });
+    names_an_issue || line.starts_with("BREAKING CHANGE: ")
 }
 
 /// The run's title, in the style of its commits. A written plan's title is only its file's name.

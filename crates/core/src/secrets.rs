@@ -129,9 +129,22 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
 pub fn values_in(settings: &str) -> Vec<&str> {
     const SHORT_ENDINGS: [&str; 5] = ["_AUTH", "_PAT", "_PWD", "_PW", "_SK"];
     let unquoted =
-        |text| str::trim_matches(text, |c: char| c.is_whitespace() || "\"',".contains(c));
-    let mut values = Vec::new();
-    for (name, value) in settings.lines().filter_map(|line| line.split_once(['=', ':'])) {
+        |text| str::trim_matches(text, |c: char| c.is_whitespace() || "\"',{}[]".contains(c));
+    // A file such as Rails' `master.key` is one value.
+    let is_one_value =
+        |text: &&str| text.len() > 16 && text.chars().all(|c| c.is_ascii_alphanumeric());
+    let mut values = Vec::from_iter(Some(settings.trim()).filter(is_one_value));
+    let pairs = settings.lines().flat_map(|line| {
+        if line.contains("\":") {
+            line.split(',').filter_map(|field| field.rsplit_once("\":")).collect()
+        } else if line.starts_with("//") {
+            // In an `.npmrc`, the name holds an address.
+            Vec::from_iter(line.split_once('='))
+        } else {
+            Vec::from_iter(line.split_once(['=', ':']))
+        }
+    });
+    for (name, value) in pairs {
         let value = unquoted(value.split(" #").next().unwrap_or(value));
         let login = value.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
         if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
@@ -196,5 +209,8 @@ mod tests {
         let others =
             "DB_PWD=Other-one\nSMTP_PASSWORD=correcthorsebattery\nAUTH_URL=http://localhost:3000";
         assert_eq!(values_in(others), ["Other-one", "correcthorsebattery"]);
+        let shapes = "//registry.example/:_authToken=Npm-token-1\n{\"a\":1,\"db\":{\"password\":\"Json-pass-1\"}}";
+        assert_eq!(values_in(shapes), ["Npm-token-1", "Json-pass-1"]);
+        assert_eq!(values_in("0123456789abcdef0123\n"), ["0123456789abcdef0123"]);
     }
 }

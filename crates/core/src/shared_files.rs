@@ -99,8 +99,8 @@ pub fn combine(path: &str, versions: &Versions<'_>) -> Option<String> {
         {
             None
         }
-        Kind::Changelog => one_after_the_other(ours, theirs, '#'),
-        Kind::Manifest => one_after_the_other(ours, theirs, '['),
+        Kind::Changelog => one_after_the_other(ours, theirs, prose_heading),
+        Kind::Manifest => one_after_the_other(ours, theirs, table_heading),
     })?;
     let is_toml = |text: &str| text.parse::<toml::Table>().is_ok();
     let is_json = |text: &str| serde_json::from_str::<Value>(text).is_ok();
@@ -142,16 +142,20 @@ fn resolve<'a>(
 fn one_after_the_other<'a>(
     ours: &[&'a str],
     theirs: &[&'a str],
-    heading: char,
+    heading: Heading,
 ) -> Option<Vec<&'a str>> {
     let shared = ours.iter().zip(theirs).take_while(|(one, other)| one == other).count();
     let (first, second) =
         (Addition::new(&ours[shared..], heading), Addition::new(&theirs[shared..], heading));
-    if first.level().zip(second.level()).is_some_and(|(one, other)| one != other) {
+    if first.level.zip(second.level).is_some_and(|(one, other)| one != other) {
         return None;
     }
     if second.entries.is_empty() {
-        return Some([ours, &theirs[shared..]].concat());
+        // A blank line that both began with is needed before each one's heading.
+        let is_blank = |line: &&str| line.trim().is_empty();
+        let gap = ours[..shared].last().copied().filter(is_blank);
+        let gap = gap.filter(|_| second.level.is_some() && !ours.last().is_some_and(is_blank));
+        return Some([ours, gap.as_slice(), &theirs[shared..]].concat());
     }
     let needs_gap = !first.sections.is_empty() || second.gap.is_empty();
     let gap = if needs_gap { first.gap } else { &[] };
@@ -167,22 +171,40 @@ struct Addition<'a, 'b> {
     gap: &'b [&'a str],
     /// All from its own first heading on.
     sections: &'b [&'a str],
+    /// That of its first heading.
+    level: Option<&'a str>,
 }
 
 impl<'a, 'b> Addition<'a, 'b> {
-    /// A line that starts with `sign` is a heading.
-    fn new(lines: &'b [&'a str], sign: char) -> Self {
-        let heading = lines.iter().position(|line| line.starts_with(sign));
-        let (above, sections) = lines.split_at(heading.unwrap_or(lines.len()));
+    fn new(lines: &'b [&'a str], heading: Heading) -> Self {
+        let first = (0..lines.len()).find_map(|start| Some((start, heading(&lines[start..])?)));
+        let (above, sections) = lines.split_at(first.map_or(lines.len(), |(start, _)| start));
         let last_entry = above.iter().rposition(|line| !line.trim().is_empty());
         let (entries, gap) = above.split_at(last_entry.map_or(0, |last| last + 1));
-        Self { entries, gap, sections }
+        Self { entries, gap, sections, level: first.map(|(_, level)| level) }
     }
+}
 
-    /// That of its first heading, by the count of `#`.
-    fn level(&self) -> Option<usize> {
-        Some(self.sections.first()?.chars().take_while(|sign| *sign == '#').count())
+/// If the lines start with a heading, gives the signs that mark its level.
+type Heading = for<'a> fn(&[&'a str]) -> Option<&'a str>;
+
+fn prose_heading<'a>(lines: &[&'a str]) -> Option<&'a str> {
+    let line = lines[0].trim_end();
+    let is_rule = |next: &&&str| {
+        let next = next.trim_end();
+        next.len() >= 3 && ['=', '-', '~', '^'].iter().any(|sign| next.chars().all(|c| c == *sign))
+    };
+    if line.starts_with('#') {
+        Some(&line[..line.len() - line.trim_start_matches('#').len()])
+    } else if line.starts_with("**") && line.trim_end_matches(':').ends_with("**") {
+        Some("**")
+    } else {
+        lines.get(1).filter(is_rule).filter(|_| !line.is_empty()).map(|rule| &rule[..1])
     }
+}
+
+fn table_heading<'a>(lines: &[&'a str]) -> Option<&'a str> {
+    lines[0].starts_with('[').then_some("[")
 }
 
 fn is_one_element(line: &str) -> bool {

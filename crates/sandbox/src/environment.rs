@@ -120,7 +120,6 @@ pub(crate) fn fill_in(
     let write_in_home = |name: &str, text: String| put(&folders.home, name, text);
     write_in_home(".config/pnpm/rc", format!("store-dir={}\n", downloads.join("pnpm").display()))?;
     write_in_home(".yarnrc", format!("cache-folder {:?}\n", downloads.join("yarn-classic")))?;
-    write_in_home(".gitconfig", "[user]\nname = Rota\nemail = rota@localhost\n".to_owned())?;
     write_in_home(".npmrc", mirror_lines(host, &[".npmrc"], "registry"))?;
     let indexes = mirror_lines(host, &mirrors::PIP_FILES, "index-url");
     if !indexes.is_empty() {

@@ -122,31 +122,6 @@ pub(crate) fn trace(path: &Path) -> (PathBuf, Vec<PathBuf>) {
     (follow(path, &mut links), links)
 }
 
-/// Whether a file's name is that of a script. A hidden one, such as `.secrets.sh`, is more likely settings.
-pub fn is_script(file: &Path) -> bool {
-    const LANGUAGES: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "rb", "sh", "bash"];
-    file.extension().is_some_and(|own| LANGUAGES.iter().any(|it| own == *it))
-        && !file.file_name().unwrap_or_default().to_string_lossy().starts_with('.')
-}
-
-/// A script, and the others in its language beside it that it names, directly or through one of them.
-pub fn with_neighbours(script: &Path) -> Vec<PathBuf> {
-    let beside = script.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
-    let mut others: Vec<PathBuf> = beside.map(|entry| entry.path()).collect();
-    others
-        .retain(|file| is_script(file) && file.extension() == script.extension() && file != script);
-    let (mut found, mut pending) = (Vec::new(), vec![script.to_owned()]);
-    while let Some(file) = pending.pop() {
-        let text = std::fs::read_to_string(&file).unwrap_or_default();
-        let is_named = |other: &mut PathBuf| {
-            text.contains(&*other.file_stem().unwrap_or_default().to_string_lossy())
-        };
-        pending.extend(others.extract_if(.., is_named));
-        found.push(file);
-    }
-    found
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;

@@ -22,6 +22,7 @@ mod mirrors;
 mod probe;
 mod programs;
 mod proxy;
+pub mod scripts;
 mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;

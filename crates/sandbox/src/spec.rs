@@ -158,10 +158,15 @@ impl SandboxSpec {
         if !path.exists() || self.shows(path) && !path.starts_with(&host.home) {
             return Ok(());
         }
+        self.show_through_links(path);
+        environment::link_into_home(path, host, home)
+    }
+
+    /// Makes `path` readable, with each link on the way to it.
+    pub fn show_through_links(&mut self, path: &Path) {
         let (real, links) = trace(path);
         self.links.extend(links);
         self.show(real);
-        environment::link_into_home(path, host, home)
     }
 
     /// Puts a folder of programs at the end of `PATH`.

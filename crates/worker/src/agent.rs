@@ -76,7 +76,9 @@ impl Worker {
         .await?;
         // However it is made, a new file that the task names is meant to land.
         for path in Paths::new(&site.folder, &work.files).patterns() {
-            if unsaved.is_some() && !worktree.tree().join(path).exists() {
+            // Setup may have made a lockfile that the commit lacks.
+            let is_new = !worktree.tree().join(path).exists() || ecosystem::is_lockfile(path);
+            if unsaved.is_some() && is_new {
                 worktree.intend(path)?;
             }
         }

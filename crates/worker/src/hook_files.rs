@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rota_core::hooks::{Hook, Origin};
-use rota_sandbox::files::with_neighbours;
+use rota_sandbox::scripts::with_neighbours;
 use rota_sandbox::{Host, SandboxSpec};
 
 use crate::Result;

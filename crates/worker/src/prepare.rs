@@ -45,6 +45,17 @@ pub(crate) fn may_share(work: &AgentJob) -> bool {
         && [CLAUDE, API].contains(&work.runner.as_str())
 }
 
+/// A list of paths, with each that leads into the person's checkout made to lead into `tree`.
+fn moved(value: &str, checkout: &Path, tree: &Path) -> String {
+    let each = value.split(':').map(|part| match Path::new(part).strip_prefix(checkout) {
+        Ok(inside) if checkout.file_name().is_some() => {
+            tree.join(inside).components().as_path().display().to_string()
+        }
+        _ => part.to_owned(),
+    });
+    each.collect::<Vec<_>>().join(":")
+}
+
 impl Worker {
     pub(crate) fn prepare(
         &self,
@@ -117,6 +128,7 @@ impl Worker {
             write: vec![worktree.git_view()],
         };
         let mut sandbox = self.sandbox.spec(&folders, grants)?;
+        worktree.write_git_config(&self.repo)?;
         let granted = grants.read.iter().chain(&grants.write);
         let granted: Vec<PathBuf> = granted.map(|path| self.sandbox.host.expand(path)).collect();
         sandbox.show_links(worktree.link_siblings(&self.repo, &granted)?);
@@ -131,7 +143,7 @@ impl Worker {
         // A fresh clone has none of Claude Code's variables, so a check gets only the granted ones.
         for (name, value) in Variables::load(&self.folder)? {
             if purpose == Purpose::Agent || grants.env.contains(&name) {
-                sandbox.set(&name, value);
+                sandbox.set(&name, moved(&value, &self.repo.checkout().root, &worktree.tree()));
             }
         }
         Ok(sandbox)

@@ -22,7 +22,7 @@ pub struct Start<'a> {
     pub includes_dirty: bool,
     /// Ignore patterns, beside the project's own.
     pub ignored: Vec<String>,
-    /// Files that worktrees get even if git ignores them, beside those in `.worktreeinclude`.
+    /// Untracked files that worktrees get, beside those in `.worktreeinclude`.
     pub included: Vec<PathBuf>,
 }
 
@@ -105,6 +105,10 @@ impl Repo {
         }));
 
         notices.extend(repo.lag_notice()?);
+        if repo.hooks().join("prepare-commit-msg").is_file() {
+            notices
+                .push("your prepare-commit-msg hook is not run for the run's commits".to_owned());
+        }
 
         let uncommitted =
             uncommitted.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -186,9 +190,7 @@ impl Repo {
                     .filter_map(|file| fs::read_to_string(file).ok()),
             );
             ignored.extend(
-                self.copy_included(&start.included)?
-                    .iter()
-                    .map(|path| crate::worktree::ignore_pattern(path)),
+                self.copy_included(start)?.iter().map(|path| crate::worktree::ignore_pattern(path)),
             );
         }
         fs::write(self.path.join("info/exclude"), ignored.join("\n") + "\n")?;
@@ -236,10 +238,10 @@ impl Repo {
         Ok((git, tree, nested.iter().map(|path| path.display().to_string()).collect()))
     }
 
-    /// Keeps the files that git ignores, of `others` and of those that `.worktreeinclude` names,
+    /// Keeps the run's included files, and those that `.worktreeinclude` names and git ignores,
     /// such as `.env.local`.
-    fn copy_included(&self, others: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let (checkout, mut named) = (&self.origin.checkout, others.to_vec());
+    fn copy_included(&self, start: &Start<'_>) -> Result<Vec<PathBuf>> {
+        let (checkout, mut named) = (&self.origin.checkout, start.included.clone());
         if checkout.root.join(".worktreeinclude").is_file() {
             let list =
                 ["ls-files", "-z", "--others", "--ignored", "--exclude-from=.worktreeinclude"];
@@ -253,6 +255,8 @@ impl Repo {
             checkout.git().input_paths(named).output(&["check-ignore", "-z", "--stdin"])?.stdout;
         let paths =
             git::fields(&ignored).map(|path| PathBuf::from(&*String::from_utf8_lossy(path)));
+        // With uncommitted changes taken in, the base has every file that git does not ignore.
+        let paths = paths.chain(start.included.iter().filter(|_| !start.includes_dirty).cloned());
         let paths: Vec<PathBuf> = paths.filter(|path| checkout.root.join(path).is_file()).collect();
         for path in &paths {
             fs::create_dir_all(self.included())?;

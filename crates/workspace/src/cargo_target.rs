@@ -21,7 +21,12 @@ pub(crate) fn reusable(folder: &Path, is_same_tree: bool) -> Vec<PathBuf> {
     if !folder.ends_with("target") || !lockfile.is_file() {
         return Vec::new();
     }
-    let downloaded = downloaded_packages(&std::fs::read_to_string(lockfile).unwrap_or_default());
+    let read = |file: PathBuf| std::fs::read_to_string(file).unwrap_or_default();
+    // Vendored packages lie in the tree, where a task can edit them, and Cargo would not notice.
+    let is_vendored = [".cargo/config.toml", ".cargo/config"]
+        .iter()
+        .any(|name| read(folder.with_file_name(name)).contains("directory"));
+    let downloaded = if is_vendored { Vec::new() } else { downloaded_packages(&read(lockfile)) };
     let is_reusable = |package: &PathBuf| {
         let name = package.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
         is_same_tree || name.is_some_and(|(name, _)| downloaded.iter().any(|other| other == name))

@@ -66,8 +66,9 @@ impl Checkout {
         Ok(fs_err::read_to_string(file.path())?)
     }
 
-    pub fn ignores(&self, file: &Path) -> bool {
-        self.git().input_paths([file]).run(&["check-ignore", "-z", "--stdin"]).is_ok()
+    pub fn tracks(&self, file: &Path) -> bool {
+        let search = ["--literal-pathspecs", "ls-files", "--", &file.to_string_lossy()];
+        self.git().bytes(&search).is_ok_and(|found| !found.is_empty())
     }
 
     /// Each tracked `.claude/skills` below the top of the checkout.

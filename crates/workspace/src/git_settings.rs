@@ -10,7 +10,8 @@ pub(crate) type Setting = (String, String);
 const LINE_ENDINGS: [&str; 2] = ["core.autocrlf", "core.eol"];
 
 /// Each is a section and a name, with any subsection between them.
-const SHOWN: [(&str, &str); 9] = [
+const SHOWN: [(&str, &str); 10] = [
+    ("init", "defaultbranch"),
     ("core", "autocrlf"),
     ("core", "eol"),
     ("core", "safecrlf"),
@@ -46,9 +47,24 @@ pub(crate) fn line_endings(settings: &[Setting]) -> impl Iterator<Item = &Settin
     settings.iter().filter(|(key, _)| LINE_ENDINGS.contains(&key.as_str()))
 }
 
+/// The text of a job's own `.gitconfig`. Hooks and tests see the author that the commits will have.
+pub(crate) fn for_home(settings: &[Setting], (name, email): &(String, String)) -> String {
+    let of_init: Vec<Setting> =
+        settings.iter().filter(|(key, _)| key.starts_with("init.")).cloned().collect();
+    format!(
+        "[user]\nname = \"{}\"\nemail = \"{}\"\n{}",
+        escape(name),
+        escape(email),
+        to_file(&of_init)
+    )
+}
+
+fn escape(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+}
+
 /// The text of a config file. A fleet's worker got `settings` from another machine, so they are sifted again.
 pub(crate) fn to_file(settings: &[Setting]) -> String {
-    let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     let entries = settings.iter().filter_map(|(key, value)| {
         let (section, subsection, name) = split_key(key)?;
         let subsection = subsection.map(|it| format!(" \"{}\"", escape(it))).unwrap_or_default();

@@ -52,6 +52,11 @@ impl Worktree {
         Ok(put(&self.tree(), ".git", git_file(&view))?)
     }
 
+    pub fn write_git_config(&self, repo: &Repo) -> Result<()> {
+        let text = git_settings::for_home(&repo.likeness().top.settings, &repo.origin.author);
+        Ok(put(&self.home(), ".gitconfig", text)?)
+    }
+
     pub(crate) fn write_view_ignores(&self, repo: &Repo) -> Result<()> {
         let ignored = fs::read_to_string(repo.path.join(EXCLUDE))? + &self.memo(IGNORED);
         Ok(put(&self.git_view(), EXCLUDE, ignored)?)

@@ -27,9 +27,12 @@ impl Worktree {
 
     /// The script that puts `message` to the `commit-msg` hook.
     pub fn message_hook_script(hook: &str, message: &str) -> String {
-        let (file, text) =
-            (format!("\"${RESULTS_VARIABLE}/{MESSAGE}\""), message.replace('\'', r"'\''"));
-        format!("printf %s '{text}' > {file} && {hook} {file}")
+        // Some hooks look for the file where git keeps it, and not at their argument.
+        let (file, text) = (
+            format!("\"$(git rev-parse --absolute-git-dir)/{MESSAGE}\""),
+            message.replace('\'', r"'\''"),
+        );
+        format!("printf %s '{text}' > {file} && {hook} {file} && cp {file} \"${RESULTS_VARIABLE}\"")
     }
 
     /// The message as that script has left it.

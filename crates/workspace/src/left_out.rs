@@ -34,6 +34,11 @@ impl Worktree {
         list.write_all(format!("{path}\0").as_bytes())
     }
 
+    pub(crate) fn intended(&self) -> BTreeSet<PathBuf> {
+        let list = fs::read_to_string(self.intents()).unwrap_or_default();
+        list.split_terminator('\0').map(PathBuf::from).collect()
+    }
+
     /// Empties that list, and returns the time as the filesystem tells it.
     pub(crate) fn forget_intents(&self) -> Result<i64> {
         remove(&self.intents())?;
@@ -111,18 +116,14 @@ impl Worktree {
     }
 
     fn intended_but_missing(&self, repo: &Repo, tree: &str) -> Result<BTreeSet<PathBuf>> {
-        let intended = fs::read_to_string(self.intents()).unwrap_or_default();
         let objects = repo.objects()?;
         let tree = objects::tree(&objects, tree)?;
-        let is_missing = |path: &&str| {
+        let is_missing = |path: &PathBuf| {
             let file = self.tree().join(path);
-            let is_own = !is_lockfile(path) && !self.is_in_submodule(path.as_ref());
-            is_own
-                && tree.get_path(path.as_ref()).is_err()
-                && file.is_file()
-                && resolve(&file) == file
+            let is_own = !is_lockfile(&path.to_string_lossy()) && !self.is_in_submodule(path);
+            is_own && tree.get_path(path).is_err() && file.is_file() && resolve(&file) == file
         };
-        Ok(intended.split('\0').filter(is_missing).map(PathBuf::from).collect())
+        Ok(self.intended().into_iter().filter(is_missing).collect())
     }
 
     /// Those of `written` that have the name or the content of a file that is gone from the tree.

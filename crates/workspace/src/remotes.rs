@@ -125,7 +125,10 @@ impl Repo {
 
     /// The branch that the run came from, as `remote` knows it.
     fn base_on(&self, remote: &str, remotes: &[String]) -> Result<Option<String>> {
-        let (checkout, Some(source)) = (self.checkout(), self.source()) else { return Ok(None) };
+        let checkout = self.checkout();
+        let Some(source) = self.source().or_else(|| self.branch_at_start(remote)) else {
+            return Ok(None);
+        };
         let git = checkout.git();
         let on_remote = |name: &str| {
             let rest = name.strip_prefix("refs/remotes/")?;
@@ -157,6 +160,14 @@ impl Repo {
             None if git.commit_of(&source)?.is_none() => Ok(None),
             None => Err(Error::LocalBase { branch: own, remote: remote.to_owned() }),
         }
+    }
+
+    /// For a run from a detached `HEAD`: the remote's only branch that ends where the run started.
+    fn branch_at_start(&self, remote: &str) -> Option<String> {
+        let (head, folder) = (self.origin.head.as_ref()?, format!("refs/remotes/{remote}"));
+        let search = ["for-each-ref", "--format=%(refname)", "--points-at", head, &folder];
+        let names = self.checkout().git().text(&search).ok()?;
+        Some(names).filter(|names| names.lines().count() == 1)
     }
 
     /// Fetches a branch from where `remote` is fetched from, or with `is_pushed`, pushed to. `None` if

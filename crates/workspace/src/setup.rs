@@ -92,6 +92,17 @@ impl Worktree {
         self.set_memo(name, &serde_json::Value::from_iter(paths).to_string())
     }
 
+    /// The lockfiles that setup has made, and that the task names or its agent has staged.
+    pub(crate) fn wanted_lockfiles(&self) -> Vec<PathBuf> {
+        let (mut made, intended) = (self.paths_memo(MADE), self.intended());
+        made.retain(|path| {
+            is_lockfile(&path.to_string_lossy())
+                && intended.contains(path)
+                && self.tree().join(path).is_file()
+        });
+        made
+    }
+
     /// The hashes of setup's files that an agent might mean to edit. Tools rewrite lockfiles unasked.
     pub(crate) fn hash_made(&self, repo: &Repo) -> Result<BTreeMap<PathBuf, String>> {
         let mut made = self.paths_memo(MADE);

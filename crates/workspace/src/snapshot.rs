@@ -202,13 +202,9 @@ impl<'a> Capture<'a> {
         worktree.follow_staging(&writer.git, unsaved)?;
         let mut edited = worktree.hash_made(repo)?;
         edited.retain(|path, hash| unsaved.made.get(path) != Some(hash));
-        if !edited.is_empty() {
-            writer.git.input_paths(edited.keys()).run(&[
-                "update-index",
-                "--add",
-                "-z",
-                "--stdin",
-            ])?;
+        let meant: Vec<PathBuf> = edited.into_keys().chain(worktree.wanted_lockfiles()).collect();
+        if !meant.is_empty() {
+            writer.git.input_paths(meant).run(&["update-index", "--add", "-z", "--stdin"])?;
             worktree.forget_setup()?;
         }
         let (tree, ignored) = self.write_tree(&writer, Path::new(""))?;

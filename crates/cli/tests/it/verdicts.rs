@@ -144,3 +144,25 @@ fn a_secret_goes_back_to_its_author_and_then_to_the_person() {
     world.rota(&["resume"]).expect(0);
     assert_eq!(world.landed_files(), [".env.example"]);
 }
+
+#[test]
+fn git_hooks_work_as_they_do_for_the_persons_own_commits() {
+    let world = world(&[("a", "touch a.txt")], "");
+    let needs_staged_files = "#!/bin/sh\ngit diff --cached --name-only | grep -q . && git config user.email | grep -q example.com\n";
+    world.write(".git/hooks/pre-commit", needs_staged_files);
+    let signs_off = "#!/bin/sh\necho \"Signed-off-by: $(git config user.email)\" >> \"$(git rev-parse --git-dir)/COMMIT_EDITMSG\"\n";
+    world.write(".git/hooks/commit-msg", signs_off);
+    world.sh("chmod +x .git/hooks/pre-commit .git/hooks/commit-msg");
+    world.run(json!([{ "id": "a" }]), &[]).expect(0);
+    has(&world.git(&["log", "-1", &world.branch()]), "Signed-off-by: tester@example.com");
+}
+
+#[test]
+fn a_lockfile_that_setup_has_made_lands_only_if_the_task_wants_it() {
+    let tasks =
+        &[("a", "touch a.txt"), ("b", "touch b.txt; git add -f go.sum"), ("c", "touch c.txt")];
+    let world = world(tasks, "setup = 'touch go.sum uv.lock yarn.lock'");
+    let plan = json!([{ "id": "a" }, { "id": "b", "after": "a" }, { "id": "c", "after": "b", "files": ["c.txt", "uv.lock"] }]);
+    world.run(plan, &[]).expect(0);
+    assert_eq!(world.landed_files(), ["a.txt", "b.txt", "c.txt", "go.sum", "uv.lock"]);
+}

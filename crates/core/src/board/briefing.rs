@@ -217,12 +217,20 @@ impl<'a> Briefing<'a> {
                 planning.open_to(self.index).into_iter().map(|index| &self.tasks[index]).collect();
             let landed = self.tasks.all().iter().filter(|other| other.landed().is_some());
             text += &prompt::plan_so_far(&landed.collect::<Vec<_>>(), &open, &self.decisions(true));
+        } else if self.follows_other_work() {
+            text += &prompt::decisions(&self.decisions(true));
         }
         Message { text, diff_from: task.spec.diff.then(|| self.start_of_diff()) }
     }
 
     fn start_of_diff(&self) -> CommitId {
         self.run.diff_from.as_ref().unwrap_or(&self.run.base).clone()
+    }
+
+    /// Whether the task may take up work that the person has decided on under another task's id.
+    fn follows_other_work(&self) -> bool {
+        matches!(self.task.origin, Origin::Fix | Origin::Sync | Origin::Feedback)
+            || (self.task.can_write && self.run.goal.replans > 0)
     }
 
     /// What the person has decided about this task and its plan, or about any task.
@@ -244,7 +252,7 @@ impl<'a> Briefing<'a> {
         let last = task.reviews.iter().rfind(|round| round.reviewer == task.acting_role());
         Background {
             plan: self.outline(),
-            decisions: self.decisions(is_acceptance),
+            decisions: self.decisions(is_acceptance || self.follows_other_work()),
             last_round: last
                 .map(|round| &round.review)
                 .filter(|review| review.verdict != Verdict::Approve),

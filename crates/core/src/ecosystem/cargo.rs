@@ -26,8 +26,7 @@ fn detect(folder: &Folder<'_>) -> Commands {
     let workspace = &manifest["workspace"];
     let leaves_some_out =
         manifest["package"].is_object() || workspace["default-members"].is_array();
-    let members =
-        if workspace["members"].is_array() && leaves_some_out { " --workspace" } else { "" };
+    let members = if workspace.is_object() && leaves_some_out { " --workspace" } else { "" };
     let in_ci =
         |words: &[&str]| ci.lines().any(|line| words.iter().all(|word| line.contains(word)));
 

@@ -248,7 +248,14 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
     let manifest = manifest(folder);
     let scripts = Recipes::of_table(&manifest["scripts"]);
     let mut checks = scripts.checks(|script| manager.run(script));
-    let own: Vec<String> = checks.iter().map(|check| check.name.clone()).collect();
+    let mut own: Vec<String> = checks.iter().map(|check| check.name.clone()).collect();
+    let tests = scripts.tests().map(|script| scripts.expanded(script)).unwrap_or_default();
+    // If CI tests the members apart from the root's script, that script does not cover them.
+    if folder.ci().lines().any(|line| line.contains("test") && enters_members(line))
+        && !enters_members(&tests)
+    {
+        own.retain(|name| name != "tests");
+    }
     for member in members(folder) {
         let scripts = Recipes::of_table(&member["scripts"]);
         let name = member["name"].as_str().unwrap_or_default();
@@ -287,7 +294,6 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
         add(Check::optional("types", manager.execute("tsc --noEmit")));
     }
 
-    let tests = scripts.tests().map(|script| scripts.expanded(script)).unwrap_or_default();
     if let Some(check) = checks.iter_mut().find(|check| check.name == "tests")
         && tests.contains("--bail")
         && !tests.contains("&&")
@@ -314,6 +320,12 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
             checks.splice(position..=position, parts);
         }
     }
+    // A further suite may need a browser or a service, so it may have to be dropped.
+    for script in further_suites(&manifest["scripts"], folder.ci(), &tests) {
+        if checks.iter().all(|check| !check.command.ends_with(&manager.run(script))) {
+            checks.push(Check::optional(script, manager.run(script)));
+        }
+    }
     if let Some(build) = scripts.first_fit(&["build"]).map(|script| manager.run(script)) {
         // Each check starts from a clean tree, so those that import built code must build it first.
         if is_built_first(folder.ci(), manager) && !tests.contains(scripts.expanded("build").trim())
@@ -329,6 +341,39 @@ fn checks(folder: &Folder<'_>, manager: Manager) -> Vec<Check> {
         }
     }
     checks
+}
+
+fn enters_members(commands: &str) -> bool {
+    let signs = [
+        "--workspaces",
+        "pnpm -r ",
+        "--recursive",
+        "workspaces foreach",
+        "workspaces run",
+        "turbo",
+        "lerna",
+        "nx ",
+    ];
+    signs.iter().any(|sign| commands.contains(sign))
+}
+
+/// The `test:…` scripts that CI calls, and that are no part of the commands `tests`.
+fn further_suites<'a>(table: &'a Value, ci: &str, tests: &str) -> Vec<&'a str> {
+    let scripts = Recipes::of_table(table);
+    let is_further = |name: &&str| {
+        name.starts_with("test:")
+            && !["cov", "ci", "all"].iter().any(|word| name[5..].starts_with(word))
+            && ci.split_whitespace().any(|word| word == *name)
+            && scripts.first_fit(&[name]).is_some()
+            && table[*name].as_str().is_some_and(|body| !tests.lines().any(|line| line == body))
+    };
+    table
+        .as_object()
+        .into_iter()
+        .flat_map(|it| it.keys())
+        .map(String::as_str)
+        .filter(is_further)
+        .collect()
 }
 
 fn runs_tests(commands: &str) -> bool {

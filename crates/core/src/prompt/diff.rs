@@ -8,6 +8,7 @@ use crate::text::{count, fenced, head, some_of};
 const SHOWN_BYTES: usize = 200 << 10;
 /// A shorter part costs little, so it is shown whatever it is.
 const ALWAYS_SHOWN_BYTES: usize = 2 << 10;
+const LARGE_BYTES: usize = 30 << 10;
 const LONGEST_WRITTEN_LINE: usize = 2_000;
 const GENERATED_ENDINGS: [&str; 7] =
     [".min.js", ".min.css", ".js.map", ".css.map", ".pb.go", "_pb2.py", ".svg"];
@@ -32,6 +33,9 @@ impl ShownDiff {
         let mut parts = diff.split("\ndiff --git ");
         let mut shown =
             Self { code: parts.next().unwrap_or_default().to_owned(), left_out: Vec::new() };
+        // If the diff has to be cut, the cut then falls in its largest files.
+        let mut parts: Vec<&str> = parts.collect();
+        parts.sort_by_key(|part| part.len().max(LARGE_BYTES));
         for part in parts {
             match summary(part, source) {
                 Some(line) => shown.left_out.push(line),
@@ -65,7 +69,9 @@ fn summary(part: &str, source: &impl DiffSource) -> Option<String> {
     }
     let name = |start| part.lines().take(6).find_map(|line| line.strip_prefix(start));
     let path = name("+++ b/").or_else(|| name("--- a/"))?.trim_end_matches('\t');
-    if is_lockfile(path) {
+    if is_lockfile(path)
+        || [".lock", ".lockfile", ".lock.json"].iter().any(|end| path.ends_with(end))
+    {
         return Some(format!("{path}, a lockfile.{}", lockfile_news(source.versions(path))));
     }
     // An author could put a mark into its own code, so only one that was there before counts.

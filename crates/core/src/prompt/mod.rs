@@ -14,7 +14,7 @@ pub use notes::*;
 pub(crate) use opening::Assignment;
 pub use opening::outline;
 pub(crate) use replan::{REPLAN_BRIEF, plan_so_far};
-pub(crate) use review::{ACCEPTANCE_BRIEF, Background, Submission, whole_change};
+pub(crate) use review::{ACCEPTANCE_BRIEF, Background, Submission, decisions, whole_change};
 pub(crate) use setup::{TESTS_NOTHING, failed_trial, setup_brief};
 pub use system::local_guidance;
 pub(crate) use system::{goal, system};

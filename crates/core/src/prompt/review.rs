@@ -72,14 +72,14 @@ pub(crate) fn whole_change(
     text
 }
 
-pub(super) fn decisions(decisions: &[&str]) -> String {
+pub(crate) fn decisions(decisions: &[&str]) -> String {
     if decisions.is_empty() {
         return String::new();
     }
     let points: String =
         decisions.iter().map(|text| format!("\n- {}", text.replace('\n', "\n  "))).collect();
     format!(
-        "\n\n## What the person has decided\n\nThese outrank the brief, the goal and its criteria. Do not ask to undo them, and judge a criterion as they have changed it.{points}"
+        "\n\n## What the person has decided\n\nThese outrank the brief, the goal and its criteria. Do not undo them or ask for that, and judge a criterion as they have changed it.{points}"
     )
 }
 

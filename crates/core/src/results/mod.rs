@@ -6,7 +6,7 @@ mod junit;
 mod new_tests;
 mod read;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -104,7 +104,26 @@ impl Results {
     fn new_failures(&self, before: Option<&Self>) -> Vec<&Failure> {
         let known =
             before.iter().flat_map(|before| &before.failed).map(|failure| failure.name.clone());
-        without(&self.failed, known, |failure| failure.name.clone())
+        let new = without(&self.failed, known, |failure| failure.name.clone());
+        let Some(before) = before.filter(|_| !self.are_findings) else { return new };
+        // A known failure that is gone has moved, if a test of its name fails in a new place.
+        let (now, earlier) = (self.names(), before.names());
+        let gone = before.failed.iter().filter(|failure| !now.contains(&failure.name));
+        let key = |failure: &&Failure| {
+            let has_moved = !earlier.contains(&failure.name);
+            if has_moved { own_name(&failure.name).to_owned() } else { String::new() }
+        };
+        let moved = gone.map(|failure| own_name(&failure.name).to_owned());
+        without(&new, moved, key).into_iter().copied().collect()
+    }
+
+    fn names(&self) -> HashSet<&String> {
+        self.passed.iter().chain(self.failed.iter().map(|failure| &failure.name)).collect()
+    }
+
+    /// Whether it has run to its end, with no fewer tests than `before`.
+    fn is_as_complete_as(&self, before: &Self) -> bool {
+        !self.has_crashed && self.passes + self.failures >= before.passes + before.failures
     }
 
     /// The tests that passed `before`, and now neither pass nor fail.
@@ -162,6 +181,14 @@ impl Results {
             lost: lost.into_iter().take(KEPT_NAMES).collect(),
         })
     }
+}
+
+/// A test's name without its module, file or class, which most runners put first and unittest last.
+fn own_name(test: &str) -> &str {
+    let name =
+        test.split_once(" (").filter(|(name, _)| name.starts_with("test")).map_or(test, |it| it.0);
+    let name = name.rsplit("::").next().unwrap_or(name);
+    name.rsplit(['>', '›']).next().map(str::trim).filter(|own| !own.is_empty()).unwrap_or(test)
 }
 
 /// The `items` that are left once each of `keys` has taken one away.

@@ -29,16 +29,28 @@ static COUNT: LazyLock<Regex> = LazyLock::new(|| {
 
 static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w@./+\[\]()$~-]+\.\w+"));
 
-/// What Go, libtest and TAP print when they stop short of their last test.
+/// What Go, libtest, TAP and mypy print when they stop short of their end.
 static CRASH: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^panic: |^ +process didn't exit successfully: .*\(signal: |^Bail out!")
+    pattern(
+        r"^panic: |^ +process didn't exit successfully: .*\(signal: |^Bail out!|errors prevented further checking",
+    )
 });
 
-/// How make, npm and pnpm name a target or a package that has failed.
+/// A line that names a part of a check which has failed, whether or not a test in it has.
 static FAILED_STEP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^make(?:\[\d+\])?: \*\*\* \[(?:.*: )?(.+)\] Error|^npm (?:error|ERR!) +(?:in )?workspace:? (@?[^@\s]+)|^(\S+ \S+): Failed$",
-    )
+    let lines = [
+        r"^make(?:\[\d+\])?: \*\*\* \[(?:.*: )?(.+)\] Error",
+        r"^npm (?:error|ERR!) +(?:in )?workspace:? (@?[^@\s]+)",
+        // pnpm
+        r"^(\S+ \S+): Failed$",
+        r"^error: \w+ failed, to rerun pass `(.+)`",
+        // Go's packages, and those that do not compile
+        r"^FAIL\t(\S+)",
+        r"^(# \S+).*\n\S+\.go:\d+:\d+: ",
+        // pytest-cov, Jest, and nyc or Vitest
+        r"^FAIL (Required test coverage)|(coverage threshold for \w+)|^ERROR: (Coverage for \w+)",
+    ];
+    pattern(&lines.join("|"))
 });
 
 /// How a line starts that gives only the place of the finding above it.
@@ -126,7 +138,8 @@ impl Results {
         }
         results.failures = results.failed.len();
         results.are_findings = true;
-        results.failed_steps = failed_steps(output);
+        (results.failed_steps, results.has_crashed) =
+            (failed_steps(output), CRASH.is_match(output));
         (results.failures > 0).then_some(results)
     }
 }

@@ -543,3 +543,21 @@ fn a_python_setup_depends_on_the_files_that_it_must_find() {
         assert_ne!(inputs(needed), inputs("notes.md"), "{needed}");
     }
 }
+
+#[test]
+fn the_suites_and_folders_that_ci_names_are_checked() {
+    let scripts = json!({ "workspaces": ["a"], "scripts": { "test": "ava", "test:api": "ava api", "test:slow": "ava slow" } });
+    let files = [
+        ("package.json", &*scripts.to_string()),
+        ("a/package.json", r#"{ "scripts": { "test": "jest" } }"#),
+        (CI, "- run: npm run test:api\n- run: npm test --workspaces"),
+    ];
+    assert_eq!(
+        commands(&files)[1..],
+        ["npm test", "npm run test --workspaces --if-present", "npm run test:api?"]
+    );
+    assert_eq!(commands(&[("Cargo.toml", "[package]\n[workspace]")])[1], "cargo test --workspace");
+    let typed =
+        named(&[("pyproject.toml", "[tool.mypy]"), ("app/a.py", ""), (CI, "- run: mypy app")]);
+    assert!(typed.iter().any(|check| check.ends_with("mypy app")), "{typed:?}");
+}

@@ -1,6 +1,6 @@
 //! A stuck task goes back to its planner.
 
-use rota_core::board::{Command, RunState, TaskState};
+use rota_core::board::{Caller, Command, RunState, TaskState};
 use rota_core::config::Settings;
 use serde_json::{Value, json};
 
@@ -116,4 +116,16 @@ fn a_task_that_changes_nothing_or_gives_no_report_goes_to_the_planner() {
     silent.end("b", rota_core::job::Ending::Text("I am unsure.".to_owned()));
     silent.settle();
     assert_eq!(silent.running(), ["replan"]);
+}
+
+#[test]
+fn a_replacement_is_told_what_the_person_decided_for_the_task_that_it_replaces() {
+    let mut test = TestBoard::planned(first_plan(), Settings::default());
+    test.command(Command::Send { to: "a".into(), text: "Make it ten.".into(), by: Caller::Person });
+    while test.running().contains(&"a") {
+        test.answer("a", blocked());
+    }
+    test.land("b", "b.rs");
+    test.answer("replan", plan(json!([{ "id": "c", "brief": "x" }])));
+    assert!(test.told("c").contains("Make it ten."));
 }

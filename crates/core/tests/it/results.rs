@@ -245,3 +245,36 @@ fn findings_are_read_at_any_path_and_follow_a_moved_file() {
     let moved = findings(&old.replace("a1.ts", "b.ts"));
     assert_eq!(compare(moved, Some(before), false).result(), KnownFailures);
 }
+
+#[test]
+fn a_known_failure_excuses_no_other_package_target_or_threshold() {
+    let known = "--- FAIL: TestNew (0.00s)\nFAIL\nFAIL\tshop/a\t0.01s\n";
+    let after = |output: &str| {
+        compare(Results::of_tests(output, &[]), Results::of_tests(known, &[]), false).result()
+    };
+    assert_eq!(after(known), KnownFailures);
+    assert_eq!(after(&known.replace("shop/a", "shop/b")), Failed);
+    for line in [
+        "# shop/cmd\ncmd/main.go:3:11: undefined: missing",
+        "error: test failed, to rerun pass `--test golden`",
+        "FAIL Required test coverage of 90% not reached.",
+    ] {
+        assert_eq!(after(&format!("{known}{line}\n")), Failed, "{line}");
+    }
+    let stopped =
+        "a.py: error: Duplicate module\nFound 1 error (errors prevented further checking)";
+    assert_eq!(compare(Results::of_findings(stopped, |_| true), None, false).result(), Failed);
+}
+
+#[test]
+fn tests_may_move_beside_a_known_failure_and_so_may_that() {
+    let suite = |module: &str, failing: &str| {
+        let lines = ["old", "sum"].map(|name| {
+            format!("test {module}::{name} ... {}\n", if name == failing { "FAILED" } else { "ok" })
+        });
+        Results::of_tests(&(lines.concat() + "test result: FAILED. 1 passed; 1 failed\n"), &[])
+    };
+    let after = |failing: &str| compare(suite("b", failing), suite("a", "old"), false);
+    assert_eq!((after("old").result(), after("sum").result()), (KnownFailures, Failed));
+    assert_eq!(describe(&after("old")).tests.unwrap().lost, ["a::sum"]);
+}

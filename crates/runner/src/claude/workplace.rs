@@ -17,8 +17,7 @@ impl SavedOutput {
     pub fn open(context: &JobContext<'_>, transcript: &Path) -> io::Result<Self> {
         let folder = transcript.with_extension("").join("tool-results");
         fs::create_dir_all(&folder)?;
-        context.sandbox.spec().show(rota_sandbox::files::resolve(&folder));
-        context.sandbox.spec().show(folder.clone());
+        context.sandbox.spec().show_through_links(&folder);
         Ok(Self(folder))
     }
 }

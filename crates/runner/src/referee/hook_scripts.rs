@@ -20,7 +20,11 @@ pub(super) fn folder(context: &JobContext<'_>) -> io::Result<PathBuf> {
         .collect();
     for project in [&context.folder, &context.tree] {
         let own = project.join(FOLDER);
-        if scripts.iter().all(|name| is_same(&context.hook_scripts.join(name), &own.join(name))) {
+        let is_unchanged = |name: &PathBuf| {
+            let file = resolve(&own.join(name));
+            file.starts_with(&context.tree) && is_same(&context.hook_scripts.join(name), &file)
+        };
+        if scripts.iter().all(is_unchanged) {
             return Ok(own);
         }
     }
@@ -48,7 +52,5 @@ fn is_same(copy: &Path, file: &Path) -> bool {
         let found = path.metadata().ok()?;
         Some((found.is_file(), found.len(), found.permissions().mode() & 0o100))
     };
-    resolve(file) == file
-        && state(copy) == state(file)
-        && fs::read(copy).ok() == fs::read(file).ok()
+    state(copy) == state(file) && fs::read(copy).ok() == fs::read(file).ok()
 }

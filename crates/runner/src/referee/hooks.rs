@@ -121,7 +121,7 @@ impl Referee<'_> {
     /// Names the transcript to hooks. Those that are not the project's can read it.
     pub fn set_transcript(&mut self, file: PathBuf) {
         if let Some(folder) = file.parent() {
-            self.context.hook_sandbox.spec().show(folder.to_owned());
+            self.context.hook_sandbox.spec().show_through_links(folder);
         }
         self.transcript = file;
     }

@@ -7,7 +7,8 @@ use fs_err as fs;
 use rota_core::hooks::{self, Hook, Origin};
 use rota_core::permissions::{self, Anchors};
 use rota_core::text::some_of;
-use rota_sandbox::files::{is_script, resolve, vacate, with_neighbours};
+use rota_sandbox::files::{resolve, vacate};
+use rota_sandbox::scripts::{is_script, with_neighbours};
 use serde_json::Value;
 
 use super::Project;
@@ -110,15 +111,18 @@ impl Project {
         parsed.hooks
     }
 
-    /// The ignored scripts that the project's hooks name, with their neighbours, from its root.
+    /// The untracked scripts that the project's hooks name, with their neighbours, from its root.
     pub(crate) fn named_hook_scripts(&self) -> Vec<PathBuf> {
         let root = &self.checkout.root;
+        let is_local = |file: &PathBuf| {
+            file.is_file() && resolve(file) == *file && !self.checkout.tracks(file)
+        };
         let hooks = self.hooks.iter().filter(|hook| hook.origin == Origin::Project);
         let named = hooks.flat_map(Hook::project_paths).map(|path| root.join(path));
         let scripts = named
-            .filter(|file| is_script(file) && self.checkout.ignores(file))
+            .filter(|file| is_script(file) && is_local(file))
             .flat_map(|file| with_neighbours(&file));
-        let inside = scripts.filter(|file| file.is_file() && resolve(file) == *file);
+        let inside = scripts.filter(is_local);
         inside.filter_map(|file| Some(file.strip_prefix(root).ok()?.to_owned())).collect()
     }
 

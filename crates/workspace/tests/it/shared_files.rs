@@ -40,6 +40,16 @@ fn additions_are_kept_from_both_sides() {
             ["[main]\n", "[main]\na = 1\n\n[dev]\nc = 1\n", "[main]\nb = 1\n\n[docs]\nd = 1\n"],
             "[main]\na = 1\nb = 1\n\n[dev]\nc = 1\n\n[docs]\nd = 1\n",
         ),
+        (
+            "CHANGELOG.md",
+            ["**Added**\n", "**Added**\n- a\n\n**Removed**\n- c\n", "**Added**\n- b\n"],
+            "**Added**\n- a\n- b\n\n**Removed**\n- c\n",
+        ),
+        (
+            "CHANGES.rst",
+            ["- x\n", "- x\n\nAdded\n-----\n- a\n", "- x\n\nFixed\n-----\n- b\n"],
+            "- x\n\nAdded\n-----\n- a\n\nFixed\n-----\n- b\n",
+        ),
         ("CHANGELOG.md", ["- old", "- old\n- a", "- old\n- b"], "- old\n- a\n- b\n"),
         (
             "index.js",

@@ -5,6 +5,8 @@ mod ini;
 mod nox;
 mod tox;
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use self::environments::{Environment, Environments};
@@ -267,7 +269,7 @@ impl Project<'_> {
         tools
     }
 
-    /// The arguments of mypy: none if its settings name the files.
+    /// The arguments of mypy: none if its settings name the files, or else the folders that CI gives it.
     fn typed_folders(&self) -> String {
         let mypy = &self.pyproject["tool"]["mypy"];
         let package =
@@ -277,6 +279,13 @@ impl Project<'_> {
             || self.folder.text("mypy.ini").contains("\nfiles")
         {
             return String::new();
+        }
+        let in_ci = self.folder.ci().lines().filter_map(|line| line.split_once(" mypy "));
+        let words = in_ci.flat_map(|(_, arguments)| arguments.split_whitespace());
+        let folders: BTreeSet<&str> =
+            words.filter(|word| self.folder.has_folder(word.trim_end_matches('/'))).collect();
+        if !folders.is_empty() {
+            return folders.into_iter().map(|name| format!(" {}", quoted(name))).collect();
         }
         format!(
             " {}",
