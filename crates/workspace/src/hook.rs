@@ -50,6 +50,16 @@ impl Worktree {
 }
 
 impl Repo {
+    /// By the text of the pre-commit hook, or of the script in `commit` that Husky hands over to.
+    pub fn hook_reads_staged_files(&self, commit: &str) -> bool {
+        let own = fs::read(self.hooks().join("pre-commit")).ok();
+        let mut texts = own.into_iter().chain(self.read(commit, ".husky/pre-commit".as_ref()));
+        texts.any(|bytes| {
+            let text = String::from_utf8_lossy(&bytes);
+            ["--cached", "--staged", "diff-index"].iter().any(|sign| text.contains(sign))
+        })
+    }
+
     /// The tree that `patch` makes of `tree`.
     pub fn apply(&self, tree: &str, patch: &[u8]) -> Result<String> {
         if patch.is_empty() {

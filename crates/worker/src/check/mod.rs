@@ -161,10 +161,11 @@ impl<'a> Gate<'a> {
         let (job, repo) = (self.job, &self.worker.repo);
         if let Some(hook) = &job.pre_commit {
             let run = self.run_hook(hook).await?;
-            // Git never runs a hook with nothing staged, so only one that cannot work here counts then.
+            // Git never runs a hook with nothing staged, and one that lists the staged files may fail then.
             let is_excused = job.candidates.is_empty()
                 && run.result.stops_the_work()
-                && run.obstacles.is_empty();
+                && run.obstacles.is_empty()
+                && repo.hook_reads_staged_files(&job.onto);
             if !is_excused && !self.record(run) {
                 return Ok(());
             }
