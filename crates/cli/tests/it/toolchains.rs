@@ -199,3 +199,21 @@ fn a_broken_tree_cannot_pass_on_the_persons_editable_install() {
         has(&world.news("a", 1), "AssertionError");
     }
 }
+
+#[test]
+fn an_old_clippy_warning_in_a_library_does_not_hide_a_new_one_in_its_binary() {
+    let warns = |name: &str| format!("pub fn {name}() -> u8 {{ return 1; }}\n");
+    let work = [
+        reply().bash(&format!("echo '{}' >> src/main.rs", warns("new"))).done("Add one"),
+        reply().bash("git checkout HEAD src/main.rs; touch a.txt").done("Mend it"),
+    ];
+    let world = World::new(Scenario::new().on("a", work));
+    world.commit(&[
+        ("Cargo.toml", MANIFEST),
+        ("src/lib.rs", &warns("old")),
+        ("src/main.rs", "fn main() {}\n"),
+        (".github/workflows/ci.yml", "- run: cargo clippy -- -D warnings"),
+    ]);
+    world.run(json!([{ "id": "a", "review": "none" }]), &[]).expect(0);
+    has(&world.news("a", 1), "src/main.rs:2");
+}

@@ -14,6 +14,13 @@ const MAX_REPORT_BYTES: u64 = 64 << 20;
 /// Printed before the last command of a list, since a failure before that hides the rest.
 pub(super) const LAST_COMMAND: &str = "[rota: the last command starts]";
 
+/// With `-D warnings`, Clippy would stop at the first crate that has one, and pass over those that need it.
+const CLIPPY_TO_THE_END: &str = "--all-targets 2>&1 | awk '{ print } / generated [0-9]+ warning/ { bad = 1 } /Finished/ { done = 1 } END { exit bad || !done }'";
+
+/// Go's build cache misses a change to a C header outside a package's folder, but not one to the flags.
+const GO_HEADERS: &str = r#"rota_headers=$(test ! -f go.mod || git ls-files --stage ':/*.h' ':/*.hpp')
+test -z "$rota_headers" || export CGO_CPPFLAGS="$CGO_CPPFLAGS -DROTA_HEADERS=$(echo "$rota_headers" | cksum | cut -d' ' -f1)""#;
+
 /// `command`, made to run on after a failure and to name each test.
 pub(super) fn thorough(command: &str) -> String {
     let mut command = format!("{command}\n");
@@ -31,6 +38,7 @@ pub(super) fn thorough(command: &str) -> String {
     if let Some((first, last)) = split_last(&command) {
         command = format!("{first} && echo '{LAST_COMMAND}' && {last}");
     }
+    command = command.replace("--all-targets -- -D warnings", CLIPPY_TO_THE_END);
     let pytest = r#"--junitxml='$ROTA_RESULTS/pytest-report.xml' --continue-on-collection-errors --maxfail=0"#;
     // tox hands on only the variables that it is told to. Each kind of its files has its own key.
     let tox = ["testenv", "env_run_base", "tool.tox.env_run_base"]
@@ -39,7 +47,7 @@ pub(super) fn thorough(command: &str) -> String {
     // Only `go test` knows these. Its cache of results misses what a test's subprocess reads.
     let go = "-test.v -test.count=1";
     format!(
-        "export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" TOX_OVERRIDE=\"${{TOX_OVERRIDE:-{tox}}}\" GOFLAGS=\"{go} $GOFLAGS\" UV_NO_SYNC=1\n{command}"
+        "export PYTEST_ADDOPTS=\"{pytest} $PYTEST_ADDOPTS\" TOX_OVERRIDE=\"${{TOX_OVERRIDE:-{tox}}}\" GOFLAGS=\"{go} $GOFLAGS\" UV_NO_SYNC=1\n{GO_HEADERS}\n{command}"
     )
 }
 
