@@ -127,7 +127,8 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
 
 /// The values worth guarding in a file of settings such as `.env`, as `KEY=value` or `key: value`.
 pub fn values_in(settings: &str) -> Vec<&str> {
-    const SHORT_ENDINGS: [&str; 5] = ["_AUTH", "_PAT", "_PWD", "_PW", "_SK"];
+    const OTHER_ENDINGS: [&str; 9] =
+        ["AUTH", "COOKIE", "HEADERS", "WEBHOOK", "WEBHOOK_URL", "_PAT", "_PWD", "_PW", "_SK"];
     let unquoted =
         |text| str::trim_matches(text, |c: char| c.is_whitespace() || "\"',{}[]".contains(c));
     // A file such as Rails' `master.key` is one value.
@@ -150,7 +151,7 @@ pub fn values_in(settings: &str) -> Vec<&str> {
         if let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) {
             values.push(password);
         } else if is_secret_name(name)
-            || SHORT_ENDINGS.iter().any(|end| unquoted(name).ends_with(end))
+            || OTHER_ENDINGS.iter().any(|end| unquoted(name).ends_with(end))
         {
             values.push(value);
         }

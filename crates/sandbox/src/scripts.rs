@@ -27,6 +27,8 @@ pub fn with_neighbours(script: &Path) -> Vec<PathBuf> {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         let names =
             |name: Option<&OsStr>| name.is_some_and(|it| text.contains(&*it.to_string_lossy()));
+        let has_glob =
+            text.contains(&format!("*.{}", script.extension().unwrap_or_default().display()));
         let is_named = |other: &mut PathBuf| {
             let parent = other.parent().filter(|parent| *parent != folder);
             let is_in_reach = parent.is_none_or(|parent| names(parent.file_name()));
@@ -35,7 +37,7 @@ pub fn with_neighbours(script: &Path) -> Vec<PathBuf> {
             });
             let is_module = is_script(other) && other.extension() == script.extension();
             is_in_reach
-                && ((is_module && names(other.file_stem()))
+                && ((is_module && (has_glob || names(other.file_stem())))
                     || (is_rules && names(other.file_name())))
         };
         pending.extend(others.extract_if(.., is_named));

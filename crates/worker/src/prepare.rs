@@ -45,10 +45,12 @@ pub(crate) fn may_share(work: &AgentJob) -> bool {
         && [CLAUDE, API].contains(&work.runner.as_str())
 }
 
-/// A list of paths, with each that leads into the person's checkout made to lead into `tree`.
-fn moved(value: &str, checkout: &Path, tree: &Path) -> String {
+/// A list of paths, with each that leads into the person's checkout made to lead into `tree`,
+/// unless it is `granted` where it lies.
+fn moved(value: &str, checkout: &Path, tree: &Path, granted: &[PathBuf]) -> String {
+    let is_granted = |path: &str| granted.iter().any(|it| Path::new(path).starts_with(it));
     let each = value.split(':').map(|part| match Path::new(part).strip_prefix(checkout) {
-        Ok(inside) if checkout.file_name().is_some() => {
+        Ok(inside) if checkout.file_name().is_some() && !is_granted(part) => {
             tree.join(inside).components().as_path().display().to_string()
         }
         _ => part.to_owned(),
@@ -143,7 +145,10 @@ impl Worker {
         // A fresh clone has none of Claude Code's variables, so a check gets only the granted ones.
         for (name, value) in Variables::load(&self.folder)? {
             if purpose == Purpose::Agent || grants.env.contains(&name) {
-                sandbox.set(&name, moved(&value, &self.repo.checkout().root, &worktree.tree()));
+                sandbox.set(
+                    &name,
+                    moved(&value, &self.repo.checkout().root, &worktree.tree(), &granted),
+                );
             }
         }
         Ok(sandbox)

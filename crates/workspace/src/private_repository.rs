@@ -57,7 +57,7 @@ impl Worktree {
 
     /// Follows what the agent has told git about ignored files. One that it has stopped tracking
     /// leaves the commit. One that it has added by force is meant to land, so it is kept.
-    pub(crate) fn follow_staging(&self, git: &Git, unsaved: &Unsaved) -> Result<()> {
+    pub(crate) fn follow_staging(&self, repo: &Repo, git: &Git, unsaved: &Unsaved) -> Result<()> {
         let index = self.git_view().join("index");
         if resolve(&index) != index || !index.is_file() || unsaved.is_older(&index) {
             return Ok(());
@@ -70,14 +70,20 @@ impl Worktree {
         let (ours, theirs) = (BTreeSet::from_iter(git.paths(&list)?), BTreeSet::from_iter(theirs));
         let is_inside =
             |path: &&PathBuf| path.components().all(|it| matches!(it, Component::Normal(_)));
-        // A file that was staged before the agent wrote its ignore rule was not added by force.
-        let has_old_rules = |path: &&PathBuf| {
-            let mut rules =
-                path.ancestors().map(|folder| self.tree().join(folder).join(".gitignore"));
-            rules.all(|file| !file.exists() || unsaved.is_older(&file))
-        };
-        for added in theirs.difference(&ours).filter(is_inside).filter(has_old_rules) {
-            self.intend(&added.to_string_lossy())?;
+        let added: Vec<&PathBuf> = theirs.difference(&ours).filter(is_inside).collect();
+        if !added.is_empty() {
+            let search = ["check-ignore", "--verbose", "--no-index", "-z", "--stdin"];
+            let matches = git.input_paths(added).paths(&search).unwrap_or_default();
+            for entry in matches.chunks_exact(4) {
+                let (rules, rule, path) = (&entry[0], entry[2].to_string_lossy(), &entry[3]);
+                // A file that was staged before the agent wrote its ignore rule was not added by force.
+                let old_rules = repo.read(unsaved.start(), rules).unwrap_or_default();
+                if rules.is_absolute()
+                    || String::from_utf8_lossy(&old_rules).lines().any(|it| it.trim_end() == rule)
+                {
+                    self.intend(&path.to_string_lossy())?;
+                }
+            }
         }
         let dropped: Vec<&PathBuf> = ours.difference(&theirs).collect();
         if !dropped.is_empty() {

@@ -199,7 +199,7 @@ impl<'a> Capture<'a> {
             self.save_submodule(position, submodule)?;
         }
         let writer = self.writer(worktree.git(repo), worktree.index(), Path::new(""))?;
-        worktree.follow_staging(&writer.git, unsaved)?;
+        worktree.follow_staging(repo, &writer.git, unsaved)?;
         let mut edited = worktree.hash_made(repo)?;
         edited.retain(|path, hash| unsaved.made.get(path) != Some(hash));
         let meant: Vec<PathBuf> = edited.into_keys().chain(worktree.wanted_lockfiles()).collect();

@@ -51,8 +51,8 @@ const OTHERS: [(&str, &[&str]); 3] = [
 static UNFIT: LazyLock<Regex> = LazyLock::new(|| {
     let words = [
         r"(^|[\s;&|/(@])(deploy|publish|semantic-release|release-it|watch|nodemon|watchexec|ptw)(\s|:|$)",
-        r"(^|[;&|(])\s*@?((sh|bash|node|tsx|python3?) +)?(\S*/)?(deploy|publish|release)[\w-]*\.(sh|[cm]?js|ts|py)\b",
-        r"(^|[;&|(])\s*@?(npx +)?(aws|gcloud|gsutil|az|flyctl|heroku|surge|helm|ansible-playbook|rsync\s.*\s\S+:\S*)(\s|$)",
+        r"(^|[;&|(])\s*@?(cross-env +|\w+=\S+ +)*((sh|bash|node|tsx|python3?) +)?(\S*/)?(deploy|publish|release)[\w-]*\.(sh|[cm]?js|ts|py)\b",
+        r"(^|[;&|(])\s*@?(cross-env +|\w+=\S+ +|npx +)*(aws|gcloud|gsutil|az|flyctl|heroku|surge|helm|ansible-playbook|rsync\s.*\s\S+:\S*)(\s|$)",
         r"\bng test *$|--watch-path",
         r"(^|[\s;&|/(@])(docker|docker-compose|podman|kubectl|terraform|ssh|scp|twine|sudo|curl|wget)\s",
         r"(^|[\s;&|/(@])(tox|nox|pre-commit|prek|uvx|pipx|codecov|coveralls)(\s|$)",
@@ -189,7 +189,8 @@ impl Recipes {
     pub fn first_fit<'n>(&self, names: &[&'n str]) -> Option<&'n str> {
         names.iter().copied().find(|name| {
             let is_real = self.bodies.get(*name).is_some_and(|body| !is_placeholder(body));
-            is_real && !is_unfit(&self.expanded(name))
+            let all = self.expanded(name);
+            is_real && !all.contains("no test specified") && !is_unfit(&all)
         })
     }
 

@@ -359,13 +359,15 @@ fn enters_members(commands: &str) -> bool {
 
 /// The `test:…` scripts that CI calls, and that are no part of the commands `tests`.
 fn further_suites<'a>(table: &'a Value, ci: &str, tests: &str) -> Vec<&'a str> {
+    const NO_SUITES: [&str; 9] =
+        ["all", "bench", "ci", "cov", "live", "perf", "prod", "smoke", "update"];
     let scripts = Recipes::of_table(table);
     let is_further = |name: &&str| {
         name.starts_with("test:")
-            && !["cov", "ci", "all"].iter().any(|word| name[5..].starts_with(word))
+            && !NO_SUITES.iter().any(|word| name[5..].starts_with(word))
             && ci.split_whitespace().any(|word| word == *name)
             && scripts.first_fit(&[name]).is_some()
-            && table[*name].as_str().is_some_and(|body| !tests.lines().any(|line| line == body))
+            && !scripts.expanded(name).lines().any(|body| tests.lines().any(|line| line == body))
     };
     table
         .as_object()

@@ -27,10 +27,11 @@ impl Comparison {
         let is_known = match &self.before {
             // With failures expected, the exit code cannot tell of a crash. Tests that never ran do.
             Some(before) => {
-                let is_explained = |name: &String| self.may_have_removed(name);
-                now.fails_only_as(before)
-                    && (now.is_as_complete_as(before)
-                        || now.lost_since(before).iter().all(is_explained))
+                let is_explained = |name: &String| {
+                    let may_be_renamed = self.test_diff.is_some() || now.has_namesake(name, before);
+                    self.may_have_removed(name) || (may_be_renamed && now.is_as_complete_as(before))
+                };
+                now.fails_only_as(before) && now.lost_since(before).iter().all(is_explained)
             }
             None => self.is_of_base && now.can_be_a_baseline(),
         };

@@ -7,6 +7,7 @@ mod new_tests;
 mod read;
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -71,6 +72,19 @@ impl Results {
 
     /// Has what is known of a file that has moved count for its new path.
     pub fn follow_move(&mut self, from: &str, to: &str) {
+        // Go names a step by the file's folder, and Cargo by its name.
+        let parts = |path| {
+            let path = Path::new(path);
+            [path.parent().map(Path::as_os_str), path.file_stem()]
+                .map(|part| part.unwrap_or_default().to_string_lossy())
+        };
+        for (old, new) in
+            parts(from).iter().zip(parts(to)).filter(|(old, new)| !old.is_empty() && *old != new)
+        {
+            let steps = self.failed_steps.iter().filter_map(|step| step.strip_suffix(&**old));
+            let moved: HashSet<String> = steps.map(|start| format!("{start}{new}")).collect();
+            self.failed_steps.extend(moved);
+        }
         let (from, to) = if self.are_findings {
             (read::without_numbers(from), read::without_numbers(to))
         } else {
@@ -119,6 +133,12 @@ impl Results {
 
     fn names(&self) -> HashSet<&String> {
         self.passed.iter().chain(self.failed.iter().map(|failure| &failure.name)).collect()
+    }
+
+    /// Whether a test that `before` lacked passes under the same own name as `test`.
+    fn has_namesake(&self, test: &str, before: &Self) -> bool {
+        let mut namesakes = self.passed.iter().filter(|other| own_name(other) == own_name(test));
+        namesakes.any(|other| !before.passed.contains(other))
     }
 
     /// Whether it has run to its end, with no fewer tests than `before`.

@@ -253,7 +253,14 @@ fn a_known_failure_excuses_no_other_package_target_or_threshold() {
         compare(Results::of_tests(output, &[]), Results::of_tests(known, &[]), false).result()
     };
     assert_eq!(after(known), KnownFailures);
-    assert_eq!(after(&known.replace("shop/a", "shop/b")), Failed);
+    let elsewhere = known.replace("shop/a", "shop/b");
+    assert_eq!(after(&elsewhere), Failed);
+    let mut moved = Results::of_tests(known, &[]).unwrap();
+    moved.follow_move("a/x_test.go", "b/x_test.go");
+    assert_eq!(
+        compare(Results::of_tests(&elsewhere, &[]), Some(moved), false).result(),
+        KnownFailures
+    );
     for line in [
         "# shop/cmd\ncmd/main.go:3:11: undefined: missing",
         "error: test failed, to rerun pass `--test golden`",
@@ -277,4 +284,9 @@ fn tests_may_move_beside_a_known_failure_and_so_may_that() {
     let after = |failing: &str| compare(suite("b", failing), suite("a", "old"), false);
     assert_eq!((after("old").result(), after("sum").result()), (KnownFailures, Failed));
     assert_eq!(describe(&after("old")).tests.unwrap().lost, ["a::sum"]);
+
+    let others =
+        "test a::old ... FAILED\ntest a::other ... ok\ntest result: FAILED. 1 passed; 1 failed\n";
+    let replaced = compare(Results::of_tests(others, &[]), suite("a", "old"), false);
+    assert_eq!(replaced.result(), Failed, "a new test must not make up for one that never ran");
 }

@@ -15,7 +15,7 @@ const MAX_REPORT_BYTES: u64 = 64 << 20;
 pub(super) const LAST_COMMAND: &str = "[rota: the last command starts]";
 
 /// With `-D warnings`, Clippy would stop at the first crate that has one, and pass over those that need it.
-const CLIPPY_TO_THE_END: &str = "--all-targets 2>&1 | awk '{ print } / generated [0-9]+ warning/ { bad = 1 } /Finished/ { done = 1 } END { exit bad || !done }'";
+const CLIPPY_TO_THE_END: &str = "2>&1 | awk '{ print } / generated [0-9]+ warning/ { bad = 1 } /Finished/ { done = 1 } END { exit bad || !done }'";
 
 /// Go's build cache misses a change to a C header outside a package's folder, but not one to the flags.
 const GO_HEADERS: &str = r#"rota_headers=$(test ! -f go.mod || git ls-files --stage ':/*.h' ':/*.hpp')
@@ -38,7 +38,14 @@ pub(super) fn thorough(command: &str) -> String {
     if let Some((first, last)) = split_last(&command) {
         command = format!("{first} && echo '{LAST_COMMAND}' && {last}");
     }
-    command = command.replace("--all-targets -- -D warnings", CLIPPY_TO_THE_END);
+    for clippy in ["cargo clippy --all-targets", "cargo clippy --workspace --all-targets"] {
+        for end in [')', '\n'] {
+            command = command.replace(
+                &format!("{clippy} -- -D warnings{end}"),
+                &format!("{clippy} {CLIPPY_TO_THE_END}{end}"),
+            );
+        }
+    }
     let pytest = r#"--junitxml='$ROTA_RESULTS/pytest-report.xml' --continue-on-collection-errors --maxfail=0"#;
     // tox hands on only the variables that it is told to. Each kind of its files has its own key.
     let tox = ["testenv", "env_run_base", "tool.tox.env_run_base"]
@@ -139,9 +146,12 @@ mod tests {
 
     #[test]
     fn a_command_keeps_its_meaning() {
-        for command in
-            ["cargo test-all-features", "P=$(cd .. && pwd) pytest", "sh -c 'a && cargo test '"]
-        {
+        for command in [
+            "cargo test-all-features",
+            "cargo clippy --all-targets -- -D warnings -A unused",
+            "P=$(cd .. && pwd) pytest",
+            "sh -c 'a && cargo test '",
+        ] {
             assert!(
                 thorough(command).ends_with(&format!("\n{command}\n")),
                 "{}",

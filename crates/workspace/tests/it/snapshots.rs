@@ -246,7 +246,8 @@ fn what_an_agent_tells_git_about_ignored_files_counts() {
         (changed(&untracked), set_aside(&untracked)),
         (vec![".gitignore", "local.cfg"], vec![])
     );
-    let forced = project.work(None, "echo x > sample.log; git add -f sample.log");
+    let forced =
+        project.work(None, "echo out >> .gitignore; echo x > sample.log; git add -f sample.log");
     assert_eq!(set_aside(&forced), [("sample.log", true)]);
 }
 

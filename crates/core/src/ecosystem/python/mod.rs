@@ -5,8 +5,6 @@ mod ini;
 mod nox;
 mod tox;
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use self::environments::{Environment, Environments};
@@ -269,7 +267,7 @@ impl Project<'_> {
         tools
     }
 
-    /// The arguments of mypy: none if its settings name the files, or else the folders that CI gives it.
+    /// The arguments of mypy: none if its settings name the files, or else the package, or the folders that CI gives it.
     fn typed_folders(&self) -> String {
         let mypy = &self.pyproject["tool"]["mypy"];
         let package =
@@ -280,22 +278,18 @@ impl Project<'_> {
         {
             return String::new();
         }
-        let in_ci = self.folder.ci().lines().filter_map(|line| line.split_once(" mypy "));
-        let words = in_ci.flat_map(|(_, arguments)| arguments.split_whitespace());
-        let folders: BTreeSet<&str> =
-            words.filter(|word| self.folder.has_folder(word.trim_end_matches('/'))).collect();
-        if !folders.is_empty() {
-            return folders.into_iter().map(|name| format!(" {}", quoted(name))).collect();
+        if let Some(own) = ["src", &package].into_iter().find(|name| self.folder.has_folder(name)) {
+            return format!(" {}", quoted(own));
         }
-        format!(
-            " {}",
-            quoted(
-                ["src", &package]
-                    .into_iter()
-                    .find(|name| self.folder.has_folder(name))
-                    .unwrap_or(".")
-            )
-        )
+        let is_folder = |word: &str| self.folder.has_folder(word.trim_end_matches('/'));
+        let calls = self.folder.ci().lines().filter_map(|line| line.split_once(" mypy "));
+        let mut arguments =
+            calls.map(|(_, rest)| rest.split_whitespace().filter(|word| *word != "--strict"));
+        match arguments.find(|words| words.clone().all(is_folder) && words.clone().next().is_some())
+        {
+            Some(folders) => folders.map(|name| format!(" {}", quoted(name))).collect(),
+            None => " .".to_owned(),
+        }
     }
 
     fn uv(&self, lock: &str, wanted: &[&str]) -> String {
