@@ -264,6 +264,6 @@ fn broken_streams_on_claude_stop_at_the_budget() {
     let broken = reply().usage(json!({ "input_tokens": 300_000, "output_tokens": 1 })).say("Half");
     let world = World::new(Scenario::new().with(move |_| Some(broken.clone().cut_off())));
     world.run(json!([{ "id": "a" }]), &["--budget", "1"]).expect(3);
-    assert!(world.model.requests().len() <= 3, "{}", world.model.requests().len());
-    assert!(world.status()["cost_usd"].as_f64().unwrap() >= 0.6);
+    assert_eq!(world.model.requests().len(), 2);
+    assert!(world.status()["cost_usd"].as_f64().unwrap() >= 1.2);
 }

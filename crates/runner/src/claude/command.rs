@@ -101,6 +101,8 @@ fn environment(
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
         "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+        // It would send that request unannounced, where no budget could stop it.
+        "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK",
     ];
     let values = [
         (LAUNCHER_VARIABLE, path(launcher)),

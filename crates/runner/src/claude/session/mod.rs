@@ -415,7 +415,7 @@ impl<'a> Session<'a> {
     }
 
     async fn take_blocks(&mut self, reply: Reply) -> Result<(), Stop> {
-        // After dropped streams, Claude Code's last try is not streamed, so it is billed here.
+        // Managed settings can bring back Claude Code's last try with no stream, which is billed here.
         if !self.meter.knows(&reply) && reply.usage.tokens().prompt() > 0 {
             self.open_reply(&reply).await?;
             self.finish_reply().await;
@@ -476,6 +476,8 @@ impl<'a> Session<'a> {
                 _ if api_error::is_too_long(&text) => {
                     return Err(Stop::Outgrown { cause, note: self.referee.fresh_start() });
                 }
+                // Once, that may be a dropped connection. A crash gets a few more tries, and no more.
+                _ if text.contains("without receiving any events") => Ending::Crashed(cause),
                 (Some("max_output_tokens"), ..) => {
                     return Err(Stop::CutOff {
                         cause,
